@@ -1,0 +1,98 @@
+"""A local Kubernetes control plane, registry and PostgreSQL, with no containers."""
+
+import argparse
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from errors import SandboxError
+
+if sys.version_info < (3, 11) or sys.platform != "linux":
+    sys.exit("sandbox: needs Linux and Python 3.11 or later")
+
+from layout import Layout
+from tools import ensure_tools
+from up import running_sandbox
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Stopped(BaseException):
+    """Unwinds the main thread when the sandbox is told to stop."""
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop)
+    try:
+        if arguments.command == "tools":
+            print(ensure_tools().bin)
+        else:
+            stay_up(Layout(arguments.dir), arguments.claimform, arguments.until_stdin_closes)
+    except (SandboxError, OSError) as error:
+        print(f"sandbox: {error}", file=sys.stderr)
+        return 1
+    except Stopped:
+        # Being stopped is how `up` ends; any other command was cut short.
+        return 0 if arguments.command == "up" else 1
+    return 0
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 tests/sandbox", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("tools", help="install the pinned tools, and print their directory")
+
+    up = commands.add_parser("up", help="start a sandbox, print `ready`, and wait")
+    up.add_argument(
+        "--dir",
+        type=lambda text: Path(text).resolve(),
+        default=".sandbox",
+        help="where its files go (default: %(default)s)",
+    )
+    up.add_argument(
+        "--claimform", type=executable, metavar="BINARY", help="run this as the controller"
+    )
+    up.add_argument(
+        "--until-stdin-closes", action="store_true", help="also stop at the end of standard input"
+    )
+    return parser.parse_args()
+
+
+def executable(text: str) -> Path:
+    if not (Path(text).is_file() and os.access(text, os.X_OK)):
+        raise argparse.ArgumentTypeError(f"{text} is not an executable file; run `cargo build`")
+    return Path(text).absolute()
+
+
+def stay_up(layout: Layout, claimform: Path | None, until_stdin_closes: bool) -> None:
+    if until_stdin_closes:
+        threading.Thread(target=stop_when_stdin_closes, daemon=True).start()
+    with running_sandbox(layout, claimform) as sandbox:
+        print(f"sandbox: in another shell, run `. {layout.env}`", file=sys.stderr)
+        print("ready", flush=True)
+        sandbox.supervisor.wait_for_failure()
+
+
+def stop_when_stdin_closes() -> None:
+    # A signal wakes the main thread from its waiting only if it is delivered to that thread.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        while os.read(sys.stdin.fileno(), 4096):
+            pass
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def stop(*_: object) -> None:
+    # A second signal must not cut the cleaning short.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise Stopped
+
+
+if __name__ == "__main__":
+    sys.exit(main())

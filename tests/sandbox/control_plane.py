@@ -1,0 +1,148 @@
+"""etcd, kube-apiserver and kube-controller-manager, and the identities that talk to them."""
+
+import base64
+import json
+import secrets
+from pathlib import Path
+
+import kube
+from layout import Layout, write_private
+from supervisor import LOOPBACK, Supervisor, answers_ok
+from tools import Tools
+
+ADMIN = "admin"
+CONTROLLER_USER = "claimform"
+CONTROLLERS = (
+    "clusterrole-aggregation-controller",
+    "garbage-collector-controller",
+    "namespace-controller",
+    "serviceaccount-controller",
+)
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived", "ResponseStarted", "Panic"],
+    "rules": [{"level": "Metadata", "users": [CONTROLLER_USER]}],
+}
+
+
+class ControlPlane:
+    def __init__(self, supervisor: Supervisor, layout: Layout, tools: Tools) -> None:
+        self._supervisor = supervisor
+        self._layout = layout
+        self._tools = tools
+        self._directory = layout.state / "kubernetes"
+        self._port = supervisor.reserve_port()
+        self._tokens = {user: secrets.token_hex(24) for user in (ADMIN, CONTROLLER_USER)}
+
+    def start_api_server(self) -> None:
+        self._directory.mkdir()
+        etcd = self._start_etcd()
+        signing_key = self._directory / "service-accounts.key"
+        self._supervisor.run([self._tools.openssl, "genrsa", "-out", signing_key, "2048"])
+        tokens = self._directory / "tokens.csv"
+        tokens.write_text(
+            f"{self._tokens[ADMIN]},{ADMIN},{ADMIN},system:masters\n"
+            f"{self._tokens[CONTROLLER_USER]},{CONTROLLER_USER},{CONTROLLER_USER}\n"
+        )
+        audit_policy = self._directory / "audit-policy.json"
+        audit_policy.write_text(json.dumps(AUDIT_POLICY))
+        self._supervisor.start(
+            "kube-apiserver",
+            [
+                self._tools.bin / "kube-apiserver",
+                f"--etcd-servers={etcd}",
+                f"--bind-address={LOOPBACK}",
+                f"--advertise-address={LOOPBACK}",
+                f"--secure-port={self._port}",
+                # The default reconciler refuses to publish a loopback address.
+                "--endpoint-reconciler-type=none",
+                f"--cert-dir={self._directory}",
+                f"--token-auth-file={tokens}",
+                "--authorization-mode=RBAC",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                f"--service-account-key-file={signing_key}",
+                f"--service-account-signing-key-file={signing_key}",
+                f"--audit-policy-file={audit_policy}",
+                f"--audit-log-path={self._layout.audit_log}",
+                "--audit-log-mode=blocking",
+                "--audit-log-maxsize=0",
+            ],
+        )
+
+    def connect(self) -> kube.Client:
+        """Waits for the API server, writes the kubeconfigs, and returns the admin's client."""
+        # The server makes its own certificate, and writes the key after it.
+        self._supervisor.wait_until_ready(
+            "kube-apiserver", (self._directory / "apiserver.key").exists
+        )
+        self._write_kubeconfig(self._layout.kubeconfig, ADMIN)
+        self._write_kubeconfig(self._layout.controller_kubeconfig, CONTROLLER_USER)
+        client = kube.Client(self._layout.kubeconfig)
+        self._supervisor.wait_until_ready("kube-apiserver", client.is_ready)
+        client.create(
+            kube.CLUSTER_ROLE_BINDING,
+            {
+                "metadata": {"name": "sandbox-claimform"},
+                "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+                "subjects": [{"kind": "User", "name": CONTROLLER_USER}],
+            },
+        )
+        return client
+
+    def start_controller_manager(self) -> None:
+        """Its garbage collector learns of a kind installed after this only within 30 s."""
+        self._supervisor.start(
+            "kube-controller-manager",
+            [
+                self._tools.bin / "kube-controller-manager",
+                f"--kubeconfig={self._layout.kubeconfig}",
+                f"--controllers={','.join(CONTROLLERS)}",
+                "--leader-elect=false",
+                "--secure-port=0",
+            ],
+        )
+
+    def wait_for_controller_manager(self, client: kube.Client) -> None:
+        its_first_work = kube.SERVICE_ACCOUNT.path("default", "default")
+        self._supervisor.wait_until_ready(
+            "kube-controller-manager", lambda: client.find(its_first_work)
+        )
+
+    def _start_etcd(self) -> str:
+        port = self._supervisor.reserve_port()
+        clients = f"http://{LOOPBACK}:{port}"
+        peers = f"http://{LOOPBACK}:{self._supervisor.reserve_port()}"
+        self._supervisor.start(
+            "etcd",
+            [
+                self._tools.bin / "etcd",
+                f"--data-dir={self._directory / 'etcd'}",
+                f"--listen-client-urls={clients}",
+                f"--advertise-client-urls={clients}",
+                f"--listen-peer-urls={peers}",
+                f"--initial-advertise-peer-urls={peers}",
+                f"--initial-cluster=default={peers}",
+                "--unsafe-no-fsync",
+                "--logger=zap",
+            ],
+        )
+        self._supervisor.wait_until_ready("etcd", lambda: answers_ok(port, "/health"))
+        return clients
+
+    def _write_kubeconfig(self, path: Path, user: str) -> None:
+        authority = (self._directory / "apiserver.crt").read_bytes()
+        cluster = {
+            "server": f"https://{LOOPBACK}:{self._port}",
+            "certificate-authority-data": base64.b64encode(authority).decode(),
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": self._tokens[user]}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+            "current-context": "sandbox",
+        }
+        write_private(path, json.dumps(config, indent=2) + "\n")

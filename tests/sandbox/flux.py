@@ -1,0 +1,146 @@
+"""Starts what serves `Terraform` and `OCIRepository` objects: the stand-in, or the real pair."""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import kube
+from errors import SandboxError
+from layout import SANDBOX_SOURCE, Layout
+from supervisor import LOOPBACK, Supervisor, answers_ok
+from tools import Tools
+
+BINARY_VARIABLES = ("CLAIMFORM_TOFU_CONTROLLER", "CLAIMFORM_SOURCE_CONTROLLER")
+RUNNER_PORT = 30000
+
+
+def configure_tofu(layout: Layout, tools: Tools) -> dict[str, str]:
+    """The environment in which OpenTofu finds the pinned providers, and contacts no registry."""
+    config = layout.state / "mirror.tfrc"
+    config.write_text(
+        "disable_checkpoint = true\n"
+        "provider_installation {\n"
+        f"  filesystem_mirror {{ path = {json.dumps(str(tools.provider_mirror))} }}\n"
+        "}\n"
+    )
+    return {"TF_CLI_CONFIG_FILE": str(config), "CHECKPOINT_DISABLE": "1"}
+
+
+def start_stand_in(
+    supervisor: Supervisor, layout: Layout, tools: Tools, tofu_env: dict[str, str]
+) -> None:
+    directory = layout.state / "stand-in"
+    supervisor.start(
+        "stand-in",
+        [sys.executable, "-m", "standin", layout.kubeconfig, directory, tools.bin / "tofu"],
+        env=tofu_env | {"PYTHONPATH": str(SANDBOX_SOURCE)},
+    )
+    supervisor.wait_until_ready("stand-in", (directory / "watching").exists)
+
+
+@dataclass(frozen=True)
+class RealControllers:
+    tofu_controller: Path
+    source_controller: Path
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        """The binaries that the caller asks for, checked before anything is started."""
+        given = [os.environ.get(variable, "") for variable in BINARY_VARIABLES]
+        if not any(given):
+            return None
+        for variable, path in zip(BINARY_VARIABLES, given, strict=True):
+            if not (Path(path).is_file() and os.access(path, os.X_OK)):
+                raise SandboxError(
+                    f"{variable} does not name an executable file; "
+                    f"set both {' and '.join(BINARY_VARIABLES)}, or neither"
+                )
+        return cls(*(Path(path).resolve() for path in given))
+
+    @contextmanager
+    def runner_port(self) -> Iterator[None]:
+        """Holds the right to the runner's port; tofu-controller says nothing if it is taken."""
+        taken = SandboxError(
+            f"port {RUNNER_PORT} is taken, and the real tofu-controller's runner can use no other; "
+            "run one sandbox with the real controllers at a time"
+        )
+        # An abstract socket's name is a lock as wide as the port's own network namespace. It
+        # covers the seconds before the runner listens.
+        with socket.socket(socket.AF_UNIX) as lock:
+            try:
+                lock.bind(f"\0claimform-sandbox-port-{RUNNER_PORT}")
+            except OSError:
+                raise taken from None
+            if _is_listening(RUNNER_PORT):
+                raise taken
+            yield
+
+    def start(
+        self,
+        supervisor: Supervisor,
+        layout: Layout,
+        tools: Tools,
+        tofu_env: dict[str, str],
+        client: kube.Client,
+    ) -> None:
+        # tofu-controller keeps its runner's certificate here.
+        client.create(kube.NAMESPACE, {"metadata": {"name": "flux-system"}})
+        storage = layout.state / "artifacts"
+        storage.mkdir()
+        # The runner prefers any `terraform` on its PATH to `tofu`.
+        programs = layout.state / "runner-bin"
+        programs.mkdir()
+        (programs / "terraform").symlink_to(tools.bin / "tofu")
+
+        storage_port, source_health, tofu_health = (supervisor.reserve_port() for _ in range(3))
+        env = {"KUBECONFIG": str(layout.kubeconfig)}
+        # Every address is given, because each defaults to all interfaces; 0 turns metrics off.
+        supervisor.start(
+            "source-controller",
+            [
+                self.source_controller,
+                "--metrics-addr=0",
+                f"--health-addr={LOOPBACK}:{source_health}",
+                f"--storage-addr={LOOPBACK}:{storage_port}",
+                f"--storage-adv-addr={LOOPBACK}:{storage_port}",
+                f"--storage-path={storage}",
+            ],
+            env=env,
+        )
+        runner_env = tofu_env | {
+            "INSECURE_LOCAL_RUNNER": "1",
+            "PATH": f"{programs}{os.pathsep}{os.defpath}",
+        }
+        supervisor.start(
+            "tofu-controller",
+            [
+                self.tofu_controller,
+                "--metrics-addr=0",
+                f"--health-addr={LOOPBACK}:{tofu_health}",
+                # The in-process runner can hold one run at a time.
+                "--concurrent=1",
+            ],
+            env=env | runner_env,
+        )
+        supervisor.wait_until_ready(
+            "source-controller",
+            lambda: answers_ok(source_health, "/readyz") and _is_listening(storage_port),
+        )
+        supervisor.wait_until_ready(
+            "tofu-controller",
+            lambda: answers_ok(tofu_health, "/readyz") and _is_listening(RUNNER_PORT),
+        )
+
+
+def _is_listening(port: int) -> bool:
+    """Asks the kernel: connecting could reach a stranger, and binding could beat the server."""
+    listen = "0A"
+    tables = [table for table in ("/proc/net/tcp", "/proc/net/tcp6") if Path(table).exists()]
+    rows = [line.split() for table in tables for line in Path(table).read_text().splitlines()]
+    return any(row[1].endswith(f":{port:04X}") and row[3] == listen for row in rows)

@@ -1,0 +1,144 @@
+"""A small Kubernetes client, for kubeconfigs that the sandbox wrote."""
+
+import base64
+import http.client
+import json
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+Json = dict[str, Any]
+
+REQUEST_SECONDS = 120
+WATCH_SECONDS = 600
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = namespace and f"namespaces/{namespace}"
+        return "/" + "/".join(filter(None, (root, self.api_version, scope, self.plural, name)))
+
+    def path_of(self, obj: Json) -> str:
+        return self.path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+SECRET = Kind("v1", "Secret", "secrets")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+CLUSTER_ROLE_BINDING = Kind(
+    "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings"
+)
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+OCI_REPOSITORY = Kind("source.toolkit.fluxcd.io/v1", "OCIRepository", "ocirepositories")
+TERRAFORM = Kind("infra.contrib.fluxcd.io/v1alpha2", "Terraform", "terraforms")
+
+
+class ApiError(http.client.HTTPException):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Client:
+    """Safe to share between threads: each request has its own connection."""
+
+    def __init__(self, kubeconfig: Path, field_manager: str = "sandbox") -> None:
+        config = json.loads(kubeconfig.read_text())
+        cluster = config["clusters"][0]["cluster"]
+        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+        self._tls = ssl.create_default_context(cadata=authority)
+        self._server = urlsplit(cluster["server"]).netloc
+        self._headers = {
+            "Authorization": f"Bearer {config['users'][0]['user']['token']}",
+            # The API server names a write's field manager after this.
+            "User-Agent": field_manager,
+        }
+
+    def is_ready(self) -> bool:
+        with self._request("GET", "/readyz"):
+            return True
+
+    def get(self, path: str) -> Json:
+        return self._json("GET", path)
+
+    def find(self, path: str) -> Json | None:
+        return self._json_unless_absent("GET", path)
+
+    def select(self, kind: Kind, namespace: str, labels: Mapping[str, str]) -> list[Json]:
+        selector = ",".join(f"{key}={value}" for key, value in labels.items())
+        return self.get(f"{kind.path(namespace)}?{urlencode({'labelSelector': selector})}")["items"]
+
+    def create(self, kind: Kind, obj: Json) -> Json:
+        body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
+        return self._json("POST", kind.path(obj["metadata"].get("namespace", "")), body)
+
+    def replace(self, kind: Kind, obj: Json) -> Json:
+        return self._json("PUT", kind.path_of(obj), obj)
+
+    def merge(self, path: str, patch: Json) -> Json:
+        return self._json("PATCH", path, patch)
+
+    def delete(self, path: str) -> None:
+        self._json_unless_absent("DELETE", path)
+
+    def watch(self, path: str, since: str) -> Iterator[tuple[str, Json]]:
+        """Yields each event's type and object, until the server ends the watch."""
+        query = urlencode({"watch": 1, "resourceVersion": since, "timeoutSeconds": WATCH_SECONDS})
+        with self._request("GET", f"{path}?{query}", timeout=2 * WATCH_SECONDS) as response:
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
+                yield event["type"], event["object"]
+
+    def _json_unless_absent(self, method: str, path: str) -> Json | None:
+        try:
+            return self._json(method, path)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    def _json(self, method: str, path: str, body: Json | None = None) -> Json:
+        with self._request(method, path, body) as response:
+            return json.load(response)
+
+    @contextmanager
+    def _request(
+        self, method: str, path: str, body: Json | None = None, timeout: int = REQUEST_SECONDS
+    ) -> Iterator[http.client.HTTPResponse]:
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        connection = http.client.HTTPSConnection(self._server, context=self._tls, timeout=timeout)
+        with closing(connection):
+            payload = None if body is None else json.dumps(body)
+            connection.request(method, path, payload, self._headers | {"Content-Type": media_type})
+            response = connection.getresponse()
+            if response.status >= HTTPStatus.BAD_REQUEST:
+                text = response.read().decode(errors="replace")
+                is_status = response.getheader("Content-Type") == "application/json"
+                raise ApiError(response.status, json.loads(text)["message"] if is_status else text)
+            yield response
+
+
+def condition(obj: Json, condition_type: str) -> Json:
+    """The object's condition of that type; empty if it has none."""
+    conditions = obj.get("status", {}).get("conditions") or []
+    return next((c for c in conditions if c["type"] == condition_type), {})
+
+
+def secret_data(secret: Json) -> dict[str, bytes]:
+    return {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
+
+
+def encode_data(data: Mapping[str, bytes]) -> dict[str, str]:
+    return {key: base64.b64encode(value).decode() for key, value in data.items()}

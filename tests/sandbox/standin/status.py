@@ -1,0 +1,130 @@
+"""An object during one pass: its status is edited in memory, and published at chosen moments."""
+
+import copy
+import logging
+from http import HTTPStatus
+
+import kube
+from standin import clock
+from standin.work_queue import key_of
+
+LONGEST_MESSAGE = 20_000
+FIRST_CONDITIONS = {"Stalled": 0, "Reconciling": 1, "Ready": 2}
+
+
+def requested_at(obj: kube.Json) -> str | None:
+    return obj["metadata"].get("annotations", {}).get("reconcile.fluxcd.io/requestedAt")
+
+
+class Subject:
+    def __init__(self, client: kube.Client, kind: kube.Kind, obj: kube.Json) -> None:
+        self._client = client
+        self._kind = kind
+        self.obj = obj
+        self.key = key_of(obj)
+        self.spec: kube.Json = obj.get("spec", {})
+        self.status: kube.Json = obj.setdefault("status", {})
+        self.generation: int = obj["metadata"]["generation"]
+        self.deleting = "deletionTimestamp" in obj["metadata"]
+        self._published = copy.deepcopy(self.status)
+
+    @property
+    def generation_observed(self) -> bool:
+        return self.status.get("observedGeneration") == self.generation
+
+    @property
+    def newly_requested(self) -> bool:
+        return requested_at(self.obj) not in (None, self.status.get("lastHandledReconcileAt"))
+
+    def acknowledge_request(self) -> None:
+        if self.newly_requested:
+            self.status["lastHandledReconcileAt"] = requested_at(self.obj)
+
+    def condition(self, condition_type: str) -> kube.Json:
+        return kube.condition(self.obj, condition_type)
+
+    def mark(self, condition_type: str, status: str, reason: str, message: str) -> None:
+        """Only the condition that is marked moves to this generation."""
+        old = self.condition(condition_type)
+        new = {"status": status, "reason": reason, "message": message[:LONGEST_MESSAGE]}
+        since = old["lastTransitionTime"] if new.items() <= old.items() else clock.now()
+        new |= {
+            "type": condition_type,
+            "lastTransitionTime": since,
+            "observedGeneration": self.generation,
+        }
+        self.unmark(condition_type)
+        self.status["conditions"] = sorted(
+            [*self.status["conditions"], new],
+            key=lambda c: (FIRST_CONDITIONS.get(c["type"], len(FIRST_CONDITIONS)), c["type"]),
+        )
+
+    def unmark(self, *condition_types: str) -> None:
+        conditions = self.status.get("conditions", [])
+        self.status["conditions"] = [c for c in conditions if c["type"] not in condition_types]
+
+    def mark_reconciling(self, reason: str, message: str) -> None:
+        self.unmark("Stalled")
+        self.mark("Reconciling", "True", reason, message)
+
+    def mark_stalled(self, reason: str, message: str) -> None:
+        self.unmark("Reconciling")
+        self.mark("Stalled", "True", reason, message)
+
+    def publish(self) -> None:
+        """Conditions go first, in a request of their own, so watchers see half-updated status."""
+        changes = _merge_patch(self._published, self.status)
+        if "conditions" in changes:
+            ready = self.condition("Ready")
+            logging.info(
+                "%s %s generation %d: Ready=%s %s",
+                *(self._kind.name, self.key, self.generation),
+                *(ready.get("status"), ready.get("reason")),
+            )
+            self._patch_status({"conditions": changes.pop("conditions")})
+        if changes:
+            self._patch_status(changes)
+        self._published = copy.deepcopy(self.status)
+
+    def has_finalizer(self, finalizer: str) -> bool:
+        return finalizer in self.obj["metadata"].get("finalizers", [])
+
+    def set_finalizer(self, finalizer: str, present: bool) -> None:
+        path = self._kind.path_of(self.obj)
+        while (live := self._client.find(path)) is not None:
+            metadata = live["metadata"]
+            others = [name for name in metadata.get("finalizers", []) if name != finalizer]
+            patch = {
+                "resourceVersion": metadata["resourceVersion"],
+                "finalizers": [*others, finalizer] if present else others,
+            }
+            try:
+                self._client.merge(path, {"metadata": patch})
+                return
+            except kube.ApiError as error:
+                if error.status != HTTPStatus.CONFLICT:
+                    raise
+
+    def owner_reference(self) -> kube.Json:
+        return {
+            "apiVersion": self._kind.api_version,
+            "kind": self._kind.name,
+            "name": self.key.name,
+            "uid": self.obj["metadata"]["uid"],
+        }
+
+    def _patch_status(self, changes: kube.Json) -> None:
+        try:
+            self._client.merge(f"{self._kind.path_of(self.obj)}/status", {"status": changes})
+        except kube.ApiError as error:
+            if not (self.deleting and error.status == HTTPStatus.NOT_FOUND):
+                raise
+
+
+def _merge_patch(old: kube.Json, new: kube.Json) -> kube.Json:
+    patch: kube.Json = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if value != old.get(key):
+            both_maps = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = _merge_patch(old[key], value) if both_maps else value
+    return patch

@@ -1,0 +1,188 @@
+"""Brings a whole sandbox up, in order."""
+
+import dataclasses
+import fcntl
+import json
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import flux
+import flux_crds
+import kube
+from control_plane import ControlPlane
+from errors import SandboxError
+from layout import Layout, write_private
+from postgres import Admin, start_postgres
+from supervisor import LOOPBACK, Supervisor, answers_ok
+from tools import Tools, ensure_tools
+
+RUNNER_NAMESPACE = "claimform-runners"
+# Long enough for the last sandbox's keeper to finish.
+LOCK_PATIENCE_SECONDS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Sandbox:
+    supervisor: Supervisor
+    client: kube.Client
+    env: dict[str, str]
+
+
+@contextmanager
+def running_sandbox(layout: Layout, claimform: Path | None) -> Iterator[Sandbox]:
+    with ExitStack() as stack:
+        lock = stack.enter_context(_exclusive_use(layout))
+        layout.reset()
+        real_controllers = flux.RealControllers.from_environment()
+        if real_controllers:
+            stack.enter_context(real_controllers.runner_port())
+        supervisor = stack.enter_context(Supervisor(layout, lock))
+        tools = ensure_tools(supervisor.process_group)
+        tofu_env = flux.configure_tofu(layout, tools)
+        yield _Startup(supervisor, layout, tools, tofu_env).run(real_controllers, claimform)
+
+
+@contextmanager
+def _exclusive_use(layout: Layout) -> Iterator[int]:
+    layout.root.mkdir(parents=True, exist_ok=True)
+    if not layout.lock.exists() and (layout.logs.exists() or layout.state.exists()):
+        raise SandboxError(
+            f"{layout.root} has a logs or state directory that no sandbox made, and starting "
+            "would delete it; choose another --dir"
+        )
+    with layout.lock.open("w") as lock:
+        deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise SandboxError(
+                        f"a sandbox is running in {layout.root}; stop it, or choose another --dir"
+                    ) from None
+                time.sleep(0.1)
+        yield lock.fileno()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Startup:
+    supervisor: Supervisor
+    layout: Layout
+    tools: Tools
+    tofu_env: dict[str, str]
+
+    def run(self, real_controllers: flux.RealControllers | None, claimform: Path | None) -> Sandbox:
+        print(f"sandbox: starting, with logs in {self.layout.logs}", file=sys.stderr)
+        control_plane = ControlPlane(self.supervisor, self.layout, self.tools)
+        control_plane.start_api_server()
+        # These two start while the API server, which takes longest, is still on its way.
+        registry = self._start_registry()
+        admin = start_postgres(self.supervisor, self.tools)
+        client = control_plane.connect()
+
+        self._install_crds(client, real_controllers is not None, claimform)
+        control_plane.start_controller_manager()
+        self._set_up_platform(client, admin)
+        if real_controllers:
+            print("sandbox: using the real tofu-controller and source-controller", file=sys.stderr)
+            real_controllers.start(self.supervisor, self.layout, self.tools, self.tofu_env, client)
+        else:
+            flux.start_stand_in(self.supervisor, self.layout, self.tools, self.tofu_env)
+        if claimform:
+            self._start_claimform(claimform)
+        control_plane.wait_for_controller_manager(client)
+
+        env = self._environment(registry, admin, claimform)
+        write_private(self.layout.env_json, json.dumps(env, indent=2) + "\n")
+        exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
+        write_private(self.layout.env, "".join(exports))
+        return Sandbox(self.supervisor, client, env)
+
+    def _start_registry(self) -> str:
+        port = self.supervisor.reserve_port()
+        address = f"{LOOPBACK}:{port}"
+        self.supervisor.start(
+            "registry", [self.tools.bin / "crane", "registry", "serve", "--address", address]
+        )
+        self.supervisor.wait_until_ready("registry", lambda: answers_ok(port, "/v2/"))
+        return address
+
+    def _install_crds(self, client: kube.Client, all_sources: bool, claimform: Path | None) -> None:
+        manifests = [file.read_text() for file in flux_crds.upstream_files()]
+        open_kinds = [] if manifests else list(flux_crds.RENDERED_KINDS)
+        if all_sources:
+            open_kinds += flux_crds.OTHER_SOURCE_KINDS
+        manifests += [json.dumps(flux_crds.open_schema_crd(kind)) for kind in open_kinds]
+        if claimform:
+            manifests.append(self.supervisor.run([claimform, "crds"]))
+        kubectl = [self.tools.bin / "kubectl", f"--kubeconfig={self.layout.kubeconfig}"]
+        self.supervisor.run(
+            [*kubectl, "apply", "--server-side", "-f", "-"],
+            stdin="".join(f"---\n{manifest}\n" for manifest in manifests),
+        )
+
+        def all_established() -> bool:
+            crds = client.get(kube.CRD.path())["items"]
+            return all(kube.condition(crd, "Established").get("status") == "True" for crd in crds)
+
+        self.supervisor.wait_until_ready("kube-apiserver", all_established)
+
+    def _set_up_platform(self, client: kube.Client, admin: Admin) -> None:
+        """What a platform team would provide."""
+        client.create(kube.NAMESPACE, {"metadata": {"name": RUNNER_NAMESPACE}})
+        client.create(
+            kube.SECRET,
+            {
+                "metadata": {"name": "postgres-admin", "namespace": RUNNER_NAMESPACE},
+                "stringData": dataclasses.asdict(admin),
+            },
+        )
+        self.layout.terraform_defaults.write_text(
+            "# With no pod there are no in-cluster credentials, so the state backend needs a\n"
+            "# kubeconfig. The state still goes to the Terraform object's own namespace.\n"
+            "backendConfig:\n"
+            '  secretSuffix: "{{ stage.id }}"\n'
+            f"  configPath: {json.dumps(str(self.layout.kubeconfig))}\n"
+            "retryInterval: 2s\n"
+        )
+
+    def _start_claimform(self, claimform: Path) -> None:
+        port = self.supervisor.reserve_port()
+        diagnostics = {k: v for k, v in os.environ.items() if k in ("RUST_LOG", "RUST_BACKTRACE")}
+        self.supervisor.start(
+            "claimform",
+            [
+                claimform,
+                "controller",
+                *("--cluster-name", "sandbox"),
+                *("--terraform-defaults", self.layout.terraform_defaults),
+                *("--listen", f"{LOOPBACK}:{port}"),
+            ],
+            env=diagnostics | {"KUBECONFIG": str(self.layout.controller_kubeconfig)},
+        )
+        self.supervisor.wait_until_ready("claimform", lambda: answers_ok(port, "/readyz"))
+
+    def _environment(self, registry: str, admin: Admin, claimform: Path | None) -> dict[str, str]:
+        home = self.layout.home
+        directories = [self.tools.bin, claimform.parent] if claimform else [self.tools.bin]
+        return {
+            "KUBECONFIG": str(self.layout.kubeconfig),
+            "PATH": os.pathsep.join([*map(str, directories), os.environ.get("PATH", os.defpath)]),
+            "CLAIMFORM_REGISTRY": registry,
+            "PGHOST": admin.host,
+            "PGPORT": admin.port,
+            "PGUSER": admin.username,
+            "PGPASSWORD": admin.password,
+            "DOCKER_CONFIG": str(home / "docker"),
+            "HELM_CACHE_HOME": str(home / "helm/cache"),
+            "HELM_CONFIG_HOME": str(home / "helm/config"),
+            "HELM_DATA_HOME": str(home / "helm/data"),
+            "KUBECACHEDIR": str(home / "kube-cache"),
+            "KUBERC": "off",
+        } | self.tofu_env
