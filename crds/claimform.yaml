@@ -1,0 +1,624 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: modulepackages.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: ModulePackage
+    plural: modulepackages
+    singular: modulepackage
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .spec.digest
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Vetted Terraform modules in one OCI artifact, pinned by digest.
+        properties:
+          spec:
+            description: Vetted Terraform modules in one OCI artifact, pinned by digest.
+            properties:
+              certSecretRef:
+                description: A Secret in the runner namespace with the registry's CA or a client certificate.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              digest:
+                description: The digest of the artifact's manifest. Immutable.
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+                x-kubernetes-validations:
+                - message: the digest is immutable; make another ModulePackage
+                  rule: self == oldSelf
+              insecure:
+                description: Lets Flux reach the registry over plain HTTP.
+                type: boolean
+              modules:
+                additionalProperties:
+                  description: A module's interface.
+                  properties:
+                    outputs:
+                      additionalProperties:
+                        properties:
+                          description:
+                            description: Help text.
+                            nullable: true
+                            type: string
+                          sensitive:
+                            description: The value travels only in Secrets.
+                            type: boolean
+                        type: object
+                      description: The module's outputs, by name.
+                      type: object
+                    variables:
+                      additionalProperties:
+                        properties:
+                          description:
+                            description: Help text.
+                            nullable: true
+                            type: string
+                          required:
+                            description: The variable has no default.
+                            type: boolean
+                          sensitive:
+                            description: The value travels only in Secrets.
+                            type: boolean
+                          type:
+                            description: "The type as HCL spells it. Default: `any`."
+                            nullable: true
+                            type: string
+                        type: object
+                      description: The module's variables, by name.
+                      type: object
+                  type: object
+                description: The modules that may run, by directory (`.` is the root). Immutable.
+                type: object
+                x-kubernetes-validations:
+                - message: the modules are immutable; make another ModulePackage
+                  rule: self == oldSelf
+              provider:
+                description: Whose ambient identity Flux logs in with.
+                enum:
+                - generic
+                - aws
+                - azure
+                - gcp
+                - null
+                nullable: true
+                type: string
+              proxySecretRef:
+                description: A Secret in the runner namespace that names a proxy for registry calls.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              secretRef:
+                description: A Docker config Secret in the runner namespace.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: A service account in the runner namespace whose pull Secrets Flux uses.
+                nullable: true
+                type: string
+              url:
+                description: >-
+                  The repository, as `oci://HOST/PATH` with no tag or digest. It may move to a
+                  mirror.
+                pattern: ^oci://[^/@\s]+/[^:@\s]+$
+                type: string
+              verify:
+                description: How Flux verifies the artifact's signature, as in `OCIRepository.spec.verify`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - digest
+            - modules
+            - url
+            type: object
+        required:
+        - spec
+        title: ModulePackage
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: compositions.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: Composition
+    plural: compositions
+    singular: composition
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claim.apiVersion
+      name: API
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A claim API, and how each claim maps to Terraform modules.
+        properties:
+          spec:
+            description: A claim API, and how each claim maps to Terraform modules.
+            properties:
+              autoApprove:
+                description: "CEL: which plans apply with no approval. Only `true` is served."
+                minLength: 1
+                x-kubernetes-preserve-unknown-fields: true
+              claim:
+                description: The kind that app teams create.
+                properties:
+                  apiVersion:
+                    description: "`GROUP/VERSION`. The group is immutable."
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the group is immutable; make another Composition
+                      rule: self.split('/')[0] == oldSelf.split('/')[0]
+                  columns:
+                    description: More columns for `kubectl get`.
+                    items:
+                      properties:
+                        description:
+                          description: Help text.
+                          nullable: true
+                          type: string
+                        jsonPath:
+                          description: The field in kubectl's spelling, such as `.status.host`.
+                          type: string
+                        name:
+                          description: The heading.
+                          type: string
+                        priority:
+                          description: Above 0, the column shows only with `-o wide`.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        type:
+                          description: "`string`, `integer`, `number`, `boolean` or `date`."
+                          type: string
+                      required:
+                      - jsonPath
+                      - name
+                      - type
+                      type: object
+                    type: array
+                  deprecated:
+                    description: A warning that the API server gives everyone who uses the kind.
+                    nullable: true
+                    type: string
+                  description:
+                    description: Help text for `kubectl explain`.
+                    nullable: true
+                    type: string
+                  kind:
+                    description: Immutable.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the kind is immutable; make another Composition
+                      rule: self == oldSelf
+                  openAPIV3Schema:
+                    description: The claim's `spec` in full, in place of `schema`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  plural:
+                    description: "Default: the kind in lower case, made plural."
+                    nullable: true
+                    type: string
+                  rules:
+                    description: CEL rules on the claim's `spec`, which the API server enforces.
+                    items:
+                      properties:
+                        fieldPath:
+                          description: The field to blame, from `spec`, such as `.sizeGB`.
+                          nullable: true
+                          type: string
+                        message:
+                          description: What the claimant is told when the rule is false.
+                          nullable: true
+                          type: string
+                        messageExpression:
+                          description: CEL that gives the message.
+                          nullable: true
+                          type: string
+                        rule:
+                          description: CEL over `self`, the claim's `spec`, and on an update `oldSelf`.
+                          minLength: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - rule
+                      type: object
+                    type: array
+                  schema:
+                    description: "The claim's `spec` in SimpleSchema shorthand: `TYPE | marker=value …`."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  shortNames:
+                    description: Other names for kubectl.
+                    items:
+                      type: string
+                    type: array
+                  types:
+                    description: Named types for `schema`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - apiVersion
+                - kind
+                type: object
+              connectionSecret:
+                description: A Secret, written beside the claim when every stage is Ready.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Templates, by annotation.
+                    type: object
+                  data:
+                    description: Templates, by key. Each value is stored as text.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Templates, by label.
+                    type: object
+                  name:
+                    description: "A template. Default: `<claim>-<kind in lower case>`."
+                    nullable: true
+                    type: string
+                  type:
+                    description: "A template. Default: `Opaque`."
+                    nullable: true
+                    type: string
+                required:
+                - data
+                type: object
+              deletionPolicy:
+                description: |-
+                  A template that gives `Destroy` or `Retain`: what deleting a claim does to its
+                  infrastructure.
+                type: string
+              locals:
+                description: Named values; templates at any depth.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              package:
+                description: The ModulePackage of every stage that names none.
+                nullable: true
+                type: string
+              runnerNamespace:
+                description: |-
+                  A template: where the Terraform objects, state and credentials live. Default: the
+                  controller's `--runner-namespace`.
+                nullable: true
+                type: string
+              stages:
+                description: Each stage is one Terraform object with its own state.
+                items:
+                  properties:
+                    autoApprove:
+                      description: Overrides the Composition's `autoApprove`.
+                      minLength: 1
+                      x-kubernetes-preserve-unknown-fields: true
+                    deletionPolicy:
+                      description: Overrides the Composition's `deletionPolicy`.
+                      nullable: true
+                      type: string
+                    dependsOn:
+                      description: Stages to wait for, beyond those whose outputs this one reads.
+                      items:
+                        type: string
+                      type: array
+                    module:
+                      description: "The module's directory in the package. Default: `.`."
+                      nullable: true
+                      type: string
+                    name:
+                      description: Letters and digits, starting in lower case. It is part of the state's name.
+                      type: string
+                    package:
+                      description: Overrides the Composition's `package`.
+                      nullable: true
+                      type: string
+                    terraform:
+                      description: Merged over the Composition's `terraform`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    vars:
+                      description: Module variables; templates at any depth.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    when:
+                      description: CEL. False skips the stage.
+                      minLength: 1
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                type: array
+              status:
+                description: |-
+                  The claim's own status fields, nested freely. A leaf that starts with `$` is a JSONPath,
+                  any other a template.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              terraform:
+                description: "`Terraform.spec` fields for every stage; templates at any depth."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - claim
+            - deletionPolicy
+            - stages
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether the Composition is served.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready` is true while claims are served; `Stalled` when a person must act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              faults:
+                description: Every reason why the Composition is not served.
+                items:
+                  properties:
+                    field:
+                      description: The field at fault.
+                      type: string
+                    message:
+                      description: The cause and the remedy.
+                      type: string
+                  required:
+                  - field
+                  - message
+                  type: object
+                type: array
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Composition
+        type: object
+        x-kubernetes-validations:
+        - message: a Composition's name has at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: claimrecords.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: ClaimRecord
+    plural: claimrecords
+    singular: claimrecord
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.composition
+      name: Composition
+      type: string
+    - jsonPath: .spec.standing
+      name: Standing
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What the controller has made for one claim. Only the controller writes it.
+        properties:
+          spec:
+            description: >-
+              What the controller has made for one claim. Claimants can neither read nor edit
+              it.
+            properties:
+              claim:
+                description: The claim.
+                properties:
+                  group:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                required:
+                - group
+                - kind
+                - name
+                - namespace
+                type: object
+              clusterName:
+                description: The `--cluster-name` that the claim's names derive from.
+                type: string
+              composition:
+                description: The Composition that the claim keeps for life.
+                type: string
+              stages:
+                default: []
+                description: The stages, in the order of their creation. They are deleted in reverse.
+                items:
+                  properties:
+                    deletionPolicy:
+                      description: What deleting the claim does, as last rendered.
+                      enum:
+                      - Destroy
+                      - Retain
+                      type: string
+                    departure:
+                      description: |-
+                        `Destroying` once the object is set to destroy as it goes; `Retained` once it has gone and
+                        left its state.
+                      enum:
+                      - Destroying
+                      - Retained
+                      - null
+                      nullable: true
+                      type: string
+                    mayHaveApplied:
+                      description: Set before anything can apply, so that false proves an untouched state.
+                      type: boolean
+                    name:
+                      description: The stage's name in the Composition.
+                      type: string
+                    namespace:
+                      description: The runner namespace.
+                      type: string
+                    object:
+                      description: The name of the Terraform object.
+                      type: string
+                    package:
+                      description: The ModulePackage that it runs.
+                      type: string
+                    state:
+                      description: The fields of `Terraform.spec` that say where the state is and who reaches it.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - deletionPolicy
+                  - name
+                  - namespace
+                  - object
+                  - package
+                  type: object
+                type: array
+              standing:
+                description: |-
+                  `Claimed` while the claim exists, `Retained` once it was deleted and left state behind,
+                  `Orphaned` if it vanished without its finalizer and its Terraform objects still run.
+                enum:
+                - Claimed
+                - Retained
+                - Orphaned
+                type: string
+            required:
+            - claim
+            - clusterName
+            - composition
+            - standing
+            type: object
+        required:
+        - spec
+        title: ClaimRecord
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,29 @@
+//! The labels, annotations and finalizer that we read and write.
+
+/// Label on all that is rendered for a claim: its `id`.
+pub const CLAIM_ID: &str = "claimform.dev/claim-id";
+/// Label on all that is rendered for a claim, and on the claim's CRD.
+pub const COMPOSITION: &str = "claimform.dev/composition";
+/// Label on a stage's `Terraform` object and Secrets.
+pub const STAGE: &str = "claimform.dev/stage";
+/// Label on a Secret: `inputs`, `outputs` or `connection`.
+pub const ROLE: &str = "claimform.dev/role";
+/// Label on an `OCIRepository`: the name that it was given for its package and digest.
+pub const SOURCE: &str = "claimform.dev/source";
+
+/// Annotation on all that is rendered for a claim: `KIND.GROUP/NAMESPACE/NAME`.
+pub const CLAIM: &str = "claimform.dev/claim";
+/// Annotation on an `OCIRepository`: its package's name, which may be too long for a label.
+pub const PACKAGE: &str = "claimform.dev/package";
+/// Annotation on what we keep in step: what we last wrote, and when.
+pub const WRITTEN: &str = "claimform.dev/written";
+/// Annotation on a `Terraform` object made for a state that nothing had used: its claim's UID.
+pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
+
+/// Annotation that a claimant may set to `Retain`.
+pub const DELETION_POLICY: &str = "claimform.dev/deletion-policy";
+/// Annotation that the platform team sets to `true` on a Composition.
+pub const ALLOW_BREAKING_CHANGES: &str = "claimform.dev/allow-breaking-changes";
+
+/// Holds claims, Compositions and packages until what depends on them is gone.
+pub const FINALIZER: &str = "claimform.dev/finalizer";

@@ -1,0 +1,32 @@
+//! Our kinds, as types. `crds/` is generated from them, and their doc comments become the text
+//! of `kubectl explain`.
+
+mod composition;
+pub mod labels;
+mod package;
+mod record;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+pub use composition::*;
+pub use package::*;
+pub use record::*;
+
+pub const GROUP: &str = "claimform.dev";
+
+pub type JsonMap = serde_json::Map<String, serde_json::Value>;
+
+pub fn crds() -> [CustomResourceDefinition; 3] {
+    [ModulePackage::crd(), Composition::crd(), ClaimRecord::crd()]
+}
+
+/// Left to schemars, a free-form map gets a schema under which the API server prunes its content.
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

@@ -1,0 +1,103 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{JsonMap, any_object, is_false};
+
+/// What the controller has made for one claim. Claimants can neither read nor edit it.
+#[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "claimform.dev",
+    version = "v1alpha1",
+    kind = "ClaimRecord",
+    category = "claimform",
+    derive = "PartialEq",
+    doc = "What the controller has made for one claim. Only the controller writes it.",
+    printcolumn(name = "Kind", type_ = "string", json_path = ".spec.claim.kind"),
+    printcolumn(
+        name = "Namespace",
+        type_ = "string",
+        json_path = ".spec.claim.namespace"
+    ),
+    printcolumn(name = "Claim", type_ = "string", json_path = ".spec.claim.name"),
+    printcolumn(
+        name = "Composition",
+        type_ = "string",
+        json_path = ".spec.composition"
+    ),
+    printcolumn(name = "Standing", type_ = "string", json_path = ".spec.standing"),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimRecordSpec {
+    /// The `--cluster-name` that the claim's names derive from.
+    pub cluster_name: String,
+    /// The claim.
+    pub claim: RecordedClaim,
+    /// The Composition that the claim keeps for life.
+    pub composition: String,
+    /// `Claimed` while the claim exists, `Retained` once it was deleted and left state behind,
+    /// `Orphaned` if it vanished without its finalizer and its Terraform objects still run.
+    pub standing: Standing,
+    /// The stages, in the order of their creation. They are deleted in reverse.
+    #[serde(default)]
+    pub stages: Vec<RecordedStage>,
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RecordedClaim {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    #[default]
+    Claimed,
+    Retained,
+    Orphaned,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RecordedStage {
+    /// The stage's name in the Composition.
+    pub name: String,
+    /// The runner namespace.
+    pub namespace: String,
+    /// The name of the Terraform object.
+    pub object: String,
+    /// The ModulePackage that it runs.
+    pub package: String,
+    /// The fields of `Terraform.spec` that say where the state is and who reaches it.
+    #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub state: JsonMap,
+    /// What deleting the claim does, as last rendered.
+    pub deletion_policy: DeletionPolicy,
+    /// Set before anything can apply, so that false proves an untouched state.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub may_have_applied: bool,
+    /// `Destroying` once the object is set to destroy as it goes; `Retained` once it has gone and
+    /// left its state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub departure: Option<Departure>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeletionPolicy {
+    Destroy,
+    Retain,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Departure {
+    Destroying,
+    Retained,
+}

@@ -1,0 +1,28 @@
+//! Jinja, CEL and JSONPath, each behind one small type that knows which names it reads.
+
+mod read;
+
+pub use read::{Read, Step};
+
+use crate::fault::Problem;
+
+const LONGEST_EXPRESSION: usize = 4 * 1024;
+
+/// Runs a recursive parser on a stack that the longest allowed source cannot overflow. An
+/// overflow would abort the process, and every claim's reconciler with it.
+fn on_deep_stack<T: Send>(parse: impl FnOnce() -> Result<T, Problem> + Send) -> Result<T, Problem> {
+    const STACK_BYTES: usize = 256 << 20;
+    std::thread::scope(|scope| {
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, parse)
+            .map_err(|error| {
+                Problem::new(
+                    format!("cannot start a parser: {error}"),
+                    "allow more memory",
+                )
+            })?
+            .join()
+            .unwrap_or_else(|_| Err(Problem::new("the parser gave up on it", "simplify it")))
+    })
+}
