@@ -1,0 +1,41 @@
+apiVersion: claimform.dev/v1alpha1
+kind: Composition
+metadata:
+  name: postgres-database
+spec:
+  claim:
+    apiVersion: platform.example.com/v1alpha1
+    kind: PostgresDatabase
+    description: A database on the platform's PostgreSQL server, and a role that owns it.
+    schema:
+      connectionLimit: integer | default=20 minimum=1 maximum=100 description="How many connections may be open at once"
+    columns:
+      - {name: Database, type: string, jsonPath: .status.database}
+      - {name: Host, type: string, jsonPath: .status.host}
+  package: postgres-database-0.1.0
+  autoApprove: true
+  deletionPolicy: Destroy
+  terraform:
+    # The runner reads this Secret itself, so the admin's password never passes through claimform.
+    varsFrom:
+      - kind: Secret
+        name: postgres-admin
+        varsKeys: [host, port, "username:admin_username", "password:admin_password"]
+  stages:
+    - name: database
+      module: database
+      vars:
+        name: "db_{{ id }}"
+        connection_limit: "{{ claim.spec.connectionLimit }}"
+  status:
+    host: $.stages.database.outputs.host
+    port: $.stages.database.outputs.port
+    database: $.stages.database.outputs.database
+  connectionSecret:
+    data:
+      host: "{{ stages.database.outputs.host }}"
+      port: "{{ stages.database.outputs.port }}"
+      database: "{{ stages.database.outputs.database }}"
+      username: "{{ stages.database.outputs.username }}"
+      password: "{{ stages.database.outputs.password }}"
+      url: "postgres://{{ stages.database.outputs.username }}:{{ stages.database.outputs.password | urlencode }}@{{ stages.database.outputs.host }}:{{ stages.database.outputs.port }}/{{ stages.database.outputs.database }}"
