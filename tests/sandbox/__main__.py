@@ -12,6 +12,7 @@ from errors import SandboxError
 if sys.version_info < (3, 11) or sys.platform != "linux":
     sys.exit("sandbox: needs Linux and Python 3.11 or later")
 
+from demo import run_demo
 from layout import Layout
 from tools import ensure_tools
 from up import running_sandbox
@@ -30,6 +31,8 @@ def main() -> int:
     try:
         if arguments.command == "tools":
             print(ensure_tools().bin)
+        elif arguments.command == "demo":
+            run_demo(arguments.claimform)
         else:
             stay_up(Layout(arguments.dir), arguments.claimform, arguments.until_stdin_closes)
     except (SandboxError, OSError) as error:
@@ -58,6 +61,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     up.add_argument(
         "--until-stdin-closes", action="store_true", help="also stop at the end of standard input"
+    )
+
+    demo = commands.add_parser("demo", help="claim, use and delete a database in a new sandbox")
+    demo.add_argument(
+        "--claimform", type=executable, metavar="BINARY", required=True, help="the binary to show"
     )
     return parser.parse_args()
 

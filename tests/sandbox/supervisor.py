@@ -114,7 +114,7 @@ class Supervisor:
         """Waits until `probe` returns something true; a probe that cannot connect says no."""
         deadline = time.monotonic() + DEADLINE_SECONDS
         while time.monotonic() < deadline:
-            self._check_children()
+            self.check_children()
             try:
                 if probe():
                     return
@@ -125,10 +125,10 @@ class Supervisor:
 
     def wait_for_failure(self) -> NoReturn:
         while True:
-            self._check_children()
+            self.check_children()
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
 
-    def _check_children(self) -> None:
+    def check_children(self) -> None:
         for name, child in self._children.items():
             if (status := child.poll()) is not None:
                 how = f"got signal {-status}" if status < 0 else f"exited with status {status}"

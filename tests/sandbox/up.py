@@ -29,6 +29,7 @@ LOCK_PATIENCE_SECONDS = 3
 @dataclasses.dataclass(frozen=True)
 class Sandbox:
     supervisor: Supervisor
+    layout: Layout
     client: kube.Client
     env: dict[str, str]
 
@@ -102,7 +103,7 @@ class _Startup:
         write_private(self.layout.env_json, json.dumps(env, indent=2) + "\n")
         exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         write_private(self.layout.env, "".join(exports))
-        return Sandbox(self.supervisor, client, env)
+        return Sandbox(self.supervisor, self.layout, client, env)
 
     def _start_registry(self) -> str:
         port = self.supervisor.reserve_port()
