@@ -1,0 +1,61 @@
+//! The wording of common YAML mistakes.
+
+use granit_parser::{ErrorKind, Event, ScanError};
+
+use super::yaml::MOST_DEPTH;
+use crate::fault::Problem;
+
+/// The parser's own words rarely point at a missing quote, so the line is searched for one.
+pub fn syntax(error: &ScanError, line: &str) -> Problem {
+    let unquoted = line.split(['"', '\'', '#']).next().unwrap_or_default();
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded => too_deep(),
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabInIndentation => {
+            Problem::new("YAML allows no tab here", "indent with spaces")
+        }
+        _ if unquoted.contains("{{") || unquoted.contains("{%") => unquoted_template(),
+        _ if unquoted.contains(": !") || unquoted.contains("- !") => tagged(),
+        ErrorKind::UnknownAnchor => Problem::new(
+            "this alias names no anchor",
+            "define the anchor earlier in this document, or quote a value that starts with `*`",
+        ),
+        _ => Problem::new(
+            format!("this is not valid YAML ({})", error.info()),
+            "check the indentation and brackets, and quote any value that holds `: `",
+        ),
+    }
+}
+
+pub fn duplicate(name: &str, key: &Event) -> Problem {
+    match key.scalar() {
+        Some((written, _)) if written != name => Problem::new(
+            format!("YAML reads the key `{written}` as `{name}`, which this map already has"),
+            "quote the key",
+        ),
+        _ => Problem::new(
+            format!("the key `{name}` appears twice in this map"),
+            "remove one, or put `---` between two objects",
+        ),
+    }
+}
+
+pub fn too_deep() -> Problem {
+    let cause = format!("values are nested deeper than the limit of {MOST_DEPTH} levels");
+    Problem::new(cause, "flatten them")
+}
+
+pub fn tagged() -> Problem {
+    Problem::new(
+        "YAML reads an unquoted `!` as a tag and drops it from the value",
+        "quote the whole value, as in \"!x\", or remove the tag",
+    )
+}
+
+pub fn unquoted_template() -> Problem {
+    Problem::new(
+        "YAML reads the braces of an unquoted template as a map",
+        "quote the whole value, as in \"{{ x }}\"",
+    )
+}
