@@ -40,7 +40,9 @@ def main(kubeconfig: Path, directory: Path, tofu: Path) -> None:
             sources.add(key_of(new))
         if new and revision(new) not in (None, revision(old)):
             for terraform in terraform_watch.objects():
-                if source_of(terraform) == key_of(new):
+                # A source that returns with a revision tried before wakes nobody.
+                tried = terraform.get("status", {}).get("lastAttemptedRevision")
+                if source_of(terraform) == key_of(new) and tried != revision(new):
                     terraforms.add(key_of(terraform))
 
     def secret_changed(old: kube.Json | None, new: kube.Json | None) -> None:

@@ -35,10 +35,11 @@ class Repository:
         self._address = (parts["host"], int(parts["port"] or 80))
         self._repository = parts["repository"]
 
-    def manifest(self, reference: str) -> tuple[str, kube.Json]:
-        """The digest and content of the manifest that a tag or a digest names."""
-        content = self._get("manifests", reference, PULL_FAILED)
-        return digest_of(content), json.loads(content)
+    def resolve(self, tag: str) -> str:
+        return digest_of(self._get("manifests", tag, PULL_FAILED))
+
+    def manifest(self, digest: str) -> kube.Json:
+        return json.loads(self._get("manifests", digest, PULL_FAILED))
 
     def layer(self, manifest: kube.Json, media_type: str | None) -> bytes:
         for layer in manifest.get("layers", []):

@@ -26,6 +26,11 @@ class SourceReconciler:
             return None
         source = Subject(self._client, kube.OCI_REPOSITORY, obj)
         if source.deleting:
+            # Ready moves to the deletion's generation, so it alone does not show a usable source.
+            for condition in map(source.condition, ("Ready", "Reconciling")):
+                if condition:
+                    condition["observedGeneration"] = source.generation
+            source.publish()
             shutil.rmtree(self._storage / _directory(source), ignore_errors=True)
             source.set_finalizer(FINALIZER, present=False)
             return None
@@ -41,25 +46,17 @@ class SourceReconciler:
     def _refresh(self, source: Subject) -> float | None:
         if source.newly_requested or not source.generation_observed:
             source.mark_reconciling("Progressing", "Checking the registry")
-            if "artifact" not in source.status:
+            if not source.condition("Ready"):
                 source.mark("Ready", "Unknown", "Progressing", "Checking the registry")
             source.publish()
         try:
             interval = clock.seconds(source.spec.get("interval", ""))
             self._fetch(source)
         except PassError as error:
-            # Any artifact stored earlier stays, and stays in use.
-            if error.reason == VERIFICATION_ERROR:
-                source.mark("SourceVerified", "False", error.reason, str(error))
-            else:
-                source.mark("FetchFailed", "True", error.reason, str(error))
-            source.mark("Ready", "False", error.reason, str(error))
-            if error.reason != URL_INVALID:
-                source.mark_reconciling("ProgressingWithRetry", "Will try again")
-                raise
-            source.mark_stalled(error.reason, str(error))
-            source.status["observedGeneration"] = source.generation
-            return None
+            _record_failure(source, error)
+            if error.reason == URL_INVALID:
+                return None
+            raise
 
         source.unmark("Reconciling", "Stalled", "FetchFailed", "ArtifactOutdated")
         for condition_type in ("ArtifactInStorage", "Ready"):
@@ -74,7 +71,7 @@ class SourceReconciler:
         if "semver" in ref and "digest" not in ref:
             raise PassError(PULL_FAILED, "the stand-in does not resolve semver; give a digest")
         tag = ref.get("tag", "latest")
-        digest, manifest = repository.manifest(ref.get("digest", tag))
+        digest = ref.get("digest") or repository.resolve(tag)
         revision = digest if "digest" in ref else f"{tag}@{digest}"
 
         held = source.status.get("artifact", {}).get("revision")
@@ -87,6 +84,7 @@ class SourceReconciler:
         selector = source.spec.get("layerSelector")
         if held == revision and source.status.get("observedLayerSelector") == selector:
             return
+        manifest = repository.manifest(digest)
         layer = repository.layer(manifest, (selector or {}).get("mediaType"))
         path = _directory(source) / f"{digest}.tar.gz"
         (self._storage / path).parent.mkdir(parents=True, exist_ok=True)
@@ -102,6 +100,23 @@ class SourceReconciler:
         }
         source.status["url"] = f"{STORAGE_URL}/{path.with_name('latest.tar.gz')}"
         source.status["observedLayerSelector"] = selector
+
+
+def _record_failure(source: Subject, error: PassError) -> None:
+    """Any artifact stored earlier stays, and stays in use."""
+    if error.reason == VERIFICATION_ERROR:
+        source.mark("SourceVerified", "False", error.reason, str(error))
+    else:
+        source.mark("FetchFailed", "True", error.reason, str(error))
+    if error.reason == URL_INVALID:
+        source.mark_stalled(error.reason, str(error))
+        source.status["observedGeneration"] = source.generation
+    else:
+        # Ready flaps on every retry, so it does not always show the cause.
+        source.mark("Ready", "Unknown", "Progressing", "Checking the registry")
+        source.publish()
+        source.mark_reconciling("ProgressingWithRetry", "Will try again")
+    source.mark("Ready", "False", error.reason, str(error))
 
 
 def _directory(source: Subject) -> Path:

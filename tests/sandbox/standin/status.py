@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
 
 import kube
@@ -54,10 +55,7 @@ class Subject:
             "observedGeneration": self.generation,
         }
         self.unmark(condition_type)
-        self.status["conditions"] = sorted(
-            [*self.status["conditions"], new],
-            key=lambda c: (FIRST_CONDITIONS.get(c["type"], len(FIRST_CONDITIONS)), c["type"]),
-        )
+        self.status["conditions"].append(new)
 
     def unmark(self, *condition_types: str) -> None:
         conditions = self.status.get("conditions", [])
@@ -74,36 +72,24 @@ class Subject:
     def publish(self) -> None:
         """Conditions go first, in a request of their own, so watchers see half-updated status."""
         changes = _merge_patch(self._published, self.status)
-        if "conditions" in changes:
+        if changes.pop("conditions", None) is not None:
+            self._amend("/status", self._conditions_patch)
             ready = self.condition("Ready")
-            logging.info(
-                "%s %s generation %d: Ready=%s %s",
-                *(self._kind.name, self.key, self.generation),
-                *(ready.get("status"), ready.get("reason")),
-            )
-            self._patch_status({"conditions": changes.pop("conditions")})
+            summary = f"Ready={ready.get('status')} {ready.get('reason')}"
+            logging.info("%s %s@%d: %s", self._kind.name, self.key, self.generation, summary)
         if changes:
-            self._patch_status(changes)
+            self._amend("/status", lambda _: {"status": changes})
         self._published = copy.deepcopy(self.status)
 
     def has_finalizer(self, finalizer: str) -> bool:
         return finalizer in self.obj["metadata"].get("finalizers", [])
 
     def set_finalizer(self, finalizer: str, present: bool) -> None:
-        path = self._kind.path_of(self.obj)
-        while (live := self._client.find(path)) is not None:
-            metadata = live["metadata"]
-            others = [name for name in metadata.get("finalizers", []) if name != finalizer]
-            patch = {
-                "resourceVersion": metadata["resourceVersion"],
-                "finalizers": [*others, finalizer] if present else others,
-            }
-            try:
-                self._client.merge(path, {"metadata": patch})
-                return
-            except kube.ApiError as error:
-                if error.status != HTTPStatus.CONFLICT:
-                    raise
+        def patch(live: kube.Json) -> kube.Json:
+            others = [name for name in live["metadata"].get("finalizers", []) if name != finalizer]
+            return {"metadata": {"finalizers": [*others, finalizer] if present else others}}
+
+        self._amend("", patch)
 
     def owner_reference(self) -> kube.Json:
         return {
@@ -113,12 +99,39 @@ class Subject:
             "uid": self.obj["metadata"]["uid"],
         }
 
-    def _patch_status(self, changes: kube.Json) -> None:
-        try:
-            self._client.merge(f"{self._kind.path_of(self.obj)}/status", {"status": changes})
-        except kube.ApiError as error:
-            if not (self.deleting and error.status == HTTPStatus.NOT_FOUND):
-                raise
+    def _conditions_patch(self, live: kube.Json) -> kube.Json:
+        """Stamps each changed condition with the live generation, as Flux's controllers do.
+
+        So after an edit during a pass, the old spec's result bears the new spec's generation.
+        """
+        stamp = {"observedGeneration": live["metadata"]["generation"]}
+        published = self._published.get("conditions", [])
+        conditions = [
+            (kube.condition(live, c["type"]) or c) if c in published else c | stamp
+            for c in self.status["conditions"]
+        ]
+        return {"status": {"conditions": sorted(conditions, key=_position)}}
+
+    def _amend(self, subresource: str, patch_for: Callable[[kube.Json], kube.Json]) -> None:
+        """Patches the object as it is now, unless it is gone."""
+        path = self._kind.path_of(self.obj)
+        uid = self.obj["metadata"]["uid"]
+        while (live := self._client.find(path)) and live["metadata"]["uid"] == uid:
+            patch = patch_for(live)
+            patch.setdefault("metadata", {})["resourceVersion"] = live["metadata"][
+                "resourceVersion"
+            ]
+            try:
+                self._client.merge(path + subresource, patch)
+                return
+            except kube.ApiError as error:
+                if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                    raise
+
+
+def _position(condition: kube.Json) -> tuple[int, int, str]:
+    rank = FIRST_CONDITIONS.get(condition["type"], len(FIRST_CONDITIONS))
+    return rank, -condition["observedGeneration"], condition["type"]
 
 
 def _merge_patch(old: kube.Json, new: kube.Json) -> kube.Json:

@@ -93,7 +93,9 @@ class TerraformReconciler:
         if terraform.out_of_retries:
             terraform.mark_stalled("RetryLimitReached", "No retries are left")
             return None
-        return self._converge(terraform, artifact)
+        delay = self._converge(terraform, artifact)
+        terraform.publish()
+        return delay
 
     def _find_artifact(self, terraform: Terraform) -> kube.Json | None:
         """The source's conditions are not consulted: whatever artifact it holds is run."""

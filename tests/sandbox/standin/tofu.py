@@ -16,11 +16,14 @@ class TofuError(PassError):
     """`lock_id` is None unless the state was locked."""
 
     def __init__(self, reason: str, step: str, status: int, stderr: str) -> None:
+        lock = re.search(r"Lock Info:\n +ID: +(\S*)\n.*?Created:[^\n]*\n", stderr, re.DOTALL)
+        self.lock_id = lock[1] if lock else None
+        if lock:
+            cause = f"error acquiring the state lock: {lock[0]}"
+        else:
+            cause = f"exit status {status}\n{stderr}"
         # Whoever relays this to a person must cut the same framing from the real controller's.
-        framing = f"error running {step}: rpc error: code = Internal desc = exit status {status}"
-        super().__init__(reason, f"{framing}\n{stderr}")
-        lock = re.search(r"Error acquiring the state lock(?:.*?\bID: +(\S*))?", stderr, re.DOTALL)
-        self.lock_id = (lock[1] or "") if lock else None
+        super().__init__(reason, f"error running {step}: rpc error: code = Internal desc = {cause}")
 
 
 @dataclass(frozen=True)
