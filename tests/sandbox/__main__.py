@@ -1,6 +1,7 @@
 """A local Kubernetes control plane, registry and PostgreSQL, with no containers."""
 
 import argparse
+import http.client
 import os
 import signal
 import sys
@@ -35,7 +36,7 @@ def main() -> int:
             run_demo(arguments.claimform)
         else:
             stay_up(Layout(arguments.dir), arguments.claimform, arguments.until_stdin_closes)
-    except (SandboxError, OSError) as error:
+    except (SandboxError, OSError, http.client.HTTPException) as error:
         print(f"sandbox: {error}", file=sys.stderr)
         return 1
     except Stopped:

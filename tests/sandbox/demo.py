@@ -16,6 +16,7 @@ from layout import CHECKOUT, Layout
 from up import Sandbox, running_sandbox
 
 COMPOSITION = "compositions/postgres-database"
+COMPOSITION_PATH = "/apis/claimform.dev/v1alpha1/compositions/postgres-database"
 CLAIM = kube.Kind("platform.example.com/v1alpha1", "PostgresDatabase", "postgresdatabases")
 CLAIM_CRD = "postgresdatabases.platform.example.com"
 NAMESPACE = "shop"
@@ -27,12 +28,16 @@ TIMEOUT = "3m"
 def run_demo(claimform: Path) -> None:
     started = time.monotonic()
     layout = Layout(Path(tempfile.mkdtemp(prefix="claimform-demo-")))
+    keep_logs = False
     try:
         with running_sandbox(layout, claimform) as sandbox:
             Demo(sandbox, claimform).run()
     except SandboxError as error:
+        keep_logs = True
         raise SandboxError(f"{error}\nThe logs are kept in {layout.logs}") from None
-    shutil.rmtree(layout.root)
+    finally:
+        if not keep_logs:
+            shutil.rmtree(layout.root)
     print(f"\nDone in {time.monotonic() - started:.0f} s.")
 
 
@@ -41,7 +46,7 @@ class Demo:
         self._sandbox = sandbox
         self._claimform = claimform
         self._env = sandbox.env | {"HOME": str(sandbox.layout.home)}
-        self._last_progress = ""
+        self._shown: dict[str, str] = {}
 
     def run(self) -> None:
         self._publish_composition()
@@ -56,7 +61,10 @@ class Demo:
             "oci://$CLAIMFORM_REGISTRY/postgres-database:0.1.0 | kubectl apply -f -"
         )
         self._shell(f"kubectl apply -f {COMPOSITION}/composition.yaml")
-        self._shell(f"kubectl wait --for=create --timeout={TIMEOUT} crd/{CLAIM_CRD}")
+        self._shell(
+            f"kubectl wait --for=create --timeout={TIMEOUT} crd/{CLAIM_CRD}",
+            meanwhile=self._show_refusal,
+        )
         self._sandbox.supervisor.wait_until_ready(
             "claimform", lambda: self._sandbox.client.find(CLAIM.path())
         )
@@ -102,12 +110,21 @@ class Demo:
             if self._shell(f'psql -Atc "{query}"') != "0":
                 raise SandboxError(f"{name} is still in {catalog}")
 
+    def _show_refusal(self) -> None:
+        ready = kube.condition(self._sandbox.client.get(COMPOSITION_PATH), "Ready")
+        if ready.get("status") == "False":
+            self._show("composition", ready["message"])
+
     def _show_progress(self) -> None:
-        claim = self._sandbox.client.find(CLAIM.path(NAMESPACE, RELEASE))
-        progress = _describe(claim) if claim else self._last_progress and "gone"
-        if progress != self._last_progress:
-            print(f"  [claim] {progress}", flush=True)
-            self._last_progress = progress
+        if claim := self._sandbox.client.find(CLAIM.path(NAMESPACE, RELEASE)):
+            self._show("claim", _describe(claim))
+        elif "claim" in self._shown:
+            self._show("claim", "gone")
+
+    def _show(self, subject: str, news: str) -> None:
+        if self._shown.get(subject) != news:
+            print(f"  [{subject}] {news}", flush=True)
+            self._shown[subject] = news
 
     def _shell(
         self,
