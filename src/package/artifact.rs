@@ -1,0 +1,80 @@
+//! The OCI manifest of a package, in the shape that `flux push artifact` gives one.
+
+use data_encoding::HEXLOWER;
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::tree;
+use crate::fault::Problem;
+
+const CONFIG_TYPE: &str = "application/vnd.cncf.flux.config.v1+json";
+const LAYER_TYPE: &str = "application/vnd.cncf.flux.content.v1.tar+gzip";
+const MOST_MANIFEST_MEBIBYTES: usize = 4;
+
+pub struct Blob {
+    pub digest: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Blob {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        let digest = format!("sha256:{}", HEXLOWER.encode(&Sha256::digest(&bytes)));
+        Self { digest, bytes }
+    }
+}
+
+pub struct Artifact {
+    pub config: Blob,
+    pub layer: Blob,
+    pub manifest: Blob,
+}
+
+impl Artifact {
+    /// Has no annotations: a time or a source would give the same files another digest.
+    pub fn new(layer: Vec<u8>) -> Self {
+        let (config, layer) = (Blob::new(b"{}".to_vec()), Blob::new(layer));
+        // Keys are written in sorted order, so the bytes do not depend on serde_json's features.
+        let descriptor = |blob: &Blob, media_type| json!({"digest": blob.digest, "mediaType": media_type, "size": blob.bytes.len()});
+        let manifest = json!({
+            "config": descriptor(&config, CONFIG_TYPE),
+            "layers": [descriptor(&layer, LAYER_TYPE)],
+            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "schemaVersion": 2,
+        });
+        Self {
+            config,
+            layer,
+            manifest: Blob::new(manifest.to_string().into_bytes()),
+        }
+    }
+}
+
+/// The layer that Flux will hand to the runner, and its size. It must be both the first and of
+/// Flux's type, so that no way of selecting a layer finds another than the one inspected.
+pub fn layer_of(manifest: &[u8]) -> Result<(OciDescriptor, usize), Problem> {
+    let foreign = |cause: String| {
+        let remedy = "name an artifact made by `claimform package push` or `flux push artifact`";
+        Problem::new(cause, remedy)
+    };
+    if manifest.len() > MOST_MANIFEST_MEBIBYTES << 20 {
+        return Err(foreign(format!(
+            "its manifest is over the limit of {MOST_MANIFEST_MEBIBYTES} MiB"
+        )));
+    }
+    let manifest: OciImageManifest = serde_json::from_slice(manifest)
+        .map_err(|cause| foreign(format!("its manifest is not that of one image ({cause})")))?;
+    let layer = manifest.layers.into_iter().next();
+    let layer = layer.ok_or_else(|| foreign("it has no layer".to_owned()))?;
+    if layer.media_type != LAYER_TYPE {
+        return Err(foreign(format!(
+            "its first layer has the type {}, not {LAYER_TYPE}",
+            layer.media_type
+        )));
+    }
+    match usize::try_from(layer.size) {
+        Ok(size) if size as u64 <= tree::MOST_BYTES => Ok((layer, size)),
+        Ok(_) => Err(tree::too_large()),
+        Err(_) => Err(foreign(format!("its layer has the size {}", layer.size))),
+    }
+}

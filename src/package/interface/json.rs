@@ -1,0 +1,173 @@
+//! Declarations in HCL's JSON syntax.
+//!
+//! There a key may repeat, and any level may be a list of objects, so the text is visited in
+//! order: a `serde_json::Value` would keep only the last of each key.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+
+use super::{Declaration, Kind, Refusal, is_false, native};
+use crate::fault::Problem;
+
+pub fn declarations(text: &str) -> Result<Vec<Declaration>, Refusal> {
+    let mut found = Vec::new();
+    let reader = Reader {
+        text,
+        level: Level::File,
+        found: &mut found,
+    };
+    let mut json = serde_json::Deserializer::from_str(text);
+    let outcome = reader.deserialize(&mut json).and_then(|()| json.end());
+    outcome.map_err(|error| refusal(text, &error))?;
+    Ok(found)
+}
+
+fn refusal(text: &str, error: &serde_json::Error) -> Refusal {
+    let lines_before = text
+        .split_inclusive('\n')
+        .take(error.line().saturating_sub(1));
+    let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let message = error.to_string();
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause);
+    let cause = format!("this is not valid HCL JSON ({cause})");
+    let remedy = "mend it; `tofu validate` may say more";
+    (offset, Problem::new(cause, remedy))
+}
+
+#[derive(Clone, Copy)]
+enum Level<'a> {
+    File,
+    Names(Kind),
+    Block {
+        kind: Kind,
+        name: &'a str,
+        offset: usize,
+    },
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    level: Level<'a>,
+    found: &'a mut Vec<Declaration>,
+}
+
+impl Reader<'_> {
+    fn at<'b>(&'b mut self, level: Level<'b>) -> Reader<'b> {
+        Reader {
+            text: self.text,
+            level,
+            found: self.found,
+        }
+    }
+
+    /// serde reports no positions, but a key with no escapes is a slice of the text.
+    fn offset_of(&self, key: &Key) -> usize {
+        match key.0 {
+            Cow::Borrowed(key) => {
+                let quote = key.as_ptr().addr().saturating_sub(1);
+                quote.saturating_sub(self.text.as_ptr().addr())
+            }
+            Cow::Owned(_) => 0,
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object or a list of objects")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(self.at(self.level))?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        match self.level {
+            Level::File => {
+                while let Some(Key(key)) = map.next_key()? {
+                    match Kind::of_block(&key) {
+                        Some(kind) => map.next_value_seed(self.at(Level::Names(kind)))?,
+                        None => _ = map.next_value::<IgnoredAny>()?,
+                    }
+                }
+            }
+            Level::Names(kind) => {
+                while let Some(key) = map.next_key::<Key>()? {
+                    let (name, offset) = (&*key.0, self.offset_of(&key));
+                    map.next_value_seed(self.at(Level::Block { kind, name, offset }))?;
+                }
+            }
+            Level::Block { kind, name, offset } => {
+                let body = Body::deserialize(MapAccessDeserializer::new(map))?;
+                self.found.push(Declaration {
+                    kind,
+                    name: name.to_owned(),
+                    offset,
+                    type_: body.type_,
+                    has_default: body.default.is_some(),
+                    sensitive: body.sensitive.as_ref().map(may_be_true),
+                    description: body.description,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Body {
+    #[serde(rename = "type", deserialize_with = "type_in_a_string")]
+    type_: Option<String>,
+    #[serde(deserialize_with = "even_if_null")]
+    default: Option<IgnoredAny>,
+    #[serde(deserialize_with = "even_if_null")]
+    sensitive: Option<Value>,
+    description: Option<String>,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+fn type_in_a_string<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<String>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let parsed = hcl::edit::parser::parse_expr(text.trim()).ok();
+    match parsed.and_then(|type_| native::spell(&type_).ok()) {
+        Some(type_) => Ok(Some(type_)),
+        None => Err(de::Error::custom(format!("`{text}` is not a type"))),
+    }
+}
+
+fn may_be_true(flag: &Value) -> bool {
+    *flag != false && !flag.as_str().is_some_and(is_false)
+}

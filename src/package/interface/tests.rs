@@ -1,0 +1,189 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::package::tree::File;
+
+fn read(files: &[(&str, &str)]) -> Result<Value, Vec<String>> {
+    let file = |(path, text): &(&str, &str)| {
+        let file = File {
+            content: text.as_bytes().to_vec(),
+            executable: false,
+        };
+        ((*path).to_owned(), file)
+    };
+    let tree = Tree {
+        origin: "dir".to_owned(),
+        files: files.iter().map(file).collect(),
+    };
+    match modules(&tree) {
+        Ok(modules) => Ok(json!(modules)),
+        Err(errors) => Err(errors.iter().map(Error::to_string).collect()),
+    }
+}
+
+fn root(files: &[(&str, &str)]) -> Value {
+    read(files).unwrap()["."].clone()
+}
+
+const MODULE: &str = r#"
+variable "anything" {}
+variable size {
+  type    = number
+  default = null
+  validation {
+    condition     = var.size > 0
+    error_message = "Too small."
+  }
+}
+variable "rules" {
+  description = <<-EOT
+    One $${rule} a line,
+      "indented".
+  EOT
+  type = list(object({
+    # a comment
+    port  = optional(number, 443)
+    hosts = optional(set(string), ["a"]) // another
+  }))
+}
+output "password" {
+  description = "Café $${x}\t"
+  value       = provider::a::b(local.c[*].d)
+  sensitive   = true
+}
+"#;
+
+fn interface() -> Value {
+    let rules =
+        r#"list(object({ port = optional(number, 443), hosts = optional(set(string), ["a"]) }))"#;
+    json!({
+        "variables": {
+            "anything": {"required": true},
+            "size": {"type": "number"},
+            "rules": {
+                "type": rules,
+                "required": true,
+                "description": "One ${rule} a line,\n  \"indented\".\n",
+            },
+        },
+        "outputs": {"password": {"sensitive": true, "description": "Café ${x}\t"}},
+    })
+}
+
+#[test]
+fn native_syntax_gives_the_interface_with_or_without_a_bom_and_crlf() {
+    assert_eq!(root(&[("main.tf", MODULE)]), interface());
+    let windows = format!("\u{feff}{}", MODULE.replace('\n', "\r\n"));
+    assert_eq!(root(&[("main.tofu", &windows)]), interface());
+}
+
+#[test]
+fn json_syntax_gives_the_same_interface() {
+    let text = r#"[
+      {"//": "a comment", "variable": {"anything": {}}, "variable": {"absent": null}},
+      {"variable": [{"size": [{"//": "", "type": "number", "default": null}]}, {"rules": {
+        "description": "One ${rule} a line,\n  \"indented\".\n",
+        "type": "list(object({port=optional(number,443),hosts=optional(set(string),[\"a\"])}))"
+      }}]},
+      {"output": {"password": {"value": 1, "sensitive": "true", "description": "Café ${x}\t"}}}
+    ]"#;
+    assert_eq!(root(&[("main.tf.json", text)]), interface());
+}
+
+#[test]
+fn only_a_literal_false_is_not_sensitive() {
+    let is_sensitive = |path, text: String| root(&[(path, &text)])["outputs"]["o"] != json!({});
+    let native = |flag| is_sensitive("a.tf", format!("output o {{ sensitive = {flag} }}"));
+    for flag in [
+        "true", "\"true\"", "\"1\"", "!false", "var.x", "f()", "null", "1 % 0",
+    ] {
+        assert!(native(flag), "{flag}");
+    }
+    for flag in ["false", "\"false\"", "(false)"] {
+        assert!(!native(flag), "{flag}");
+    }
+    let json = |flag| {
+        let text = json!({"output": {"o": {"sensitive": flag}}});
+        is_sensitive("a.tf.json", text.to_string())
+    };
+    assert!(json(json!("${var.x}")) && json(json!(null)) && json(json!(true)));
+    assert!(!json(json!(false)) && !json(json!("false")));
+}
+
+#[test]
+fn overrides_apply_last_in_name_order_and_keep_what_they_do_not_set() {
+    let base = "variable v {\ntype = string\nsensitive = true\n}\noutput o { description = \"d\" }";
+    let module = root(&[
+        ("a_override.tf", "variable v {\ntype = bool\ndefault = 1\n}"),
+        (
+            "b_override.tf.json",
+            r#"{"output": {"o": {"sensitive": true}}}"#,
+        ),
+        ("override.tofu", "variable v { type = number }"),
+        ("z.tf", base),
+    ]);
+    let expected = json!({
+        "variables": {"v": {"type": "number", "sensitive": true}},
+        "outputs": {"o": {"sensitive": true, "description": "d"}},
+    });
+    assert_eq!(module, expected);
+}
+
+#[test]
+fn the_files_read_are_those_that_opentofu_loads() {
+    let modules = read(&[
+        ("m/a.tf", "not read"),
+        ("m/a.tofu", "output a {}"),
+        ("m/a.tf.json", r#"{"output": {"b": {}}}"#),
+        ("m/c.tf.json", "not read"),
+        ("m/c.tofu.json", r#"{"output": {"c": {}}}"#),
+        ("m/.hidden.tf", "not read"),
+        ("m/a.tf~", "not read"),
+        ("m/deep/er/empty.tf", ""),
+        ("docs/a.tfvars", "not read"),
+        ("package.json", "not read"),
+    ]);
+    let expected = json!({"m": {"outputs": {"a": {}, "b": {}, "c": {}}}, "m/deep/er": {}});
+    assert_eq!(modules.unwrap(), expected);
+}
+
+#[test]
+fn every_bad_file_is_named_with_line_and_column() {
+    let deep = format!("a = {}", "[".repeat(10_000));
+    let errors = read(&[
+        ("a.tf", "output o {}\n"),
+        ("b.tf", "\r\n/* é */ output o {}\r\n"),
+        ("c.tf.json", "{\"output\":\n {\"o\": {}}}"),
+        ("d_override.tf", "variable v {}"),
+        ("e/a.tf", "variable v {\n  default = = 1\n}"),
+        ("e/a_override.tf", "variable v {}"),
+        ("f/a.tf", "variable {}"),
+        ("g/a.tf", "variable v {\n  type = \"string\"\n}"),
+        ("h/a.tf.json", "{\n  \"variable\": {,}\n}"),
+        (
+            "i/a.tf.json",
+            r#"{"output": {"o": {"sensitive": true, "sensitive": false}}}"#,
+        ),
+        ("j/a.tf.json", r#"{"variable": {"v": {"type": "list("}}}"#),
+        ("k/a.tf", &deep),
+        ("l/a.tf", &" ".repeat(9 << 20)),
+    ])
+    .unwrap_err();
+    let expected = [
+        ("dir/b.tf:2:9: ", "`o` is already declared in a.tf"),
+        ("dir/c.tf.json:2:3: ", "`o` is already declared in a.tf"),
+        ("dir/d_override.tf:1:1: ", "no variable `v` to override"),
+        ("dir/e/a.tf:2:13: ", "not valid HCL"),
+        ("dir/f/a.tf:1:1: ", "exactly one name"),
+        ("dir/g/a.tf:2:10: ", "no quotes"),
+        ("dir/h/a.tf.json:2:16: ", "not valid HCL JSON"),
+        ("dir/i/a.tf.json:1:", "duplicate field `sensitive`"),
+        ("dir/j/a.tf.json:1:", "`list(` is not a type"),
+        ("dir/k/a.tf:1:", "nest"),
+        ("dir/l/a.tf: ", "8 MiB"),
+    ];
+    assert_eq!(errors.len(), expected.len(), "{errors:#?}");
+    for (error, (place, words)) in errors.iter().zip(expected) {
+        assert!(error.starts_with(place) && error.contains(words), "{error}");
+    }
+}

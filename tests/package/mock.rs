@@ -1,0 +1,130 @@
+//! A registry in memory, for what crane cannot do: demand credentials, and serve the wrong bytes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use data_encoding::{BASE64, HEXLOWER};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::runtime::Runtime;
+
+pub const LOGIN: &str = "ada:s3cret";
+
+#[derive(Clone, Copy)]
+pub enum Demand {
+    Nothing,
+    Basic,
+    Bearer,
+}
+
+pub struct Mock {
+    pub host: String,
+    store: Arc<Store>,
+    _runtime: Runtime,
+}
+
+struct Store {
+    host: String,
+    demand: Demand,
+    /// Blobs and manifests, by tag or digest.
+    content: Mutex<HashMap<String, Bytes>>,
+}
+
+impl Mock {
+    pub fn start(demand: Demand) -> Self {
+        let runtime = Runtime::new().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"));
+        let listener = listener.unwrap();
+        let host = listener.local_addr().unwrap().to_string();
+        let store = Arc::new(Store {
+            host: host.clone(),
+            demand,
+            content: Mutex::default(),
+        });
+        let router = axum::Router::new().fallback(answer);
+        runtime.spawn(axum::serve(listener, router.with_state(Arc::clone(&store))).into_future());
+        Self {
+            host,
+            store,
+            _runtime: runtime,
+        }
+    }
+
+    pub fn url(&self, rest: &str) -> String {
+        format!("oci://{}/{rest}", self.host)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.store.content.lock().is_empty()
+    }
+
+    pub fn put(&self, key: &str, content: impl Into<Bytes>) {
+        self.store.content.lock().insert(key.into(), content.into());
+    }
+
+    /// Stores `layer` under the tag `v1` with a manifest like the Flux CLI's, and gives that.
+    pub fn put_flux_artifact(&self, layer: Vec<u8>) -> Value {
+        let descriptor = |media_type: &str, blob: &[u8]| {
+            self.put(&digest(blob), blob.to_vec());
+            json!({"mediaType": media_type, "size": blob.len(), "digest": digest(blob)})
+        };
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": "application/vnd.oci.image.manifest.v1+json",
+            "config": descriptor("application/vnd.cncf.flux.config.v1+json", b"{}"),
+            "layers": [descriptor("application/vnd.cncf.flux.content.v1.tar+gzip", &layer)],
+            "annotations": {"org.opencontainers.image.created": "2025-01-02T03:04:05Z"},
+        });
+        self.put("v1", manifest.to_string());
+        manifest
+    }
+}
+
+pub fn digest(content: &[u8]) -> String {
+    format!("sha256:{}", HEXLOWER.encode(&Sha256::digest(content)))
+}
+
+async fn answer(
+    State(store): State<Arc<Store>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let basic = format!("Basic {}", BASE64.encode(LOGIN.as_bytes()));
+    let shows = |proof: &str| headers.get("authorization").is_some_and(|it| it == proof);
+    let challenge = match store.demand {
+        Demand::Bearer if uri.path() == "/token" && shows(&basic) => {
+            return r#"{"token": "granted"}"#.into_response();
+        }
+        Demand::Bearer if !shows("Bearer granted") => {
+            Some(format!("Bearer realm=\"http://{}/token\"", store.host))
+        }
+        Demand::Basic if !shows(&basic) => Some("Basic realm=\"mock\"".to_owned()),
+        _ => None,
+    };
+    if let Some(challenge) = challenge {
+        return (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response();
+    }
+    let key = uri.path().rsplit('/').next().unwrap();
+    let mut content = store.content.lock();
+    match method {
+        Method::POST => (StatusCode::ACCEPTED, [("location", "/v2/upload")]).into_response(),
+        Method::PUT => {
+            content.insert(digest(&body), body.clone());
+            content.insert(key.to_owned(), body);
+            (StatusCode::CREATED, [("location", "/v2/stored")]).into_response()
+        }
+        _ if uri.path() == "/v2/" => StatusCode::OK.into_response(),
+        _ => content
+            .get(key)
+            .cloned()
+            .ok_or(StatusCode::NOT_FOUND)
+            .into_response(),
+    }
+}
