@@ -1,0 +1,135 @@
+//! The columns of `kubectl get`.
+
+use super::apiextensions::CustomResourceColumnDefinition;
+use super::props::Schema;
+use super::{Findings, field};
+use crate::api::Column;
+use crate::expr::Step;
+use crate::fault::{FieldPath, Problem};
+
+const TYPES: [&str; 5] = ["string", "integer", "number", "boolean", "date"];
+
+/// The Composition's columns, between ours.
+pub fn compile(
+    columns: &[Column],
+    spec: &Schema,
+    findings: &mut Findings,
+) -> Vec<CustomResourceColumnDefinition> {
+    let mut compiled = vec![
+        definition(
+            "Ready",
+            "string",
+            r#".status.conditions[?(@.type=="Ready")].status"#,
+        ),
+        definition(
+            "Reason",
+            "string",
+            r#".status.conditions[?(@.type=="Ready")].reason"#,
+        ),
+    ];
+    let age = definition("Age", "date", ".metadata.creationTimestamp");
+    for (index, column) in columns.iter().enumerate() {
+        let at = FieldPath::dotted("spec.claim.columns").index(index);
+        let Column {
+            name,
+            type_,
+            json_path,
+            ..
+        } = column;
+        let is_taken = (compiled
+            .iter()
+            .chain([&age])
+            .map(|other| other.name.as_str())
+            .chain(["Name"]))
+        .any(|other| other.eq_ignore_ascii_case(name));
+        if name.trim().is_empty() {
+            findings.refuse(&at.key("name"), "the column has no name", "give it one");
+        } else if is_taken {
+            let cause = format!("there is a column `{name}` already");
+            findings.refuse(&at.key("name"), cause, "rename or remove this one");
+        }
+        if !TYPES.contains(&type_.as_str()) {
+            let problem =
+                Problem::unknown_name(format!("`{type_}` is not a column type"), type_, TYPES);
+            findings.faults.push(problem.at(&at.key("type")));
+        }
+        if let Err(problem) = check_path(json_path, spec) {
+            findings.faults.push(problem.at(&at.key("jsonPath")));
+        }
+        if column.priority.is_some_and(i32::is_negative) {
+            let remedy = "give 0, or 1 to show it only with `-o wide`";
+            findings.refuse(&at.key("priority"), "the priority is negative", remedy);
+        }
+        compiled.push(CustomResourceColumnDefinition {
+            description: column.description.clone().filter(|text| !text.is_empty()),
+            priority: column.priority.filter(|priority| *priority != 0),
+            ..definition(name, type_, json_path)
+        });
+    }
+    compiled.push(age);
+    compiled
+}
+
+fn definition(name: &str, type_: &str, json_path: &str) -> CustomResourceColumnDefinition {
+    CustomResourceColumnDefinition {
+        name: name.to_owned(),
+        type_: type_.to_owned(),
+        json_path: json_path.to_owned(),
+        ..CustomResourceColumnDefinition::default()
+    }
+}
+
+/// The API server takes any path that starts with a dot, and shows a wrong one as an empty column.
+fn check_path(path: &str, spec: &Schema) -> Result<(), Problem> {
+    const ROOTS: [&str; 5] = ["spec", "status", "metadata", "apiVersion", "kind"];
+    let is_balanced = path.matches('[').count() == path.matches(']').count();
+    let Some(dotted) = path.strip_prefix('.').filter(|_| is_balanced) else {
+        return Err(Problem::new(
+            format!("`{path}` is not a path in kubectl's spelling"),
+            "write it like `.status.host`",
+        ));
+    };
+    let before_brackets = dotted.split('[').next().unwrap_or(dotted);
+    let is_plain = |key: &&str| !key.is_empty() && !key.contains(['*', '\\']);
+    let mut keys = before_brackets.split('.').take_while(is_plain);
+    match keys.next() {
+        Some("spec") => {
+            let steps: Vec<Step> = keys.map(|key| Step::Key(key.to_owned())).collect();
+            field::choice(spec, &steps, "spec").map(|_| ())
+        }
+        Some(root) if !ROOTS.contains(&root) => Err(Problem::unknown_name(
+            format!("a claim has no `{root}`"),
+            root,
+            ROOTS,
+        )),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::schema::testing::{assert_faults, refused};
+
+    #[test]
+    fn each_bad_column_is_named_in_place() {
+        let faults = refused(
+            "
+            schema: {sizeGB: integer}
+            columns:
+              - {name: Size, type: integer, jsonPath: .spec.sizeGb}
+              - {name: AGE, type: text, jsonPath: $.status.host, priority: -1}
+              - {name: Host, type: string, jsonPath: .staus.host}",
+        );
+        assert_faults(
+            &faults,
+            &[
+                "columns[0].jsonPath: the claim's `spec` has no field `sizeGb`; did you mean `sizeGB`?",
+                "columns[1].jsonPath: `$.status.host` is not a path",
+                "columns[1].name: there is a column `AGE` already",
+                "columns[1].priority: ",
+                "columns[1].type: `text` is not a column type",
+                "columns[2].jsonPath: a claim has no `staus`; did you mean `status`?",
+            ],
+        );
+    }
+}

@@ -1,0 +1,132 @@
+//! The claim's CRD, spelt exactly as the API server stores it.
+
+use serde_json::json;
+
+use super::apiextensions::{
+    CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionNames,
+    CustomResourceDefinitionSpec, CustomResourceDefinitionVersion, CustomResourceSubresourceStatus,
+    CustomResourceSubresources, CustomResourceValidation, JSON,
+};
+use super::props::{self, Schema};
+use super::spec::Spec;
+use super::{ClaimSchema, Findings, unused};
+use crate::api::ClaimApi;
+use crate::fault::FieldPath;
+
+const CATEGORY: &str = "claims";
+const LONGEST_DEPRECATION: usize = 256;
+
+impl ClaimSchema {
+    /// Keeps the versions and the dropped fields of `existing`. Given what the API server stored for
+    /// its own result, it returns an equal `spec`, so comparing the two tells whether to write.
+    pub fn crd(&self, existing: Option<&CustomResourceDefinition>) -> CustomResourceDefinition {
+        let names = &self.names;
+        let mut root = self.root.clone();
+        let spec = root
+            .properties
+            .as_mut()
+            .and_then(|fields| fields.get_mut("spec"));
+        if let (Some(spec), Some(stored)) = (spec, existing.and_then(stored_spec_schema)) {
+            unused::keep(spec, stored);
+        }
+        let earlier = existing.iter().flat_map(|crd| &crd.spec.versions);
+        let mut versions: Vec<&String> = earlier.map(|version| &version.name).collect();
+        if !versions.contains(&&names.version) {
+            versions.push(&names.version);
+        }
+        let mut crd = CustomResourceDefinition::default();
+        crd.metadata.name = Some(self.crd_name());
+        crd.spec = CustomResourceDefinitionSpec {
+            group: names.group.clone(),
+            scope: "Namespaced".to_owned(),
+            names: CustomResourceDefinitionNames {
+                kind: names.kind.clone(),
+                list_kind: Some(format!("{}List", names.kind)),
+                plural: names.plural.clone(),
+                singular: Some(names.kind.to_lowercase()),
+                short_names: Some(names.short_names.clone()).filter(|names| !names.is_empty()),
+                categories: Some(vec![CATEGORY.to_owned()]),
+            },
+            conversion: Some(CustomResourceConversion {
+                strategy: "None".to_owned(),
+                webhook: None,
+            }),
+            versions: versions
+                .iter()
+                .map(|name| self.served_version(name, &root))
+                .collect(),
+            preserve_unknown_fields: None,
+        };
+        crd
+    }
+
+    fn served_version(&self, name: &str, root: &Schema) -> CustomResourceDefinitionVersion {
+        CustomResourceDefinitionVersion {
+            name: name.to_owned(),
+            served: true,
+            storage: name == self.names.version,
+            schema: Some(CustomResourceValidation {
+                open_api_v3_schema: Some(root.clone()),
+            }),
+            subresources: Some(CustomResourceSubresources {
+                status: Some(CustomResourceSubresourceStatus(json!({}))),
+                scale: None,
+            }),
+            additional_printer_columns: Some(self.columns.clone()),
+            deprecated: self.deprecation.is_some().then_some(true),
+            deprecation_warning: self.deprecation.clone(),
+            selectable_fields: None,
+        }
+    }
+}
+
+pub fn root_schema(api: &ClaimApi, spec: &Spec) -> Schema {
+    let status = Schema {
+        description: Some("The claim's progress and results, written by claimform.".to_owned()),
+        // With no status at all, `helm install --wait` and Flux would call a new claim ready.
+        default: Some(JSON(json!({"observedGeneration": -1}))),
+        ..props::free_form_object()
+    };
+    let fields = [
+        ("apiVersion", props::typed("string")),
+        ("kind", props::typed("string")),
+        ("metadata", props::typed("object")),
+        ("spec", spec.schema.clone()),
+        ("status", status),
+    ];
+    Schema {
+        description: api.description.clone().filter(|text| !text.is_empty()),
+        properties: Some(fields.map(|(name, field)| (name.to_owned(), field)).into()),
+        required: spec
+            .schema
+            .default
+            .is_none()
+            .then(|| vec!["spec".to_owned()]),
+        ..props::typed("object")
+    }
+}
+
+pub fn stored_spec_schema(crd: &CustomResourceDefinition) -> Option<&Schema> {
+    let storage = crd.spec.versions.iter().find(|version| version.storage)?;
+    props::property(
+        storage.schema.as_ref()?.open_api_v3_schema.as_ref()?,
+        "spec",
+    )
+}
+
+/// It travels in an HTTP header, so it is put on one line.
+pub fn deprecation(api: &ClaimApi, findings: &mut Findings) -> Option<String> {
+    let words: Vec<&str> = api.deprecated.as_ref()?.split_whitespace().collect();
+    let warning = words.join(" ");
+    if warning.is_empty()
+        || warning.len() > LONGEST_DEPRECATION
+        || warning.contains(char::is_control)
+    {
+        findings.refuse(
+            &FieldPath::dotted("spec.claim.deprecated"),
+            format!("a deprecation warning has 1 to {LONGEST_DEPRECATION} bytes of printable text"),
+            "say briefly what to use instead",
+        );
+    }
+    Some(warning)
+}

@@ -1,0 +1,260 @@
+//! Mistakes in CEL rules, found before the API server sees them.
+
+use super::apiextensions::ValidationRule;
+use super::place::Place;
+use super::props::{self, Child, Schema};
+use super::validate::Validator;
+use super::{Findings, rules};
+use crate::expr::Cel;
+use crate::fault::Problem;
+
+const REASONS: [&str; 4] = [
+    "FieldValueInvalid",
+    "FieldValueForbidden",
+    "FieldValueRequired",
+    "FieldValueDuplicate",
+];
+
+/// `rule_places` says where each rule on `spec` itself was written.
+pub fn check(
+    spec: &Schema,
+    place: &Place,
+    rule_places: &[Place],
+    validator: &Validator,
+    findings: &mut Findings,
+) {
+    let site = Site {
+        schema: spec,
+        validator,
+        has_old_self: true,
+        repeats_without_bound: false,
+    };
+    for (rule, place) in props::rules(spec).iter().zip(rule_places) {
+        site.check_rule(rule, place, findings);
+    }
+    site.check_below(place, findings);
+}
+
+/// A schema that may carry rules, and what the lists and maps around it imply for them.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    schema: &'a Schema,
+    validator: &'a Validator,
+    has_old_self: bool,
+    repeats_without_bound: bool,
+}
+
+impl Site<'_> {
+    fn check_below(self, place: &Place, findings: &mut Findings) {
+        for (child, schema) in props::children(self.schema) {
+            let is_unkeyed =
+                matches!(child, Child::Items) && props::list_type(self.schema) != "map";
+            let site = Site {
+                schema,
+                has_old_self: self.has_old_self && !is_unkeyed,
+                repeats_without_bound: self.repeats_without_bound || is_unbounded(self.schema),
+                ..self
+            };
+            let place = place.child(child);
+            for (index, rule) in props::rules(schema).iter().enumerate() {
+                site.check_rule(rule, &place.rule(index), findings);
+            }
+            site.check_below(&place, findings);
+        }
+    }
+
+    fn check_rule(self, rule: &ValidationRule, place: &Place, findings: &mut Findings) {
+        let mut report = |keyword, problems: Vec<Problem>| {
+            let place = place.keyword(keyword);
+            findings
+                .faults
+                .extend(problems.into_iter().map(|problem| problem.at(place.path())));
+        };
+        report("rule", self.expression_problems(&rule.rule));
+        if let Some(source) = &rule.message_expression {
+            report("messageExpression", self.expression_problems(source));
+        }
+        if rule
+            .message
+            .as_ref()
+            .is_some_and(|message| message.contains(['\n', '\r']))
+        {
+            let problem = Problem::new("the message has a line break", "write it on one line");
+            report("message", vec![problem]);
+        }
+        if let Some(reason) = rule
+            .reason
+            .as_deref()
+            .filter(|reason| !REASONS.contains(reason))
+        {
+            let cause = format!("`{reason}` is not a reason");
+            report(
+                "reason",
+                vec![Problem::unknown_name(cause, reason, REASONS)],
+            );
+        }
+        if let Some(Err(problem)) = rule
+            .field_path
+            .as_ref()
+            .map(|path| self.check_field_path(path))
+        {
+            report("fieldPath", vec![problem]);
+        }
+        let Some(cel) = self.validator.expression(&rule.rule) else {
+            return;
+        };
+        if rule.optional_old_self.is_some() && !rules::is_transition(cel) {
+            let problem = Problem::new(
+                "the rule does not read `oldSelf`",
+                "remove `optionalOldSelf`",
+            );
+            report("optionalOldSelf", vec![problem]);
+        }
+        if rules::is_transition(cel) && !self.has_old_self {
+            let problem = Problem::new(
+                "an item of a list with no keys has no old value, which `oldSelf` and `immutable` need",
+                "give the list the list type `map` and a key, or put the rule on the list",
+            );
+            report("rule", vec![problem]);
+        }
+        self.warn(rule, cel, &place.keyword("rule"), findings);
+    }
+
+    fn expression_problems(self, source: &str) -> Vec<Problem> {
+        const ROOTS: [&str; 2] = ["self", "oldSelf"];
+        match self.validator.compiled(source) {
+            None => Vec::new(),
+            Some(Err(problem)) => vec![problem.clone()],
+            Some(Ok(cel)) => (cel.reads().iter())
+                .filter_map(|read| {
+                    let root = read.root.as_str();
+                    if ROOTS.contains(&root) {
+                        return rules::reached(self.schema, &read.steps).err();
+                    }
+                    let cause = format!("a rule cannot read `{root}`");
+                    Some(match rules::selected(self.schema, root) {
+                        Some(_) => Problem::new(cause, format!("write `self.{root}`")),
+                        None => Problem::unknown_name(cause, root, ROOTS),
+                    })
+                })
+                .collect(),
+        }
+    }
+
+    fn check_field_path(self, path: &str) -> Result<(), Problem> {
+        let keys = rules::field_path_keys(path).ok_or_else(|| {
+            Problem::new(
+                format!("`{path}` is not a field path"),
+                "write it like `.a.b` or `.a['b.c']`, with no list index",
+            )
+        })?;
+        let mut schema = self.schema;
+        for key in keys {
+            if props::type_of(schema).is_empty() {
+                break;
+            }
+            schema = props::entry(schema, key).ok_or_else(|| {
+                let cause = format!("there is no field `{key}` to blame");
+                Problem::unknown_name(cause, key, props::property_names(schema))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn warn(self, rule: &ValidationRule, cel: &Cel, place: &Place, findings: &mut Findings) {
+        if let Some(obstacle) = rules::offline_obstacle(rule, cel, self.schema) {
+            findings.warn(
+                place.path(),
+                format!("the rule is not checked offline, because {obstacle}"),
+                "try claims with `kubectl apply --dry-run=server`",
+            );
+        }
+        let is_repeated = cel.has_loop() || self.repeats_without_bound;
+        let has_no_bound = |schema: &Schema| is_unbounded(schema) || is_unbounded_text(schema);
+        if is_repeated
+            && (self.repeats_without_bound || rules::reads_any(cel, self.schema, has_no_bound))
+        {
+            findings.warn(
+                place.path(),
+                "the rule runs over values of unbounded size, so the API server may refuse it as too costly",
+                "bound its lists, maps and strings with `maxItems`, `maxProperties` and `maxLength`",
+            );
+        }
+    }
+}
+
+fn is_unbounded(schema: &Schema) -> bool {
+    props::items(schema).is_some() && schema.max_items.is_none()
+        || props::values(schema).is_some() && schema.max_properties.is_none()
+}
+
+fn is_unbounded_text(schema: &Schema) -> bool {
+    props::type_of(schema) == "string" && schema.max_length.is_none() && schema.enum_.is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::schema::testing::{admit_spec, assert_faults, compiled, refused};
+
+    #[test]
+    fn each_mistake_in_a_rule_is_named_in_place() {
+        let faults = refused(
+            r#"
+            types: {User: {name: string | required=true immutable=true}}
+            schema: {sizeGB: integer, a-b: string, extra: object, users: '[]User'}
+            rules:
+              - {rule: self.sizeGb > 1}
+              - {rule: sizeGB > 1}
+              - {rule: 'self.sizeGB >'}
+              - {rule: 1}
+              - {rule: "self['a-b'] == self.extra.x"}
+              - {rule: true, message: "a\nb", messageExpression: self.nope, fieldPath: .size}"#,
+        );
+        assert_faults(
+            &faults,
+            &[
+                "rules[0].rule: the rule reads `sizeGb`, which the schema lacks; did you mean `sizeGB`?",
+                "rules[1].rule: a rule cannot read `sizeGB`; write `self.sizeGB`",
+                "rules[2].rule: this is not valid CEL",
+                "rules[3].rule: this is neither",
+                "select it as `.a__dash__b`",
+                "rules cannot see into a free-form object",
+                "rules[5].fieldPath: there is no field `size`",
+                "rules[5].message: the message has a line break",
+                "rules[5].messageExpression: the rule reads `nope`",
+                "spec.claim.schema.users.name: an item of a list with no keys has no old value",
+            ],
+        );
+    }
+
+    #[test]
+    fn a_rule_that_only_the_server_can_decide_is_kept_and_warned_of() {
+        let schema = compiled("{schema: {u: string}, rules: [{rule: isURL(self.u)}]}");
+        assert_faults(
+            schema.warnings(),
+            &["rules[0].rule: the rule is not checked offline"],
+        );
+        assert_eq!(
+            admit_spec(&schema, json!({"u": "?"})),
+            Ok(json!({"u": "?"}))
+        );
+    }
+
+    #[test]
+    fn only_a_loop_without_bounds_is_warned_of() {
+        let schema = compiled(
+            r#"
+            types: {Word: string | maxLength=9}
+            schema:
+              bounded: '[]Word | maxItems=9 validation="self.all(w, w != '''')"'
+              counted: '[]string | validation="size(self) < 9"'
+              open: '[]string | validation="self.all(w, w != '''')"'"#,
+        );
+        assert_faults(
+            schema.warnings(),
+            &["spec.claim.schema.open: the rule runs over"],
+        );
+    }
+}

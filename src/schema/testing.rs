@@ -1,0 +1,73 @@
+//! Short ways for tests to write a `spec.claim` and to read what comes of it.
+
+use serde_json::{Value, json};
+
+use super::apiextensions::CustomResourceDefinition;
+use super::{ClaimSchema, crd};
+use crate::fault::Fault;
+
+/// `claim` is YAML, and may leave out `apiVersion` and `kind`.
+pub fn compile(claim: &str) -> Result<ClaimSchema, Vec<Fault>> {
+    compile_value(serde_saphyr::from_str(claim).unwrap())
+}
+
+pub fn compile_value(mut claim: Value) -> Result<ClaimSchema, Vec<Fault>> {
+    let fields = claim.as_object_mut().unwrap();
+    fields
+        .entry("apiVersion")
+        .or_insert("example.com/v1".into());
+    fields.entry("kind").or_insert("Thing".into());
+    ClaimSchema::compile(&serde_json::from_value(claim).unwrap())
+}
+
+#[track_caller]
+pub fn compiled(claim: &str) -> ClaimSchema {
+    compile(claim).unwrap()
+}
+
+#[track_caller]
+pub fn refused(claim: &str) -> Vec<Fault> {
+    compile(claim).err().expect(claim)
+}
+
+/// A claim in OpenAPI form with the one field `f`.
+pub fn with_field(field: &str) -> String {
+    format!("openAPIV3Schema: {{type: object, properties: {{f: {field}}}}}")
+}
+
+pub fn spec_schema(crd: &CustomResourceDefinition) -> Value {
+    serde_json::to_value(crd::stored_spec_schema(crd)).unwrap()
+}
+
+/// A claim of `schema`'s kind with the fields of `body`.
+pub fn claim_of(schema: &ClaimSchema, body: &Value) -> Value {
+    let mut claim = json!({
+        "apiVersion": format!("{}/{}", schema.names.group, schema.names.version),
+        "kind": schema.names.kind,
+        "metadata": {"name": "a", "namespace": "default"},
+    });
+    claim
+        .as_object_mut()
+        .unwrap()
+        .extend(body.as_object().unwrap().clone());
+    claim
+}
+
+pub fn admit_spec(schema: &ClaimSchema, spec: Value) -> Result<Value, Vec<Fault>> {
+    let claim = claim_of(schema, &json!({"spec": spec}));
+    schema.admit(&claim).map(|claim| claim["spec"].clone())
+}
+
+/// There is one fault for each excerpt, in order.
+#[track_caller]
+pub fn assert_faults(faults: &[Fault], excerpts: &[&str]) {
+    let faults: Vec<String> = faults.iter().map(Fault::to_string).collect();
+    let each_matches = faults
+        .iter()
+        .zip(excerpts)
+        .all(|(fault, excerpt)| fault.contains(excerpt));
+    assert!(
+        faults.len() == excerpts.len() && each_matches,
+        "{faults:#?} against {excerpts:#?}"
+    );
+}
