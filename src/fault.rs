@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// What is wrong and what to do about it, before the place is known.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 #[error("{cause}; {remedy}")]
 pub struct Problem {
     pub cause: String,
@@ -64,7 +64,7 @@ fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
 }
 
 /// A problem at one field of one object.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub struct Fault {
     pub path: FieldPath,
     pub problem: Problem,

@@ -3,9 +3,17 @@
 //! claimform is a program; its interface is its command line and its Kubernetes kinds.
 
 mod api;
+mod blueprint;
 mod cli;
+mod controller;
 mod expr;
 mod fault;
 mod identity;
+mod lifecycle;
+mod manifest;
+mod package;
+mod render;
+mod schema;
+mod tofu;
 
 pub use cli::run;

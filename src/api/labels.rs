@@ -1,5 +1,7 @@
 //! The labels, annotations and finalizer that we read and write.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
 /// Label on all that is rendered for a claim: its `id`.
 pub const CLAIM_ID: &str = "claimform.dev/claim-id";
 /// Label on all that is rendered for a claim, and on the claim's CRD.
@@ -27,3 +29,31 @@ pub const ALLOW_BREAKING_CHANGES: &str = "claimform.dev/allow-breaking-changes";
 
 /// Holds claims, Compositions and packages until what depends on them is gone.
 pub const FINALIZER: &str = "claimform.dev/finalizer";
+
+pub fn label<'m>(meta: &'m ObjectMeta, key: &str) -> Option<&'m str> {
+    meta.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn annotation<'m>(meta: &'m ObjectMeta, key: &str) -> Option<&'m str> {
+    meta.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn has_finalizer(meta: &ObjectMeta, finalizer: &str) -> bool {
+    meta.finalizers
+        .iter()
+        .flatten()
+        .any(|held| held == finalizer)
+}
+
+/// The object's finalizers, with one of them made present or absent.
+pub fn finalizers_with(meta: &ObjectMeta, finalizer: &str, present: bool) -> Vec<String> {
+    let others = meta
+        .finalizers
+        .iter()
+        .flatten()
+        .filter(|held| *held != finalizer);
+    others
+        .cloned()
+        .chain(present.then(|| finalizer.to_owned()))
+        .collect()
+}

@@ -1,6 +1,9 @@
 //! Our kinds, as types. `crds/` is generated from them, and their doc comments become the text
 //! of `kubectl explain`.
 
+// Clippy takes two printer columns of one type for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 mod composition;
 pub mod labels;
 mod package;

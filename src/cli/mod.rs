@@ -1,11 +1,19 @@
 //! The command line: a file a command.
 
+mod controller;
 mod crds;
+mod input;
+mod package;
 mod print;
+mod render;
+mod site;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::fault::Fault;
+use crate::manifest::Document;
 
 /// Typed Kubernetes claim APIs over vetted OpenTofu modules.
 #[derive(Parser)]
@@ -17,6 +25,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print what the controller would create for the given claims, with no cluster
+    Render(render::Args),
+    /// Push Terraform modules to a registry, or inspect what was pushed
+    Package(package::Args),
+    /// Run the controller
+    Controller(controller::Args),
     /// Print claimform's own CustomResourceDefinitions
     Crds,
 }
@@ -24,6 +38,17 @@ enum Command {
 /// Why a command failed: one or more finished messages. A wrong call never gets this far, as
 /// clap exits with status 2.
 struct Failure(Vec<String>);
+
+impl Failure {
+    fn within(document: &Document, faults: &[Fault]) -> Self {
+        Self(
+            faults
+                .iter()
+                .map(|fault| document.describe(fault))
+                .collect(),
+        )
+    }
+}
 
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
@@ -34,8 +59,15 @@ impl<E: std::error::Error> From<E> for Failure {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     // The registry client panics without a provider. An error means that one is installed.
+    #[allow(
+        deprecated,
+        reason = "kube uses ring; the other provider needs cmake to build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match Cli::parse().command {
+        Command::Render(args) => render::run(args),
+        Command::Package(args) => package::run(args),
+        Command::Controller(args) => controller::run(args),
         Command::Crds => crds::run(),
     };
     match outcome {

@@ -1,7 +1,13 @@
 //! Jinja, CEL and JSONPath, each behind one small type that knows which names it reads.
 
+mod cel;
+mod jinja;
+mod jsonpath;
 mod read;
 
+pub use self::cel::Cel;
+pub use jinja::{LARGEST_VALUE, Names, Template, as_text};
+pub use jsonpath::JsonPath;
 pub use read::{Read, Step};
 
 use crate::fault::Problem;
@@ -25,4 +31,14 @@ fn on_deep_stack<T: Send>(parse: impl FnOnce() -> Result<T, Problem> + Send) -> 
             .join()
             .unwrap_or_else(|_| Err(Problem::new("the parser gave up on it", "simplify it")))
     })
+}
+
+fn refuse_long_expression(bytes: usize) -> Result<(), Problem> {
+    if bytes <= LONGEST_EXPRESSION {
+        return Ok(());
+    }
+    Err(Problem::new(
+        "an expression is longer than the limit of 4 KiB",
+        "move parts of it into `locals`",
+    ))
 }

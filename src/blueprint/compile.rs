@@ -1,0 +1,288 @@
+//! From a Composition to a Blueprint, or to every fault in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kube::ResourceExt;
+
+use super::flow::{Ban, Flow};
+use super::names::{Scope, Vocabulary, check_name};
+use super::order::{Needs, order};
+use super::parser::Parser;
+use super::published::{Connection, parse_status};
+use super::stage::{Code, Inherited, Packages, Policy, Stage};
+use super::tree::{Fields, Node, Tree, Uses};
+use super::{Blueprint, DEFAULTS_ROOT, Site, Step, read_namespace, stage_path};
+use crate::api::{Composition, CompositionSpec, JsonMap};
+use crate::expr;
+use crate::fault::{Fault, FieldPath, Problem};
+use crate::schema::ClaimSchema;
+
+const MOST_STAGES: usize = 64;
+const MOST_LOCALS: usize = 256;
+
+/// A Composition's parts, parsed but not yet ordered.
+struct Parts {
+    locals: Fields,
+    stages: Vec<Stage>,
+    runner_namespace: Tree,
+    status: Tree,
+    connection: Option<Connection>,
+}
+
+impl Blueprint {
+    pub fn compile(
+        composition: &Composition,
+        packages: &Packages,
+        site: &Site,
+    ) -> Result<Self, Vec<Fault>> {
+        let spec = &composition.spec;
+        check_counts(spec).map_err(|fault| vec![fault])?;
+        let mut faults = duplicate_stages(spec);
+        let schema = ClaimSchema::compile(&spec.claim)
+            .map_err(|found| faults.extend(found))
+            .ok();
+        let mut codes = BTreeMap::new();
+        for (index, stage) in spec.stages.iter().enumerate() {
+            match Code::find(stage, &stage_path(index), spec.package.as_deref(), packages) {
+                Ok(code) => drop(codes.insert(stage.name.as_str(), code)),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        let names = spec.stages.iter().map(|stage| stage.name.as_str());
+        let vocabulary = Vocabulary {
+            schema: schema.as_ref(),
+            locals: &spec.locals,
+            stages: names
+                .map(|name| (name, codes.get(name).map(|code| &code.module)))
+                .collect(),
+        };
+        let mut parser = Parser { vocabulary, faults };
+        let mut parts = Parts::parse(&mut parser, spec, site, &codes);
+        let mut faults = parser.faults;
+
+        let ordered = order(parts.needs(), &mut faults);
+        let flow = parts.trace(&ordered);
+        faults.extend(parts.flow_faults(&flow));
+        faults.sort();
+        faults.dedup();
+        let Some(schema) = schema.filter(|_| faults.is_empty()) else {
+            return Err(faults);
+        };
+
+        let steps = ordered.into_iter().filter_map(|node| {
+            let sensitive = flow.is_secret(&node);
+            Some(match node {
+                Node::Local(name) => Step::Local {
+                    value: Box::new(parts.locals.remove(&name)?),
+                    name,
+                    sensitive,
+                },
+                Node::Stage(name) => {
+                    let position = parts.stages.iter().position(|stage| stage.name == name)?;
+                    let stage = parts.stages.remove(position);
+                    Step::Stage(Box::new((stage, codes.remove(name.as_str())?)))
+                }
+            })
+        });
+        Ok(Self {
+            composition: composition.name_any(),
+            schema,
+            steps: steps.collect(),
+            runner_namespace: parts.runner_namespace,
+            status: parts.status,
+            connection: parts.connection,
+        })
+    }
+}
+
+impl Site {
+    /// The faults that every Composition would inherit from the defaults.
+    pub fn faults(&self) -> Vec<Fault> {
+        let vocabulary = Vocabulary {
+            schema: None,
+            locals: &JsonMap::new(),
+            stages: BTreeMap::new(),
+        };
+        let mut parser = Parser {
+            vocabulary,
+            faults: Vec::new(),
+        };
+        let layer = parser.layer(&self.terraform_defaults, FieldPath::default());
+        let mut faults = parser.faults;
+        faults.extend(Flow::default().faults(layer.fields.uses(), &[Ban::FreeText]));
+        faults
+    }
+}
+
+impl Parts {
+    fn parse(
+        parser: &mut Parser,
+        spec: &CompositionSpec,
+        site: &Site,
+        codes: &BTreeMap<&str, Code>,
+    ) -> Self {
+        let at = |field: &str| FieldPath::dotted("spec").key(field);
+        for name in spec.locals.keys() {
+            parser.keep(check_name(name), &at("locals").key(name));
+        }
+        let inherited = Inherited {
+            settings: vec![
+                Arc::new(parser.layer(&site.terraform_defaults, FieldPath::dotted(DEFAULTS_ROOT))),
+                Arc::new(parser.layer(&spec.terraform, at("terraform"))),
+            ],
+            deletion_policy: Policy::parse(parser, &spec.deletion_policy, at("deletionPolicy")),
+        };
+        if let Some(gate) = &spec.auto_approve {
+            parser.cel(gate, &at("autoApprove"), Scope::Approval);
+        }
+        let namespace = spec
+            .runner_namespace
+            .as_ref()
+            .unwrap_or(&site.runner_namespace);
+        let runner_namespace = parser.template(namespace, &at("runnerNamespace"), Scope::Claim);
+        if let Tree::Constant(name) = &runner_namespace {
+            parser.keep(read_namespace(Some(name)), &at("runnerNamespace"));
+        }
+        let stages = spec.stages.iter().enumerate().map(|(index, stage)| {
+            let module = codes.get(stage.name.as_str()).map(|code| &code.module);
+            Stage::parse(parser, stage, stage_path(index), module, &inherited)
+        });
+        Self {
+            stages: stages.collect(),
+            locals: parser.fields(&spec.locals, &at("locals"), Scope::Claim),
+            runner_namespace,
+            status: parse_status(parser, &spec.status),
+            connection: (spec.connection_secret.as_ref())
+                .map(|secret| Connection::parse(parser, secret)),
+        }
+    }
+
+    /// Locals come first, so that each is ready as early as it can be.
+    fn needs(&self) -> Vec<Needs> {
+        let edges = |uses: Vec<(&FieldPath, &Uses)>| -> BTreeMap<Node, FieldPath> {
+            (uses.into_iter())
+                .flat_map(|(path, uses)| uses.nodes.iter().map(|node| (node.clone(), path.clone())))
+                .collect()
+        };
+        let locals = self.locals.iter().map(|(name, value)| Needs {
+            node: Node::Local(name.clone()),
+            on: edges(value.uses()),
+        });
+        let stages = self.stages.iter().map(|stage| {
+            let mut on = edges(stage.uses());
+            let path = stage.path.key("dependsOn");
+            on.extend(
+                stage
+                    .depends_on
+                    .iter()
+                    .map(|node| (node.clone(), path.clone())),
+            );
+            Needs {
+                node: Node::Stage(stage.name.clone()),
+                on,
+            }
+        });
+        locals.chain(stages).collect()
+    }
+
+    /// Follows what each node carries, and marks the variables that carry a secret.
+    fn trace(&mut self, ordered: &[Node]) -> Flow {
+        let secret_locals = self.locals_that_are_secret_variables();
+        let mut flow = Flow::default();
+        for node in ordered {
+            match node {
+                Node::Local(name) => {
+                    if let Some(value) = self.locals.get(name) {
+                        flow.add_local(name, value, secret_locals.contains(name));
+                    }
+                }
+                Node::Stage(name) => {
+                    for stage in self.stages.iter_mut().filter(|stage| stage.name == *name) {
+                        let secret = (stage.vars.iter())
+                            .filter(|(_, value)| flow.of([*value]).secret.is_some());
+                        stage
+                            .sensitive_vars
+                            .extend(secret.map(|(name, _)| name.clone()));
+                        flow.add_stage(name, stage.vars.values());
+                    }
+                }
+            }
+        }
+        flow
+    }
+
+    /// A local that is, as it stands, the value of a sensitive variable is as secret as that. One
+    /// that is only a part, such as the host in a connection string, is not.
+    fn locals_that_are_secret_variables(&self) -> BTreeSet<String> {
+        let values = self.stages.iter().flat_map(|stage| {
+            stage
+                .sensitive_vars
+                .iter()
+                .filter_map(|name| stage.vars.get(name))
+        });
+        let reads = values.filter_map(|value| match value {
+            Tree::Template(parsed) => parsed.expression.sole_read(),
+            _ => None,
+        });
+        let locals = reads.filter_map(|read| match read.steps.as_slice() {
+            [expr::Step::Key(name)] if read.root == "locals" => Some(name.clone()),
+            _ => None,
+        });
+        locals.collect()
+    }
+
+    fn flow_faults(&self, flow: &Flow) -> Vec<Fault> {
+        let mut faults = flow.faults(
+            self.runner_namespace.uses(),
+            &[Ban::Outputs, Ban::FreeText, Ban::Secrets],
+        );
+        for stage in &self.stages {
+            for layer in &stage.settings {
+                faults.extend(flow.faults(layer.fields.uses(), &[Ban::Secrets, Ban::FreeText]));
+            }
+            faults.extend(flow.faults(
+                stage.deletion_policy.template.uses(),
+                &[Ban::Outputs, Ban::Secrets],
+            ));
+            let when = stage.when.iter().map(|when| (&when.path, &when.uses));
+            faults.extend(flow.faults(when.collect(), &[Ban::Secrets]));
+        }
+        faults.extend(flow.faults(self.status.uses(), &[Ban::NamedSecrets]));
+        if let Some(connection) = &self.connection {
+            faults.extend(flow.faults(connection.envelope.uses(), &[Ban::Secrets]));
+        }
+        faults
+    }
+}
+
+fn check_counts(spec: &CompositionSpec) -> Result<(), Fault> {
+    let too_many = |what: &str, limit: usize| {
+        let cause = format!("there are more than the limit of {limit} {what}");
+        Err(Problem::new(cause, "split the Composition").at(&FieldPath::dotted("spec").key(what)))
+    };
+    if spec.stages.is_empty() {
+        Err(Problem::new("there are no stages", "add one").at(&FieldPath::dotted("spec.stages")))
+    } else if spec.stages.len() > MOST_STAGES {
+        too_many("stages", MOST_STAGES)
+    } else if spec.locals.len() > MOST_LOCALS {
+        too_many("locals", MOST_LOCALS)
+    } else {
+        Ok(())
+    }
+}
+
+fn duplicate_stages(spec: &CompositionSpec) -> Vec<Fault> {
+    let mut seen = BTreeSet::new();
+    let repeats = spec
+        .stages
+        .iter()
+        .enumerate()
+        .filter(|(_, stage)| !seen.insert(&stage.name));
+    repeats
+        .map(|(index, stage)| {
+            let cause = format!("an earlier stage is also named `{}`", stage.name);
+            Problem::new(cause, "give each its own name").at(&stage_path(index).key("name"))
+        })
+        .collect()
+}

@@ -1,0 +1,132 @@
+//! Follows secrets and a claimant's free text through locals and stages, and keeps each out of
+//! the fields where it would do harm.
+
+use std::collections::BTreeMap;
+
+use super::tree::{Node, Tree, Uses};
+use crate::fault::{Fault, FieldPath, Problem};
+
+/// What a value may carry, each with one example of where it comes from.
+#[derive(Clone, Default)]
+pub struct Carries {
+    pub secret: Option<String>,
+    free_text: Option<String>,
+    output: Option<String>,
+}
+
+/// What a field may not depend on.
+#[derive(Clone, Copy)]
+pub enum Ban {
+    /// For what others can read.
+    Secrets,
+    /// For the status, which is rendered with no secret in sight, and so may read around them.
+    NamedSecrets,
+    /// For what can reach credentials and state.
+    FreeText,
+    /// For what must be known before any stage has run, and after all have gone.
+    Outputs,
+}
+
+#[derive(Default)]
+pub struct Flow(BTreeMap<Node, Carries>);
+
+impl Flow {
+    /// Nodes are added in order, so that all that they use is known.
+    pub fn add_local(&mut self, name: &str, value: &Tree, feeds_secret: bool) {
+        let node = Node::Local(name.to_owned());
+        let mut carries = self.of([value]);
+        if feeds_secret {
+            carries.secret.get_or_insert(node.to_string());
+        }
+        self.0.insert(node, carries);
+    }
+
+    /// A module may pass any variable on to any output. Which outputs are secret, it declares.
+    pub fn add_stage<'t>(&mut self, name: &str, vars: impl IntoIterator<Item = &'t Tree>) {
+        let node = Node::Stage(name.to_owned());
+        let carries = Carries {
+            secret: None,
+            free_text: self.of(vars).free_text,
+            output: Some(node.to_string()),
+        };
+        self.0.insert(node, carries);
+    }
+
+    pub fn of<'t>(&self, trees: impl IntoIterator<Item = &'t Tree>) -> Carries {
+        let uses = trees.into_iter().flat_map(Tree::uses);
+        uses.fold(Carries::default(), |all, (_, uses)| {
+            all.or(&self.through(uses))
+        })
+    }
+
+    pub fn is_secret(&self, node: &Node) -> bool {
+        self.0
+            .get(node)
+            .is_some_and(|carries| carries.secret.is_some())
+    }
+
+    pub fn faults(&self, uses: Vec<(&FieldPath, &Uses)>, bans: &[Ban]) -> Vec<Fault> {
+        let pairs = uses
+            .iter()
+            .flat_map(|found| bans.iter().map(move |ban| (found, *ban)));
+        pairs
+            .filter_map(|((path, uses), ban)| Some(self.breach(uses, ban)?.at(path)))
+            .collect()
+    }
+
+    fn through(&self, uses: &Uses) -> Carries {
+        let direct = Carries {
+            secret: uses.named_secret.clone().or(uses.enclosed_secret.clone()),
+            free_text: uses.free_text.clone(),
+            output: None,
+        };
+        let inherited = uses.nodes.iter().filter_map(|node| self.0.get(node));
+        inherited.fold(direct, Carries::or)
+    }
+
+    fn breach(&self, uses: &Uses, ban: Ban) -> Option<Problem> {
+        let secret = |source: String| {
+            Problem::new(
+                format!("it depends on `{source}`, which is sensitive"),
+                "pass sensitive values only to `vars` and `connectionSecret.data`",
+            )
+        };
+        match ban {
+            Ban::Secrets => self.through(uses).secret.map(secret),
+            Ban::NamedSecrets if uses.all_locals => uses.named_secret.clone().map(secret),
+            Ban::NamedSecrets => {
+                let named = Uses {
+                    enclosed_secret: None,
+                    ..uses.clone()
+                };
+                self.through(&named).secret.map(secret)
+            }
+            Ban::FreeText => self.through(uses).free_text.map(|source| {
+                Problem::new(
+                    format!(
+                        "it can reach credentials and state, and depends on `{source}`, where a \
+                         claimant can write any text"
+                    ),
+                    "use the claim's name or namespace, `id`, `ns`, or an enum, boolean or \
+                     integer field",
+                )
+            }),
+            Ban::Outputs => self.through(uses).output.map(|source| {
+                Problem::new(
+                    format!("it must be known before any stage runs, and depends on `{source}`"),
+                    "derive it from `claim`, `ns` or `id`",
+                )
+            }),
+        }
+    }
+}
+
+impl Carries {
+    fn or(self, other: &Self) -> Self {
+        Self {
+            secret: self.secret.or_else(|| other.secret.clone()),
+            free_text: self.free_text.or_else(|| other.free_text.clone()),
+            output: self.output.or_else(|| other.output.clone()),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Checks each name that an expression reads against the schema, the modules and the locals.
+
+use std::collections::BTreeMap;
+
+use super::tree::{Node, Uses};
+use crate::api::{JsonMap, Module};
+use crate::expr::{Read, Step};
+use crate::fault::Problem;
+use crate::schema::{Choice, ClaimSchema};
+
+const PLAN_FIELDS: &[&str] = &["add", "change", "destroy", "forget", "resources", "cause"];
+const METADATA_FIELDS: &[&str] = &["name", "namespace", "labels", "annotations"];
+
+/// Where an expression stands, which decides the names that it sees.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// Evaluated before the stages that follow from it: a local or the runner namespace.
+    Claim,
+    Stage,
+    Approval,
+    /// Evaluated after every stage: the status or the connection Secret.
+    Result,
+}
+
+/// A schema or module that is missing has its own fault, so names within it are let pass.
+pub struct Vocabulary<'c> {
+    pub schema: Option<&'c ClaimSchema>,
+    pub locals: &'c JsonMap,
+    pub stages: BTreeMap<&'c str, Option<&'c Module>>,
+}
+
+impl Vocabulary<'_> {
+    pub fn resolve(&self, read: &Read, scope: Scope, uses: &mut Uses) -> Result<(), Problem> {
+        let steps = read.steps.as_slice();
+        let mut roots = vec!["claim", "ns", "id", "locals", "stages"];
+        match scope {
+            Scope::Stage => roots.push("stage"),
+            Scope::Approval => roots.extend(["stage", "plan"]),
+            Scope::Claim | Scope::Result => {}
+        }
+        match read.root.as_str() {
+            root if !roots.contains(&root) => Err(Problem::unknown_name(
+                format!("there is no name `{root}` here"),
+                root,
+                roots,
+            )),
+            "claim" => {
+                if self.claim(steps)? == Choice::FreeText {
+                    uses.free_text.get_or_insert_with(|| read.to_string());
+                }
+                Ok(())
+            }
+            "ns" => field("ns", steps, ["name", "labels", "annotations"]).map(drop),
+            "stage" => field("stage", steps, ["name", "id"]).map(drop),
+            "plan" => field("plan", steps, PLAN_FIELDS).map(drop),
+            "locals" => self.local(steps, scope, uses),
+            "stages" => self.stage(steps, scope, uses),
+            _ => field("id", steps, [""; 0]).map(drop),
+        }
+    }
+
+    fn claim(&self, steps: &[Step]) -> Result<Choice, Problem> {
+        let fields = ["apiVersion", "kind", "metadata", "spec"];
+        Ok(match field("claim", steps, fields)? {
+            Some(("spec", rest)) => match self.schema {
+                Some(schema) => schema.field(rest)?,
+                None => Choice::Closed,
+            },
+            Some(("metadata", rest)) => match field("claim.metadata", rest, METADATA_FIELDS)? {
+                Some(("name" | "namespace", _)) => Choice::Closed,
+                _ => Choice::FreeText,
+            },
+            Some(_) => Choice::Closed,
+            None => Choice::FreeText,
+        })
+    }
+
+    fn local(&self, steps: &[Step], scope: Scope, uses: &mut Uses) -> Result<(), Problem> {
+        match field("locals", steps, self.locals.keys())? {
+            Some((name, _)) => {
+                uses.nodes.insert(Node::Local(name.to_owned()));
+            }
+            None if scope == Scope::Claim => return Err(unnamed("local", "locals.NAME")),
+            None => {
+                uses.nodes
+                    .extend(self.locals.keys().cloned().map(Node::Local));
+                uses.all_locals = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn stage(&self, steps: &[Step], scope: Scope, uses: &mut Uses) -> Result<(), Problem> {
+        match field("stages", steps, self.stages.keys())? {
+            Some((name, rest)) => self.outputs(name, rest, uses),
+            None if scope != Scope::Result => Err(unnamed("stage", "stages.NAME.outputs.X")),
+            None => (self.stages.keys()).try_for_each(|name| self.outputs(name, &[], uses)),
+        }
+    }
+
+    fn outputs(&self, stage: &str, steps: &[Step], uses: &mut Uses) -> Result<(), Problem> {
+        uses.nodes.insert(Node::Stage(stage.to_owned()));
+        let below = field(&format!("stages.{stage}"), steps, ["outputs"])?;
+        let Some(Some(module)) = self.stages.get(stage) else {
+            return Ok(());
+        };
+        let outputs = format!("stages.{stage}.outputs");
+        let named = field(
+            &outputs,
+            below.map_or(&[], |(_, rest)| rest),
+            module.outputs.keys(),
+        )?;
+        let secret = (module.outputs.iter())
+            .find(|(name, output)| output.sensitive && named.is_none_or(|(read, _)| read == *name));
+        if let Some((name, _)) = secret {
+            let slot = match named {
+                Some(_) => &mut uses.named_secret,
+                None => &mut uses.enclosed_secret,
+            };
+            slot.get_or_insert(format!("{outputs}.{name}"));
+        }
+        Ok(())
+    }
+}
+
+/// The field of `parent` that the steps name, and the steps below it. Nothing if they read the
+/// parent whole or choose the field at run time.
+fn field<'s, S: AsRef<str>>(
+    parent: &str,
+    steps: &'s [Step],
+    known: impl IntoIterator<Item = S> + Clone,
+) -> Result<Option<(&'s str, &'s [Step])>, Problem> {
+    let Some((Step::Key(name), rest)) = steps.split_first() else {
+        return Ok(None);
+    };
+    if known
+        .clone()
+        .into_iter()
+        .any(|field| field.as_ref() == name)
+    {
+        return Ok(Some((name, rest)));
+    }
+    let cause = format!("`{parent}` has no `{name}`");
+    Err(Problem::unknown_name(cause, name, known))
+}
+
+fn unnamed(what: &str, spelling: &str) -> Problem {
+    Problem::new(
+        format!("it reads a {what} without naming it, so its order cannot be known"),
+        format!("write `{spelling}`"),
+    )
+}
+
+/// Stages and locals take names that all three languages can spell after a dot.
+pub fn check_name(name: &str) -> Result<(), Problem> {
+    const LONGEST: usize = 63;
+    #[rustfmt::skip]
+    const KEYWORDS: &[&str] = &[
+        "and", "as", "break", "const", "continue", "else", "false", "for", "function", "if",
+        "import", "in", "is", "let", "loop", "namespace", "none", "not", "null", "or", "package",
+        "return", "true", "var", "void", "while",
+    ];
+    let spellable = name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_alphanumeric())
+        && name.len() <= LONGEST;
+    if !spellable {
+        return Err(Problem::new(
+            format!("`{name}` is not a valid name"),
+            "use up to 63 letters and digits, starting in lower case, such as `readReplica`",
+        ));
+    }
+    match KEYWORDS.contains(&name) {
+        true => Err(Problem::new(
+            format!("`{name}` is a keyword in Jinja or CEL"),
+            "choose another name",
+        )),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,107 @@
+//! What reaches the claimant: the status and the connection Secret.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::names::Scope;
+use super::parser::Parser;
+use super::tree::{Fields, Tree};
+use crate::api::{self, ConnectionSecret, JsonMap};
+use crate::fault::{FieldPath, Problem};
+use crate::schema::is_label_key;
+
+const RESERVED_STATUS: &[&str] = &["conditions", "observedGeneration", "claimform"];
+
+pub struct Connection {
+    pub path: FieldPath,
+    /// `name`, `type`, `labels` and `annotations`, as far as they are given.
+    pub envelope: Tree,
+    pub data: Fields,
+}
+
+pub fn parse_status(parser: &mut Parser, status: &JsonMap) -> Tree {
+    let path = FieldPath::dotted("spec.status");
+    for field in RESERVED_STATUS
+        .iter()
+        .filter(|field| status.contains_key(**field))
+    {
+        let problem = Problem::new(format!("claimform writes `{field}`"), "choose another name");
+        parser.faults.push(problem.at(&path.key(field)));
+    }
+    parser.status(&Value::Object(status.clone()), &path)
+}
+
+impl Connection {
+    pub fn parse(parser: &mut Parser, secret: &ConnectionSecret) -> Self {
+        let path = FieldPath::dotted("spec.connectionSecret");
+        let mut envelope = Fields::new();
+        for (field, text) in [("name", &secret.name), ("type", &secret.type_)] {
+            if let Some(text) = text {
+                let template = parser.template(text, &path.key(field), Scope::Result);
+                envelope.insert(field.to_owned(), template);
+            }
+        }
+        for (field, marks) in [
+            ("labels", &secret.labels),
+            ("annotations", &secret.annotations),
+        ] {
+            envelope.insert(
+                field.to_owned(),
+                parse_marks(parser, marks, &path.key(field)),
+            );
+        }
+        for key in secret.data.keys() {
+            parser.keep(check_data_key(key), &path.key("data").key(key));
+        }
+        Self {
+            envelope: Tree::Map(envelope),
+            data: parser.fields(&secret.data, &path.key("data"), Scope::Result),
+            path,
+        }
+    }
+}
+
+fn parse_marks(parser: &mut Parser, marks: &BTreeMap<String, String>, path: &FieldPath) -> Tree {
+    let mut parse = |key: &String, text: &String| {
+        let path = path.key(key);
+        parser.keep(check_mark_key(key), &path);
+        (key.clone(), parser.template(text, &path, Scope::Result))
+    };
+    Tree::Map(marks.iter().map(|(key, text)| parse(key, text)).collect())
+}
+
+fn check_mark_key(key: &str) -> Result<(), Problem> {
+    if key
+        .split_once('/')
+        .is_some_and(|(prefix, _)| prefix == api::GROUP)
+    {
+        return Err(Problem::new(
+            "claimform writes this prefix",
+            "choose another",
+        ));
+    }
+    match is_label_key(key) {
+        true => Ok(()),
+        false => Err(Problem::new(
+            "it is not a valid key",
+            "use up to 63 letters, digits, `-`, `_` and `.`, after an optional `DOMAIN/`",
+        )),
+    }
+}
+
+fn check_data_key(key: &str) -> Result<(), Problem> {
+    let valid = (1..=253).contains(&key.len())
+        && key != "."
+        && !key.starts_with("..")
+        && key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    match valid {
+        true => Ok(()),
+        false => Err(Problem::new(
+            "it is not a valid key for a Secret",
+            "use letters, digits, `-`, `_` and `.`",
+        )),
+    }
+}

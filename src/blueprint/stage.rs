@@ -1,0 +1,205 @@
+//! One stage, checked against the module that it calls.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::names::{Scope, check_name};
+use super::parser::{Layer, Parser};
+use super::tree::{Fields, Node, Parsed, Tree, Uses};
+use crate::api::{self, DeletionPolicy, Module, ModulePackage};
+use crate::expr::Cel;
+use crate::fault::{Fault, FieldPath, Problem};
+
+pub type Packages = BTreeMap<String, Arc<ModulePackage>>;
+
+pub struct Stage {
+    pub name: String,
+    pub path: FieldPath,
+    pub vars: Fields,
+    /// The variables that travel in a Secret.
+    pub sensitive_vars: BTreeSet<String>,
+    pub when: Option<Parsed<Cel>>,
+    pub depends_on: BTreeSet<Node>,
+    /// `Terraform.spec` fields, lowest layer first.
+    pub settings: Vec<Arc<Layer>>,
+    pub deletion_policy: Arc<Policy>,
+}
+
+/// The module that a stage runs.
+pub struct Code {
+    pub package: Arc<ModulePackage>,
+    pub directory: String,
+    pub module: Module,
+}
+
+pub struct Policy {
+    pub path: FieldPath,
+    pub template: Tree,
+}
+
+/// What a stage takes from its Composition unless it says otherwise.
+pub struct Inherited {
+    pub settings: Vec<Arc<Layer>>,
+    pub deletion_policy: Arc<Policy>,
+}
+
+impl Code {
+    pub fn find(
+        stage: &api::Stage,
+        path: &FieldPath,
+        default_package: Option<&str>,
+        packages: &Packages,
+    ) -> Result<Self, Fault> {
+        let (name, named_at) = match (stage.package.as_deref(), default_package) {
+            (Some(name), _) => (name, path.key("package")),
+            (None, Some(name)) => (name, FieldPath::dotted("spec.package")),
+            (None, None) => {
+                let remedy = "name a ModulePackage here or in `spec.package`";
+                return Err(Problem::new("no package is named", remedy).at(&path.key("package")));
+            }
+        };
+        let package = packages.get(name).ok_or_else(|| {
+            let cause = format!("there is no ModulePackage `{name}`");
+            let remedy = "supply the one that `claimform package push` prints, or correct the name";
+            Problem::new(cause, remedy).at(&named_at)
+        })?;
+        let written = stage.module.as_deref().unwrap_or(".");
+        let directory = match written.trim_start_matches("./").trim_end_matches('/') {
+            "" => ".",
+            directory => directory,
+        };
+        let module = package.spec.modules.get(directory).ok_or_else(|| {
+            let cause = format!("the package `{name}` lists no module `{written}`");
+            Problem::unknown_name(cause, directory, package.spec.modules.keys())
+                .at(&path.key("module"))
+        })?;
+        Ok(Self {
+            package: Arc::clone(package),
+            directory: directory.to_owned(),
+            module: module.clone(),
+        })
+    }
+}
+
+impl Policy {
+    pub fn parse(parser: &mut Parser, text: &str, path: FieldPath) -> Arc<Self> {
+        let template = parser.template(text, &path, Scope::Stage);
+        if let Tree::Constant(value) = &template {
+            parser.keep(Self::read(Some(value)), &path);
+        }
+        Arc::new(Self { path, template })
+    }
+
+    pub fn read(rendered: Option<&Value>) -> Result<DeletionPolicy, Problem> {
+        match rendered.and_then(Value::as_str).map(str::trim) {
+            Some("Destroy") => Ok(DeletionPolicy::Destroy),
+            Some("Retain") => Ok(DeletionPolicy::Retain),
+            _ => Err(Problem::new(
+                format!(
+                    "it gives {}",
+                    rendered.map_or("nothing".into(), Value::to_string)
+                ),
+                "make it `Destroy` or `Retain`",
+            )),
+        }
+    }
+}
+
+impl Stage {
+    pub fn parse(
+        parser: &mut Parser,
+        stage: &api::Stage,
+        path: FieldPath,
+        module: Option<&Module>,
+        inherited: &Inherited,
+    ) -> Self {
+        parser.keep(check_name(&stage.name), &path.key("name"));
+        if let Some(gate) = &stage.auto_approve {
+            parser.cel(gate, &path.key("autoApprove"), Scope::Approval);
+        }
+        let own_settings = Arc::new(parser.layer(&stage.terraform, path.key("terraform")));
+        let parsed = Self {
+            name: stage.name.clone(),
+            vars: parser.fields(&stage.vars, &path.key("vars"), Scope::Stage),
+            sensitive_vars: (module.iter().flat_map(|module| &module.variables))
+                .filter(|(_, variable)| variable.sensitive)
+                .map(|(name, _)| name.clone())
+                .collect(),
+            when: (stage.when.as_ref())
+                .and_then(|when| parser.cel(when, &path.key("when"), Scope::Stage)),
+            depends_on: parse_depends_on(parser, &stage.depends_on, &path.key("dependsOn")),
+            settings: inherited
+                .settings
+                .iter()
+                .cloned()
+                .chain([own_settings])
+                .collect(),
+            deletion_policy: match &stage.deletion_policy {
+                Some(text) => Policy::parse(parser, text, path.key("deletionPolicy")),
+                None => Arc::clone(&inherited.deletion_policy),
+            },
+            path,
+        };
+        if let Some(module) = module {
+            parser.faults.extend(parsed.variable_faults(module));
+        }
+        parsed
+    }
+
+    fn variable_faults(&self, module: &Module) -> Vec<Fault> {
+        let path = self.path.key("vars");
+        let unknown = (self.vars.keys())
+            .filter(|name| !module.variables.contains_key(*name))
+            .map(|name| {
+                let cause = format!("the module has no variable `{name}`");
+                Problem::unknown_name(cause, name, module.variables.keys()).at(&path.key(name))
+            });
+        let unset = self.unset_variables(module, |name| self.vars.contains_key(name));
+        let unset = unset.map(|name| {
+            let cause = format!("the module requires the variable `{name}`");
+            Problem::new(cause, "set it here").at(&path)
+        });
+        unknown.chain(unset).collect()
+    }
+
+    /// The required variables that lack a value. None is reported where `varsFrom` or a mapped
+    /// file may supply it, as their content is not ours to read.
+    pub fn unset_variables<'m>(
+        &self,
+        module: &'m Module,
+        is_set: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = &'m String> {
+        let supplied_elsewhere = self.settings.iter().any(|layer| {
+            matches!(&layer.fields, Tree::Map(fields)
+                if fields.contains_key("varsFrom") || fields.contains_key("fileMappings"))
+        });
+        (module.variables.iter())
+            .filter(move |(name, variable)| {
+                variable.required && !supplied_elsewhere && !is_set(name)
+            })
+            .map(|(name, _)| name)
+    }
+
+    /// Every expression that is evaluated to render the stage.
+    pub fn uses(&self) -> Vec<(&FieldPath, &Uses)> {
+        let layers = self.settings.iter().map(|layer| &layer.fields);
+        let trees = self.vars.values().chain(layers);
+        let trees = trees.chain([&self.deletion_policy.template]);
+        let when = self.when.iter().map(|when| (&when.path, &when.uses));
+        trees.flat_map(Tree::uses).chain(when).collect()
+    }
+}
+
+fn parse_depends_on(parser: &mut Parser, names: &[String], path: &FieldPath) -> BTreeSet<Node> {
+    for (index, name) in names.iter().enumerate() {
+        let stages = &parser.vocabulary.stages;
+        if !stages.contains_key(name.as_str()) {
+            let problem =
+                Problem::unknown_name(format!("there is no stage `{name}`"), name, stages.keys());
+            parser.faults.push(problem.at(&path.index(index)));
+        }
+    }
+    names.iter().cloned().map(Node::Stage).collect()
+}

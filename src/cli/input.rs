@@ -1,0 +1,269 @@
+//! Sorts the documents of the offline commands by kind, and admits each as the API server would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use kube::core::{DynamicObject, ObjectMeta};
+use kube::{CustomResourceExt, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Failure;
+use crate::api::{self, Composition, ModulePackage};
+use crate::blueprint::{Blueprint, Packages, Site, approval_faults, gates};
+use crate::fault::{Fault, FieldPath, Problem};
+use crate::identity::ClaimKey;
+use crate::manifest::Document;
+use crate::schema::admit_object;
+
+pub struct Input<'d> {
+    pub namespaces: BTreeMap<String, ObjectMeta>,
+    pub claims: Vec<Claim<'d>>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Claim<'d> {
+    pub key: ClaimKey,
+    pub object: DynamicObject,
+    pub document: &'d Document,
+    pub served_by: Arc<Served<'d>>,
+}
+
+pub struct Served<'d> {
+    pub blueprint: Blueprint,
+    /// Those whose plans could need approval.
+    pub gated_stages: BTreeSet<String>,
+    pub document: &'d Document,
+}
+
+/// By group and kind. A Composition with faults is present but empty, so that its claims are not
+/// reported as well.
+type Kinds<'d> = BTreeMap<(String, String), Option<Arc<Served<'d>>>>;
+
+#[derive(Default)]
+struct Reader {
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// Fails with every fault in every document.
+pub fn read<'d>(
+    documents: &'d [Document],
+    site: &Site,
+    default_namespace: &str,
+) -> Result<Input<'d>, Failure> {
+    let mut reader = Reader::default();
+    for document in documents {
+        reader.keep(document, check_our_kind(&document.value));
+    }
+    let packages = reader.packages(documents);
+    let kinds = reader.compositions(documents, &packages, site);
+    let namespaces = of_kind(documents, "", "Namespace").filter_map(|document| {
+        let metadata = document.value["metadata"].clone();
+        let meta: ObjectMeta = reader.keep(document, deserialize(metadata, "metadata"))?;
+        Some((meta.name.clone()?, meta))
+    });
+    let namespaces = namespaces.collect();
+    let claims = reader.claims(documents, &kinds, default_namespace);
+    match reader.errors.is_empty() {
+        true => Ok(Input {
+            namespaces,
+            claims,
+            warnings: reader.warnings,
+        }),
+        false => Err(Failure(reader.errors)),
+    }
+}
+
+impl Reader {
+    fn keep<T>(&mut self, document: &Document, result: Result<T, Vec<Fault>>) -> Option<T> {
+        result
+            .map_err(|faults| self.errors.extend(Failure::within(document, &faults).0))
+            .ok()
+    }
+
+    fn packages(&mut self, documents: &[Document]) -> Packages {
+        let (mut packages, crd) = (Packages::new(), ModulePackage::crd());
+        for document in of_kind(documents, api::GROUP, "ModulePackage") {
+            let Some(package) = self.keep(document, admit::<ModulePackage>(&crd, document)) else {
+                continue;
+            };
+            let earlier = packages.insert(package.name_any(), Arc::new(package.clone()));
+            if earlier.is_some_and(|earlier| earlier.spec != package.spec) {
+                self.keep::<()>(
+                    document,
+                    Err(repeated("another ModulePackage has this name")),
+                );
+            }
+        }
+        packages
+    }
+
+    fn compositions<'d>(
+        &mut self,
+        documents: &'d [Document],
+        packages: &Packages,
+        site: &Site,
+    ) -> Kinds<'d> {
+        let (mut kinds, crd) = (Kinds::new(), Composition::crd());
+        for document in of_kind(documents, api::GROUP, "Composition") {
+            let composition = self.keep(document, admit::<Composition>(&crd, document));
+            let served = composition.and_then(|composition| {
+                let blueprint =
+                    self.keep(document, Blueprint::compile(&composition, packages, site))?;
+                let doubts = approval_faults(&composition.spec);
+                let doubts = doubts.iter().chain(blueprint.schema.warnings());
+                self.warnings
+                    .extend(doubts.map(|fault| document.describe(fault)));
+                let gated = gates(&composition.spec).map(|(stage, _)| stage.to_owned());
+                Some(Arc::new(Served {
+                    blueprint,
+                    gated_stages: gated.collect(),
+                    document,
+                }))
+            });
+            if kinds
+                .insert(kind_of(&document.value["spec"]["claim"]), served)
+                .is_some()
+            {
+                self.keep::<()>(
+                    document,
+                    Err(repeated("another Composition declares this kind")),
+                );
+            }
+        }
+        kinds
+    }
+
+    fn claims<'d>(
+        &mut self,
+        documents: &'d [Document],
+        kinds: &Kinds<'d>,
+        default_namespace: &str,
+    ) -> Vec<Claim<'d>> {
+        let mut claims = BTreeMap::new();
+        for document in documents {
+            let (group, kind) = kind_of(&document.value);
+            let Some(known) = kinds.get(&(group.clone(), kind.clone())) else {
+                self.warn_of_unserved(document, kinds);
+                continue;
+            };
+            let Some(served) = known else { continue };
+            let mut value = document.value.clone();
+            if let Some(metadata) = value["metadata"].as_object_mut() {
+                let namespace = metadata.entry("namespace").or_insert(Value::Null);
+                if namespace.is_null() || namespace == "" {
+                    *namespace = default_namespace.into();
+                }
+            }
+            let admitted = served
+                .blueprint
+                .schema
+                .admit(&value)
+                .and_then(|value| deserialize(value, ""));
+            let Some(object) = self.keep::<DynamicObject>(document, admitted) else {
+                continue;
+            };
+            let key = ClaimKey {
+                group,
+                kind,
+                namespace: object.namespace().unwrap_or_default(),
+                name: object.name_any(),
+            };
+            let claim = Claim {
+                key: key.clone(),
+                object,
+                document,
+                served_by: Arc::clone(served),
+            };
+            if claims.insert(key, claim).is_some() {
+                self.keep::<()>(
+                    document,
+                    Err(repeated("another claim has this kind, namespace and name")),
+                );
+            }
+        }
+        claims.into_values().collect()
+    }
+
+    /// Other kinds are passed over, but one in a group that we serve is probably a misspelt claim.
+    fn warn_of_unserved(&mut self, document: &Document, kinds: &Kinds) {
+        let (group, kind) = kind_of(&document.value);
+        let known: Vec<_> = kinds
+            .keys()
+            .filter(|(other, _)| *other == group)
+            .map(|(_, kind)| kind)
+            .collect();
+        if !known.is_empty() {
+            let cause = format!("no Composition here serves `{kind}`, so it is passed over");
+            let fault = Problem::unknown_name(cause, &kind, known).at(&FieldPath::dotted("kind"));
+            self.warnings.push(document.describe(&fault));
+        }
+    }
+}
+
+fn kind_of(object: &Value) -> (String, String) {
+    let text = |field: &str| object[field].as_str().unwrap_or_default();
+    let group = text("apiVersion")
+        .split_once('/')
+        .map_or("", |(group, _)| group);
+    (group.to_owned(), text("kind").to_owned())
+}
+
+fn of_kind<'d>(
+    documents: &'d [Document],
+    group: &str,
+    kind: &str,
+) -> impl Iterator<Item = &'d Document> {
+    let wanted = (group.to_owned(), kind.to_owned());
+    documents
+        .iter()
+        .filter(move |document| kind_of(&document.value) == wanted)
+}
+
+fn check_our_kind(object: &Value) -> Result<(), Vec<Fault>> {
+    const KINDS: [&str; 3] = ["ModulePackage", "Composition", "ClaimRecord"];
+    match kind_of(object) {
+        (group, kind) if group == api::GROUP && !KINDS.contains(&kind.as_str()) => {
+            let cause = format!("{group} has no kind `{kind}`");
+            Err(vec![
+                Problem::unknown_name(cause, &kind, KINDS).at(&FieldPath::dotted("kind")),
+            ])
+        }
+        _ => Ok(()),
+    }
+}
+
+fn admit<K: DeserializeOwned>(crd: &Crd, document: &Document) -> Result<K, Vec<Fault>> {
+    deserialize(admit_object(crd, &document.value)?, "")
+}
+
+/// `within` is the dotted path of the value in its document.
+fn deserialize<T: DeserializeOwned>(value: Value, within: &str) -> Result<T, Vec<Fault>> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let start = if within.is_empty() {
+            FieldPath::default()
+        } else {
+            FieldPath::dotted(within)
+        };
+        let path = error
+            .path()
+            .iter()
+            .fold(start, |path, segment| match segment {
+                serde_path_to_error::Segment::Seq { index } => path.index(*index),
+                other => path.key(&other.to_string()),
+            });
+        vec![
+            Problem::new(
+                error.inner().to_string(),
+                "correct it, and quote text that YAML would read as something else",
+            )
+            .at(&path),
+        ]
+    })
+}
+
+fn repeated(cause: &str) -> Vec<Fault> {
+    vec![Problem::new(cause, "keep only one of them").at(&FieldPath::dotted("metadata.name"))]
+}

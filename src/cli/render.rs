@@ -1,0 +1,222 @@
+//! `claimform render`: what the controller would create, with no cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::input::{self, Claim};
+use super::site::{SiteArgs, as_map, cluster_name, namespace};
+use super::{Failure, print};
+use crate::api::JsonMap;
+use crate::fault::{Fault, FieldPath, Problem};
+use crate::identity::Identity;
+use crate::manifest::{self, Document};
+use crate::render::{Outcome, Outputs, Rendering, Subject, render, shared_state};
+use crate::tofu::{Intent, Run, inputs_name, shared_state_key, source_manifest};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or directories of packages, Compositions, claims and Namespaces; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// YAML that maps a stage's name to its outputs
+    #[arg(long, value_name = "FILE")]
+    outputs: Option<PathBuf>,
+    /// The format to print; JSON is one List
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    /// The namespace of claims that name none
+    #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = namespace)]
+    namespace: String,
+    /// The controller's --cluster-name, which goes into every name
+    #[arg(long, value_name = "NAME", default_value = "local", value_parser = cluster_name)]
+    cluster_name: String,
+    #[command(flatten)]
+    site: SiteArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+#[derive(Default)]
+struct Printout {
+    objects: Vec<Value>,
+    sources: BTreeSet<(String, String)>,
+    /// The claim that uses each state.
+    states: BTreeMap<String, String>,
+    notes: Vec<String>,
+    errors: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let site = args.site.load(args.cluster_name)?;
+    let documents = manifest::load(&args.files)
+        .map_err(|errors| Failure(errors.iter().map(ToString::to_string).collect()))?;
+    let input = input::read(&documents, &site, &args.namespace)?;
+    let outputs = match args.outputs {
+        Some(path) => read_outputs(&manifest::load_one(&path)?, &input.claims)?,
+        None => BTreeMap::new(),
+    };
+
+    let mut printout = Printout::default();
+    for claim in &input.claims {
+        let blueprint = &claim.served_by.blueprint;
+        let subject = Subject {
+            identity: &Identity::new(&site.cluster_name, claim.key.clone()),
+            claim: &claim.object,
+            namespace: input.namespaces.get(&claim.key.namespace),
+        };
+        let rendering = render(blueprint, &subject, Outputs::Given(&outputs));
+        printout.add(claim, &rendering);
+    }
+    if !printout.errors.is_empty() {
+        return Err(Failure(printout.errors));
+    }
+    if input.claims.is_empty() {
+        printout.notes.push(
+            "there is nothing to render; give a claim along with its Composition and packages"
+                .into(),
+        );
+    }
+    input
+        .warnings
+        .iter()
+        .for_each(|warning| print::to_stderr("warning", warning));
+    printout
+        .notes
+        .iter()
+        .for_each(|note| print::to_stderr("note", note));
+    match args.output {
+        Format::Yaml => print::yaml(&printout.objects),
+        Format::Json => {
+            let list = json!({"apiVersion": "v1", "kind": "List", "items": printout.objects});
+            print::to_stdout(&format!("{list:#}\n"))
+        }
+    }
+}
+
+impl Printout {
+    fn add(&mut self, claim: &Claim, rendering: &Rendering) {
+        let name = format!(
+            "{} {}/{}",
+            claim.key.kind, claim.key.namespace, claim.key.name
+        );
+        let mut faults = rendering.faults.clone();
+        for rendered in &rendering.stages {
+            match &rendered.outcome {
+                Outcome::Rendered(run) => {
+                    if self
+                        .sources
+                        .insert((run.namespace.clone(), run.source.clone()))
+                    {
+                        self.objects
+                            .push(source_manifest(&rendered.code.package, &run.namespace));
+                    }
+                    let is_gated = claim.served_by.gated_stages.contains(&run.stage);
+                    self.add_run(
+                        run,
+                        if is_gated {
+                            Intent::Hold
+                        } else {
+                            Intent::Apply
+                        },
+                    );
+                    if let Some(key) = shared_state_key(&run.namespace, &run.name, &run.state().0)
+                        && let Some(other) = self
+                            .states
+                            .insert(key, name.clone())
+                            .filter(|other| *other != name)
+                    {
+                        faults.push(shared_state(&other).at(&rendered.stage.path));
+                    }
+                }
+                Outcome::Waiting(stages) => {
+                    self.notes.push(left_out(
+                        &name,
+                        &format!("the stage {}", rendered.stage.name),
+                        stages,
+                    ));
+                }
+                Outcome::Skipped | Outcome::Faulty => {}
+            }
+        }
+        match &rendering.connection {
+            Some(Ok(secret)) => self.objects.push(json!(secret)),
+            Some(Err(stages)) => self
+                .notes
+                .push(left_out(&name, "the connection Secret", stages)),
+            None => {}
+        }
+        let place = claim.document.place_of(&FieldPath::default());
+        let described = faults
+            .iter()
+            .map(|fault| claim.served_by.document.describe(fault));
+        self.errors
+            .extend(described.map(|fault| format!("{fault}\n  while rendering {name} ({place})")));
+    }
+
+    fn add_run(&mut self, run: &Run, intent: Intent) {
+        let inputs = (!run.sensitive_vars.is_empty()).then(|| inputs_name(&run.name, 1));
+        self.objects
+            .extend(inputs.as_deref().map(|name| run.inputs_secret(name)));
+        self.objects.push(run.terraform(inputs.as_deref(), intent));
+    }
+}
+
+fn left_out(claim: &str, what: &str, stages: &BTreeSet<String>) -> String {
+    let stages: Vec<_> = stages.iter().map(String::as_str).collect();
+    format!(
+        "{claim}: {what} is left out, as it needs the outputs of {}; give them with --outputs",
+        stages.join(", ")
+    )
+}
+
+/// A misspelt stage or output would otherwise pass for an absent one.
+fn read_outputs(
+    document: &Document,
+    claims: &[Claim],
+) -> Result<BTreeMap<String, JsonMap>, Failure> {
+    const SHAPE: &str = "write `STAGE: {OUTPUT: VALUE}`";
+    let mut declared: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
+    for (stage, code) in claims
+        .iter()
+        .flat_map(|claim| claim.served_by.blueprint.stages())
+    {
+        declared
+            .entry(&stage.name)
+            .or_default()
+            .extend(code.module.outputs.keys());
+    }
+    let mut faults: Vec<Fault> = Vec::new();
+    let mut outputs = BTreeMap::new();
+    for (stage, values) in as_map(document, SHAPE)? {
+        let path = FieldPath::default().key(&stage);
+        match (declared.get(stage.as_str()), values) {
+            (None, _) => {
+                let cause = format!("no claim here has a stage `{stage}`");
+                faults.push(Problem::unknown_name(cause, &stage, declared.keys()).at(&path));
+            }
+            (Some(known), Value::Object(values)) => {
+                faults.extend(
+                    values
+                        .keys()
+                        .filter(|name| !known.contains(name))
+                        .map(|name| {
+                            let cause = format!("the stage's module has no output `{name}`");
+                            Problem::unknown_name(cause, name, known).at(&path.key(name))
+                        }),
+                );
+                outputs.insert(stage, values);
+            }
+            (Some(_), _) => faults.push(Problem::new("it is not a map", SHAPE).at(&path)),
+        }
+    }
+    match faults.is_empty() {
+        true => Ok(outputs),
+        false => Err(Failure::within(document, &faults)),
+    }
+}

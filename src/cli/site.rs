@@ -1,0 +1,77 @@
+//! The flags that the controller and the offline commands share.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::Failure;
+use crate::api::JsonMap;
+use crate::blueprint::Site;
+use crate::fault::{FieldPath, Problem};
+use crate::manifest::{self, Document};
+use crate::schema::is_dns_label;
+
+#[derive(clap::Args)]
+pub struct SiteArgs {
+    /// Where Terraform objects, state and credentials live, unless a Composition says otherwise
+    #[arg(long, value_name = "NAME", default_value = "claimform-runners", value_parser = namespace)]
+    runner_namespace: String,
+    /// YAML of Terraform.spec fields that lie under every Composition's; strings are templates
+    #[arg(long, value_name = "FILE")]
+    terraform_defaults: Option<PathBuf>,
+}
+
+impl SiteArgs {
+    pub fn load(self, cluster_name: String) -> Result<Site, Failure> {
+        let document = self
+            .terraform_defaults
+            .as_deref()
+            .map(manifest::load_one)
+            .transpose()?;
+        let site = Site {
+            cluster_name,
+            runner_namespace: self.runner_namespace,
+            terraform_defaults: match &document {
+                Some(document) => as_map(
+                    document,
+                    "give fields of `Terraform.spec`, such as `interval: 30m`",
+                )?,
+                None => JsonMap::new(),
+            },
+        };
+        match (document, site.faults()) {
+            (Some(document), faults) if !faults.is_empty() => {
+                Err(Failure::within(&document, &faults))
+            }
+            _ => Ok(site),
+        }
+    }
+}
+
+/// An empty file is an empty map.
+pub fn as_map(document: &Document, remedy: &str) -> Result<JsonMap, Failure> {
+    match &document.value {
+        Value::Object(map) => Ok(map.clone()),
+        Value::Null => Ok(JsonMap::new()),
+        _ => {
+            let fault =
+                Problem::new("the file does not hold a map", remedy).at(&FieldPath::default());
+            Err(Failure::within(document, &[fault]))
+        }
+    }
+}
+
+pub fn namespace(name: &str) -> Result<String, &'static str> {
+    match is_dns_label(name) {
+        true => Ok(name.to_owned()),
+        false => Err("use up to 63 lower-case letters, digits and `-`"),
+    }
+}
+
+/// A stray space or line end would be hashed into every state's name, for good.
+pub fn cluster_name(name: &str) -> Result<String, &'static str> {
+    match (1..=253).contains(&name.len()) && name.chars().all(|c| c.is_ascii_graphic()) {
+        true => Ok(name.to_owned()),
+        false => Err("use 1 to 253 printable ASCII characters, with no spaces"),
+    }
+}

@@ -1,0 +1,260 @@
+//! Uncached reads and writes, each with a deadline.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ObjectReference, Secret};
+use k8s_openapi::api::events::v1 as events;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{
+    DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
+};
+use kube::core::{ApiResource, DynamicObject, ObjectMeta, Request};
+use kube::{Api, Client, Resource};
+use serde_json::Value;
+
+use super::cache::version;
+use super::stores::{Stores, typed};
+use crate::api::{ClaimRecord, Composition, ModulePackage};
+use crate::lifecycle::{Event, Key, Kind, Refusal, Verb, Write};
+use crate::tofu::{source_resource, terraform_resource};
+
+const MANAGER: &str = "claimform";
+const DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Kube(#[from] kube::Error),
+    #[error("cannot build a request: {0}")]
+    Request(String),
+    #[error("cannot read an object: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("the API server did not answer within {DEADLINE:?}")]
+    Deadline(#[from] tokio::time::error::Elapsed),
+    #[error("{0}")]
+    Refused(String),
+    #[error("the objects keep changing")]
+    Contended,
+}
+
+impl Error {
+    fn code(&self) -> Option<u16> {
+        match self {
+            Self::Kube(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        }
+    }
+}
+
+/// The versions that the writes of one decision have made. A second write to an object builds on
+/// the first, not on the view that both came from.
+#[derive(Default)]
+pub struct Batch(HashMap<Key, u64>);
+
+impl Batch {
+    pub fn version(&self, key: &Key) -> Option<u64> {
+        self.0.get(key).copied()
+    }
+}
+
+/// Why a write failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error("an object changed before it was written")]
+    Stale,
+    #[error("{}", .0.message)]
+    Refused(Refusal),
+    /// Unlike the others, this write may have been made.
+    #[error(transparent)]
+    Unknown(#[from] Error),
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: Client,
+    pub stores: Arc<Stores>,
+}
+
+impl Cluster {
+    /// Nothing if the object, or its whole kind, does not exist.
+    pub async fn get(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<DynamicObject>, Error> {
+        let request = request(resource, namespace).get(name, &GetParams::default());
+        let request = request.map_err(|error| Error::Request(error.to_string()))?;
+        match tokio::time::timeout(DEADLINE, self.client.request(request)).await? {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            answer => Ok(Some(answer?)),
+        }
+    }
+
+    /// For writes to shared kinds alone.
+    pub async fn write_all(&self, writes: &[Write]) -> Result<(), Cause> {
+        let mut batch = Batch::default();
+        for write in writes {
+            if let Some(resource) = shared_resource(write.key.kind) {
+                self.write(write, &resource, &mut batch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn write(
+        &self,
+        write: &Write,
+        resource: &ApiResource,
+        batch: &mut Batch,
+    ) -> Result<(), Cause> {
+        let mut rebased = write.clone();
+        if let Some(version) = batch
+            .version(&write.key)
+            .filter(|_| write.builds_on_a_version())
+        {
+            rebased.body["metadata"]["resourceVersion"] = version.to_string().into();
+        }
+        let answer = self
+            .send(rebased, resource)
+            .await
+            .map_err(|error| classify(write, error))?;
+        tracing::debug!(verb = ?write.verb, object = %write.key, "wrote");
+        let Some(object) = answer else {
+            return Ok(());
+        };
+        batch.0.insert(write.key.clone(), version(&object.metadata));
+        (self.stores.learn(write.key.kind, object)).map_err(|error| Cause::Unknown(error.into()))
+    }
+
+    /// Nothing if the object has gone.
+    async fn send(
+        &self,
+        write: Write,
+        resource: &ApiResource,
+    ) -> Result<Option<DynamicObject>, Error> {
+        let Write {
+            key,
+            verb,
+            mut body,
+        } = write;
+        let post = PostParams {
+            field_manager: Some(MANAGER.to_owned()),
+            ..PostParams::default()
+        };
+        if matches!(verb, Verb::Create | Verb::Replace | Verb::ReplaceStatus) {
+            body["apiVersion"] = resource.api_version.as_str().into();
+            body["kind"] = resource.kind.as_str().into();
+        }
+        let (base, name) = (request(resource, &key.namespace), &key.name);
+        let built = match verb {
+            Verb::Create => base.create(&post, serde_json::to_vec(&body)?),
+            Verb::Replace => base.replace(name, &post, serde_json::to_vec(&body)?),
+            Verb::ReplaceStatus => {
+                base.replace_subresource("status", name, &post, serde_json::to_vec(&body)?)
+            }
+            Verb::MergePatch => {
+                base.patch(name, &PatchParams::apply(MANAGER), &Patch::Merge(&body))
+            }
+            Verb::Delete => base.delete(name, &delete_params(&body["metadata"])),
+        };
+        let mut request = built.map_err(|error| Error::Request(error.to_string()))?;
+        if matches!(verb, Verb::Create | Verb::Replace) {
+            // A misspelt `terraform` field would otherwise be dropped in silence.
+            let strict = format!("{}&fieldValidation=Strict", request.uri());
+            *request.uri_mut() = strict
+                .try_into()
+                .map_err(|error| Error::Request(format!("{error}")))?;
+        }
+        let answer =
+            tokio::time::timeout(DEADLINE, self.client.request::<DynamicObject>(request)).await?;
+        match answer {
+            Err(kube::Error::Api(status)) if verb == Verb::Delete && status.code == 404 => Ok(None),
+            Ok(object) if verb == Verb::Delete && object.metadata.deletion_timestamp.is_none() => {
+                Ok(None)
+            }
+            answer => Ok(Some(answer?)),
+        }
+    }
+
+    /// An Event is a courtesy, and a namespace that is being deleted refuses it.
+    pub async fn announce(&self, regarding: ObjectReference, event: Event) {
+        let namespace = regarding.namespace.as_deref().unwrap_or("default");
+        let api = Api::namespaced(self.client.clone(), namespace);
+        let event = events::Event {
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{MANAGER}-")),
+                ..ObjectMeta::default()
+            },
+            event_time: Some(MicroTime(Timestamp::now())),
+            type_: Some(if event.warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(event.reason.to_owned()),
+            note: Some(event.note),
+            action: Some("Reconcile".to_owned()),
+            reporting_controller: Some("claimform.dev/controller".to_owned()),
+            reporting_instance: Some(MANAGER.to_owned()),
+            regarding: Some(regarding),
+            ..events::Event::default()
+        };
+        let created =
+            tokio::time::timeout(DEADLINE, api.create(&PostParams::default(), &event)).await;
+        if let Err(error) = created.map_err(Error::from).and_then(|answer| Ok(answer?)) {
+            tracing::debug!(%error, "cannot create an Event");
+        }
+    }
+}
+
+/// Nothing for a claim, whose kind varies.
+pub fn shared_resource(kind: Kind) -> Option<ApiResource> {
+    Some(match kind {
+        Kind::Claim => return None,
+        Kind::ClaimRecord => typed::<ClaimRecord>(),
+        Kind::Terraform => terraform_resource(),
+        Kind::Source => source_resource(),
+        Kind::Secret => typed::<Secret>(),
+        Kind::Composition => typed::<Composition>(),
+        Kind::ModulePackage => typed::<ModulePackage>(),
+        Kind::Crd => typed::<Crd>(),
+    })
+}
+
+fn request(resource: &ApiResource, namespace: &str) -> Request {
+    let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+    Request::new(DynamicObject::url_path(resource, namespace))
+}
+
+/// In the background, since a foreground deletion would collect a runner pod in mid-destroy.
+fn delete_params(metadata: &Value) -> DeleteParams {
+    let field = |name: &str| metadata[name].as_str().map(str::to_owned);
+    DeleteParams {
+        propagation_policy: Some(PropagationPolicy::Background),
+        preconditions: Some(Preconditions {
+            uid: field("uid"),
+            resource_version: field("resourceVersion"),
+        }),
+        ..DeleteParams::default()
+    }
+}
+
+fn classify(write: &Write, error: Error) -> Cause {
+    let refused = |lasting| {
+        let why = match &error {
+            Error::Kube(kube::Error::Api(status)) => status.message.as_str(),
+            _ => "",
+        };
+        let message = format!("the API server refused {}: {why}", write.key);
+        Cause::Refused(Refusal { message, lasting })
+    };
+    match error.code() {
+        Some(409) if write.verb == Verb::Create && write.key.kind == Kind::Crd => refused(true),
+        Some(404) if write.verb == Verb::Create => refused(false),
+        Some(404 | 409) => Cause::Stale,
+        Some(403) => refused(false),
+        Some(400 | 413 | 422) => refused(true),
+        _ => Cause::Unknown(error),
+    }
+}

@@ -1,0 +1,237 @@
+//! One reconciler for each claim kind, started and stopped as their CRDs come and go.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use futures::{FutureExt, Stream, StreamExt, stream};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
+use kube::runtime::{Controller, WatchStreamExt, watcher};
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::Shared;
+use super::reconcile::Reconciler;
+use super::stores::{Trigger, report_watch_error};
+use crate::identity::ClaimKey;
+use crate::lifecycle::Offer;
+
+/// Group and kind.
+pub type KindName = (String, String);
+
+pub fn kind_of(crd: &Crd) -> KindName {
+    (crd.spec.group.clone(), crd.spec.names.kind.clone())
+}
+
+#[derive(Default)]
+pub struct Kinds(Mutex<BTreeMap<KindName, Running>>);
+
+struct Running {
+    resource: ApiResource,
+    crd_uid: Option<String>,
+    claims: Store<DynamicObject>,
+    offer: watch::Sender<Option<Offer>>,
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+/// What the watches say about a claim.
+pub enum Presence {
+    Seen,
+    /// Its kind's watch has not listed yet.
+    Unknown,
+    /// Not seen in the watch of this resource.
+    Missing(ApiResource),
+    NoSuchKind,
+}
+
+impl Kinds {
+    /// Runs a reconciler for the CRD's kind, and gives it this offer.
+    pub async fn serve(&self, shared: &Arc<Shared>, crd: &Crd, offer: Option<Offer>) {
+        let kind = kind_of(crd);
+        let Some(version) = crd.spec.versions.iter().find(|version| version.storage) else {
+            return;
+        };
+        let gvk = GroupVersionKind::gvk(&kind.0, &version.name, &kind.1);
+        let resource = ApiResource::from_gvk_with_plural(&gvk, &crd.spec.names.plural);
+        let outdated = match self.0.lock().get(&kind) {
+            Some(running) if running.resource == resource && running.crd_uid == crd.uid() => {
+                running.offer.send_if_modified(|current| {
+                    let changed = *current != offer;
+                    *current = offer;
+                    changed
+                });
+                return;
+            }
+            running => running.is_some(),
+        };
+        if outdated {
+            self.stop(&kind).await;
+        }
+        tracing::info!(kind = kind.1, api = resource.api_version, "serving");
+        self.0
+            .lock()
+            .insert(kind, Running::start(shared, resource, crd.uid(), offer));
+    }
+
+    pub async fn stop_all_but(&self, wanted: &BTreeSet<KindName>) {
+        let running: BTreeSet<_> = self.0.lock().keys().cloned().collect();
+        for kind in running.difference(wanted) {
+            self.stop(kind).await;
+        }
+    }
+
+    /// Waits for the steps under way, so that no claim ever has two at once.
+    async fn stop(&self, kind: &KindName) {
+        let Some(Running { stop, task, .. }) = self.0.lock().remove(kind) else {
+            return;
+        };
+        drop(stop);
+        if let Err(error) = task.await {
+            tracing::error!(kind = kind.1, %error, "a reconciler ended badly");
+        }
+        tracing::info!(kind = kind.1, "no longer serving");
+    }
+
+    pub fn presence(&self, claim: &ClaimKey) -> Presence {
+        let kinds = self.0.lock();
+        let Some(Running {
+            claims, resource, ..
+        }) = kinds.get(&(claim.group.clone(), claim.kind.clone()))
+        else {
+            return Presence::NoSuchKind;
+        };
+        if claims.get(&reference(claim, resource)).is_some() {
+            Presence::Seen
+        } else if claims.wait_until_ready().now_or_never().is_none() {
+            Presence::Unknown
+        } else {
+            Presence::Missing(resource.clone())
+        }
+    }
+}
+
+fn reference(claim: &ClaimKey, resource: &ApiResource) -> ObjectRef<DynamicObject> {
+    ObjectRef::new_with(&claim.name, resource.clone()).within(&claim.namespace)
+}
+
+impl Running {
+    fn start(
+        shared: &Arc<Shared>,
+        resource: ApiResource,
+        crd_uid: Option<String>,
+        offer: Option<Offer>,
+    ) -> Self {
+        let (offer, offers) = watch::channel(offer);
+        let (stop, stopped) = oneshot::channel::<()>();
+        let reconciler = Arc::new(Reconciler::new(
+            Arc::clone(shared),
+            resource.clone(),
+            offers.clone(),
+        ));
+        let writer = Writer::new(resource.clone());
+        let claims = writer.as_reader();
+        // Subscribed before the list, which then covers all that came earlier.
+        let triggers = triggered(
+            shared.cluster.stores.triggers.subscribe(),
+            claims.clone(),
+            resource.clone(),
+        );
+        let offer_changes = stream::unfold(offers, |mut offers| async {
+            offers.changed().await.ok().map(|()| ((), offers))
+        });
+        let controller =
+            Controller::for_stream_with(
+                changed_claims(&reconciler, writer),
+                claims.clone(),
+                resource.clone(),
+            )
+            .reconcile_on(triggers)
+            .reconcile_all_on(offer_changes)
+            .graceful_shutdown_on(stopped.map(drop))
+            .run(
+                |claim, reconciler| async move {
+                    Ok::<_, Infallible>(reconciler.reconcile(claim).await)
+                },
+                |_, _, _| Action::await_change(),
+                reconciler,
+            );
+        Self {
+            resource,
+            crd_uid,
+            claims,
+            offer,
+            stop,
+            // What it yields is either logged already, or a trigger for a claim that has gone.
+            task: tokio::spawn(controller.for_each(|_| async {})),
+        }
+    }
+}
+
+fn changed_claims(
+    reconciler: &Arc<Reconciler>,
+    writer: Writer<DynamicObject>,
+) -> impl Stream<Item = Result<DynamicObject, watcher::Error>> + Send + use<> {
+    let reconciler = Arc::clone(reconciler);
+    let resource = reconciler.resource.clone();
+    let api = Api::<DynamicObject>::all_with(reconciler.shared.cluster.client.clone(), &resource);
+    watcher(api, watcher::Config::default())
+        .default_backoff()
+        .modify(|claim| claim.metadata.managed_fields = None)
+        .reflect(writer)
+        .inspect(move |event| {
+            if let Ok(watcher::Event::Delete(claim)) = event {
+                reconciler.forget(claim);
+            }
+            match event {
+                Ok(watcher::Event::Delete(_) | watcher::Event::InitDone) => {
+                    reconciler
+                        .shared
+                        .cluster
+                        .stores
+                        .orphans_possible
+                        .notify_one();
+                }
+                Ok(_) => {}
+                Err(error) => report_watch_error(&resource, error),
+            }
+        })
+        .applied_objects()
+}
+
+fn triggered(
+    triggers: broadcast::Receiver<Trigger>,
+    claims: Store<DynamicObject>,
+    resource: ApiResource,
+) -> impl Stream<Item = ObjectRef<DynamicObject>> + Send {
+    let received = stream::unfold(triggers, |mut triggers| async {
+        match triggers.recv().await {
+            Ok(trigger) => Some((trigger, triggers)),
+            Err(broadcast::error::RecvError::Lagged(_)) => Some((Trigger::All, triggers)),
+            Err(broadcast::error::RecvError::Closed) => None,
+        }
+    });
+    received.flat_map(move |trigger| {
+        let references = |found: Vec<Arc<DynamicObject>>| {
+            found
+                .iter()
+                .map(|claim| ObjectRef::from_obj_with(&**claim, resource.clone()))
+                .collect()
+        };
+        stream::iter(match trigger {
+            Trigger::Claim(key) if key.group == resource.group && key.kind == resource.kind => {
+                vec![reference(&key, &resource)]
+            }
+            Trigger::Claim(_) => Vec::new(),
+            Trigger::Namespace(name) => references(
+                claims.state_filter(|claim| claim.metadata.namespace.as_ref() == Some(&name)),
+            ),
+            Trigger::All => references(claims.state()),
+        })
+    })
+}

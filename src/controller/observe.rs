@@ -1,0 +1,180 @@
+//! Gathers what a step needs to know about one claim, from the caches or past them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use kube::ResourceExt;
+use kube::core::{ApiResource, DynamicObject};
+
+use super::cache::{Cache, Cached};
+use super::cluster::{Cluster, Error};
+use super::stores::{Stores, typed};
+use crate::api::ClaimRecord;
+use crate::identity::{Identity, source_object};
+use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer};
+use crate::tofu::{source_resource, terraform_resource};
+
+pub fn from_caches(
+    stores: &Stores,
+    identity: Identity,
+    claim: Arc<DynamicObject>,
+    offer: Option<Offer>,
+) -> Observed {
+    let mut observed = Observed {
+        claim,
+        offer,
+        namespace: stores.namespaces.get("", &identity.claim().namespace),
+        record: stores.records.get("", identity.id()),
+        terraforms: by_key(Kind::Terraform, stores.terraforms.indexed(identity.id())),
+        secrets: by_key(Kind::Secret, stores.secrets.indexed(identity.id())),
+        sources: BTreeMap::new(),
+        packages: BTreeMap::new(),
+        fresh: None,
+        setback: None,
+        identity,
+    };
+    let recorded = observed
+        .record
+        .iter()
+        .flat_map(|record| &record.spec.stages);
+    observed.packages = recorded
+        .filter_map(|stage| {
+            Some((
+                stage.package.clone(),
+                stores.packages.get("", &stage.package)?,
+            ))
+        })
+        .collect();
+    let blueprint = observed.offer.iter().flat_map(|offer| &offer.blueprint);
+    let offered = blueprint
+        .flat_map(|blueprint| blueprint.stages())
+        .map(|(_, code)| &code.package);
+    let sources: BTreeSet<_> = (offered.chain(observed.packages.values()))
+        .map(|package| source_object(&package.name_any(), &package.spec.digest))
+        .collect();
+    observed.sources = by_key(
+        Kind::Source,
+        sources.iter().flat_map(|name| stores.sources.indexed(name)),
+    );
+    observed
+}
+
+fn by_key<T: Cached>(
+    kind: Kind,
+    objects: impl IntoIterator<Item = Arc<T>>,
+) -> BTreeMap<Key, Arc<T>> {
+    objects
+        .into_iter()
+        .map(|object| (kind.key_of(object.metadata()), object))
+        .collect()
+}
+
+/// Nothing if the claim has gone.
+pub async fn reread(
+    cluster: &Cluster,
+    resource: &ApiResource,
+    mut observed: Observed,
+    mut keys: BTreeSet<Key>,
+) -> Result<Option<Observed>, Error> {
+    let stores = &cluster.stores;
+    let key = observed.identity.claim().clone();
+    let Some(claim) = cluster.get(resource, &key.namespace, &key.name).await? else {
+        return Ok(None);
+    };
+    // After the claim: if its deletion came from the CRD's, the CRD is sure to show that by now.
+    let crd_name = format!("{}.{}", resource.plural, resource.group);
+    let kind_is_going = claim.metadata.deletion_timestamp.is_some()
+        && (cluster.get(&typed::<Crd>(), "", &crd_name).await?)
+            .is_none_or(|crd| crd.metadata.deletion_timestamp.is_some());
+    observed.claim = Arc::new(claim);
+    observed.namespace = get(
+        cluster,
+        &stores.namespaces,
+        &typed::<Namespace>(),
+        "",
+        &key.namespace,
+    )
+    .await?;
+    observed.record = get(
+        cluster,
+        &stores.records,
+        &typed::<ClaimRecord>(),
+        "",
+        observed.identity.id(),
+    )
+    .await?;
+
+    // All are read again, so that no Secret is older than the status that vouches for it.
+    keys.extend(observed.fresh.take().unwrap_or_default().keys);
+    for key in &keys {
+        match key.kind {
+            Kind::Terraform => {
+                refresh(
+                    cluster,
+                    &stores.terraforms,
+                    &terraform_resource(),
+                    key,
+                    &mut observed.terraforms,
+                )
+                .await?
+            }
+            Kind::Source => {
+                refresh(
+                    cluster,
+                    &stores.sources,
+                    &source_resource(),
+                    key,
+                    &mut observed.sources,
+                )
+                .await?
+            }
+            Kind::Secret => {
+                refresh(
+                    cluster,
+                    &stores.secrets,
+                    &typed::<Secret>(),
+                    key,
+                    &mut observed.secrets,
+                )
+                .await?
+            }
+            Kind::Claim
+            | Kind::ClaimRecord
+            | Kind::Composition
+            | Kind::ModulePackage
+            | Kind::Crd => {}
+        }
+    }
+    observed.fresh = Some(Fresh {
+        keys,
+        kind_is_going,
+    });
+    Ok(Some(observed))
+}
+
+async fn get<T: Cached>(
+    cluster: &Cluster,
+    cache: &Cache<T>,
+    resource: &ApiResource,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Arc<T>>, Error> {
+    let object = cluster.get(resource, namespace, name).await?;
+    Ok(object.map(|object| cache.learn(object)).transpose()?)
+}
+
+async fn refresh<T: Cached>(
+    cluster: &Cluster,
+    cache: &Cache<T>,
+    resource: &ApiResource,
+    key: &Key,
+    view: &mut BTreeMap<Key, Arc<T>>,
+) -> Result<(), Error> {
+    match get(cluster, cache, resource, &key.namespace, &key.name).await? {
+        Some(object) => view.insert(key.clone(), object),
+        None => view.remove(key),
+    };
+    Ok(())
+}

@@ -1,0 +1,245 @@
+//! Carries out the lifecycle's decisions for one claim, and remembers what went wrong.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use kube::core::{ApiResource, DynamicObject};
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::ObjectRef;
+use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::Shared;
+use super::cache::version;
+use super::cluster::{Batch, Cause, Error, shared_resource};
+use super::observe;
+use crate::identity::{ClaimKey, Identity};
+use crate::lifecycle::{self, Actions, Decision, Kind, Observed, Offer, Setback, Verb, Write};
+
+/// Rereads and lost races within one reconcile, before it backs off.
+const MOST_ROUNDS: usize = 12;
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+pub struct Reconciler {
+    pub shared: Arc<Shared>,
+    pub resource: ApiResource,
+    pub offer: watch::Receiver<Option<Offer>>,
+    memories: Mutex<HashMap<ObjectRef<DynamicObject>, Memory>>,
+}
+
+/// Kept only while there is something to keep, and safe to lose.
+#[derive(Default)]
+struct Memory {
+    /// The claim's version after our last write to it, until the watch has delivered that.
+    written: Option<u64>,
+    failures: u32,
+    setback: Option<Setback>,
+    /// Until then, the same claim and offer would only be refused again.
+    refused: Option<(Instant, Circumstances)>,
+}
+
+#[derive(PartialEq)]
+struct Circumstances {
+    generation: Option<i64>,
+    annotations: BTreeMap<String, String>,
+    offer: Option<Offer>,
+}
+
+impl Circumstances {
+    fn of(observed: &Observed) -> Self {
+        Self {
+            generation: observed.claim.metadata.generation,
+            annotations: observed.claim.annotations().clone(),
+            offer: observed.offer.clone(),
+        }
+    }
+}
+
+impl Memory {
+    fn retry_delay(&self) -> Duration {
+        FIRST_RETRY
+            .saturating_mul(2u32.saturating_pow(self.failures))
+            .min(LONGEST_RETRY)
+    }
+
+    /// How long the last refusal still stands.
+    fn refusal_left(&mut self, observed: &Observed) -> Option<Duration> {
+        let (until, circumstances) = self.refused.as_ref()?;
+        let left = until.checked_duration_since(Instant::now());
+        let left = left.filter(|_| *circumstances == Circumstances::of(observed));
+        if left.is_none() {
+            self.refused = None;
+            self.setback
+                .iter_mut()
+                .for_each(|setback| setback.refusal = None);
+        }
+        left
+    }
+}
+
+impl Reconciler {
+    pub fn new(
+        shared: Arc<Shared>,
+        resource: ApiResource,
+        offer: watch::Receiver<Option<Offer>>,
+    ) -> Self {
+        Self {
+            shared,
+            resource,
+            offer,
+            memories: Mutex::default(),
+        }
+    }
+
+    pub fn reference(&self, claim: &DynamicObject) -> ObjectRef<DynamicObject> {
+        ObjectRef::from_obj_with(claim, self.resource.clone())
+    }
+
+    pub fn forget(&self, claim: &DynamicObject) {
+        self.memories.lock().remove(&self.reference(claim));
+    }
+
+    pub async fn reconcile(&self, claim: Arc<DynamicObject>) -> Action {
+        let Ok(_turn) = self.shared.turns.acquire().await else {
+            // The controller is stopping.
+            return Action::await_change();
+        };
+        let reference = self.reference(&claim);
+        let mut memory = self.memories.lock().remove(&reference).unwrap_or_default();
+        // The event for our own write is on its way, and brings the next reconcile.
+        let is_behind = memory.written > Some(version(&claim.metadata));
+        let action = if is_behind {
+            Action::requeue(FIRST_RETRY)
+        } else {
+            memory.written = None;
+            match self.converge(claim, &mut memory).await {
+                Ok(wake) => wake.map_or_else(Action::await_change, Action::requeue),
+                Err(error) => {
+                    tracing::warn!(%error, "will try again");
+                    memory.failures += 1;
+                    Action::requeue(memory.retry_delay())
+                }
+            }
+        };
+        if memory.written.is_some() || memory.failures > 0 {
+            self.memories.lock().insert(reference, memory);
+        }
+        action
+    }
+
+    async fn converge(
+        &self,
+        claim: Arc<DynamicObject>,
+        memory: &mut Memory,
+    ) -> Result<Option<Duration>, Error> {
+        let cluster = &self.shared.cluster;
+        let key = ClaimKey {
+            group: self.resource.group.clone(),
+            kind: self.resource.kind.clone(),
+            namespace: claim.namespace().unwrap_or_default(),
+            name: claim.name_any(),
+        };
+        let identity = Identity::new(&self.shared.site.cluster_name, key);
+        let offer = self.offer.borrow().clone();
+        let mut observed = observe::from_caches(&cluster.stores, identity, claim, offer);
+        for _ in 0..MOST_ROUNDS {
+            let refusal_left = memory.refusal_left(&observed);
+            observed.setback.clone_from(&memory.setback);
+            let keys = match lifecycle::step(&observed, Timestamp::now()) {
+                Decision::Reread(keys) => keys,
+                Decision::Act(actions) if self.act(&observed, &actions, memory).await? => {
+                    if refusal_left.is_none() {
+                        (memory.failures, memory.setback) = (0, None);
+                    }
+                    return Ok(refusal_left.or(actions.wake));
+                }
+                Decision::Act(actions) => {
+                    actions.writes.into_iter().map(|write| write.key).collect()
+                }
+            };
+            match observe::reread(cluster, &self.resource, observed, keys).await? {
+                Some(fresh) => observed = fresh,
+                None => {
+                    *memory = Memory::default();
+                    return Ok(None);
+                }
+            }
+        }
+        Err(Error::Contended)
+    }
+
+    /// False if a write was certainly not made, and the step should be asked again.
+    async fn act(
+        &self,
+        observed: &Observed,
+        actions: &Actions,
+        memory: &mut Memory,
+    ) -> Result<bool, Error> {
+        let mut batch = Batch::default();
+        let mut failure = None;
+        for (position, write) in actions.writes.iter().enumerate() {
+            if let Err(cause) = self.write(write, &mut batch).await {
+                failure = Some((position, cause));
+                break;
+            }
+        }
+        let claim_key = Kind::Claim.key_of(&observed.claim.metadata);
+        // A claim that is being deleted may send no further event, and is always read afresh.
+        if observed.claim.metadata.deletion_timestamp.is_none() {
+            memory.written = batch.version(&claim_key).or(memory.written);
+        }
+        let Some((position, cause)) = failure else {
+            if let Some(event) = actions.event.clone() {
+                tracing::info!(reason = event.reason, "{}", event.note);
+                let regarding = observed.claim.object_ref(&self.resource);
+                self.shared.cluster.announce(regarding, event).await;
+            }
+            return Ok(true);
+        };
+        let was_refused = memory.refused.is_some();
+        let not_made = actions
+            .writes
+            .iter()
+            .skip(position + usize::from(matches!(cause, Cause::Unknown(_))));
+        let setback = memory.setback.get_or_insert_default();
+        if !was_refused {
+            let first_runs = not_made.filter(|write| write.is_first_run());
+            setback.first_runs_not_made = first_runs.map(|write| write.key.clone()).collect();
+        }
+        match cause {
+            Cause::Stale => Ok(false),
+            Cause::Unknown(error) => Err(error),
+            Cause::Refused(refusal) if was_refused => Err(Error::Refused(refusal.message)),
+            Cause::Refused(refusal) => {
+                setback.refusal = Some(refusal);
+                memory.failures += 1;
+                let until = Instant::now() + memory.retry_delay();
+                memory.refused = Some((until, Circumstances::of(observed)));
+                Ok(false)
+            }
+        }
+    }
+
+    async fn write(&self, write: &Write, batch: &mut Batch) -> Result<(), Cause> {
+        let Shared {
+            cluster, states, ..
+        } = &*self.shared;
+        let mut _reservation = None;
+        if write.key.kind == Kind::ClaimRecord && matches!(write.verb, Verb::Create | Verb::Replace)
+        {
+            let record = serde_json::from_value(write.body.clone())
+                .map_err(|error| Cause::Unknown(error.into()))?;
+            _reservation = Some(
+                states
+                    .reserve(&record, &cluster.stores.records)
+                    .map_err(Cause::Refused)?,
+            );
+        }
+        let resource = shared_resource(write.key.kind).unwrap_or_else(|| self.resource.clone());
+        cluster.write(write, &resource, batch).await
+    }
+}

@@ -1,0 +1,292 @@
+//! One watch and cache for each kind that all claims share, and who hears of their changes.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use kube::core::{ApiResource, DynamicObject, ObjectMeta};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, broadcast, oneshot};
+
+use super::cache::{Cache, Cached, Change};
+use crate::api::{ClaimRecord, Composition, ModulePackage, labels};
+use crate::identity::ClaimKey;
+use crate::lifecycle::{Kind, claim_of};
+use crate::tofu::{Source, Terraform, shared_state_key, source_resource, terraform_resource};
+
+/// A reconciler that falls further behind than this looks at all of its claims.
+const TRIGGER_BACKLOG: usize = 4096;
+
+/// Which claims to look at again.
+#[derive(Clone)]
+pub enum Trigger {
+    Claim(ClaimKey),
+    Namespace(String),
+    All,
+}
+
+pub struct Stores {
+    pub compositions: Cache<Composition>,
+    pub packages: Cache<ModulePackage>,
+    pub crds: Cache<Crd>,
+    pub records: Cache<ClaimRecord>,
+    pub namespaces: Cache<Namespace>,
+    pub terraforms: Cache<Terraform>,
+    pub sources: Cache<Source>,
+    pub secrets: Cache<Secret>,
+    pub triggers: broadcast::Sender<Trigger>,
+    /// A Composition, package or claim CRD has changed.
+    pub catalog_changed: Notify,
+    /// Something that can hold up the deletion of a Composition or package has changed.
+    pub users_changed: Notify,
+    /// A record may have lost its claim.
+    pub orphans_possible: Notify,
+}
+
+/// A watch that runs for ever, and the signal that its cache has been filled.
+pub type Watch = (BoxFuture<'static, ()>, oneshot::Receiver<()>);
+
+impl Stores {
+    pub fn new() -> Self {
+        Self {
+            compositions: Cache::new(None),
+            packages: Cache::new(None),
+            crds: Cache::new(Some(labels::COMPOSITION)),
+            records: Cache::new(None),
+            namespaces: Cache::new(None),
+            terraforms: Cache::new(Some(labels::CLAIM_ID)),
+            sources: Cache::new(Some(labels::SOURCE)),
+            secrets: Cache::new(Some(labels::CLAIM_ID)),
+            triggers: broadcast::Sender::new(TRIGGER_BACKLOG),
+            catalog_changed: Notify::new(),
+            users_changed: Notify::new(),
+            orphans_possible: Notify::new(),
+        }
+    }
+
+    pub fn watches(self: &Arc<Self>, client: &Client) -> Vec<Watch> {
+        let catalog = |stores: &Self| stores.catalog_changed.notify_one();
+        vec![
+            self.watch(
+                client,
+                typed::<Composition>(),
+                |s| &s.compositions,
+                move |s, _| catalog(s),
+            ),
+            self.watch(client, typed::<Crd>(), |s| &s.crds, move |s, _| catalog(s)),
+            self.watch(
+                client,
+                typed::<ModulePackage>(),
+                |s| &s.packages,
+                move |s, _| {
+                    catalog(s);
+                    s.trigger(Trigger::All);
+                },
+            ),
+            self.watch(
+                client,
+                typed::<ClaimRecord>(),
+                |s| &s.records,
+                |s, change| {
+                    s.users_changed.notify_one();
+                    s.orphans_possible.notify_one();
+                    s.trigger_each(change, |record| Some(Trigger::Claim(claim_of(record))));
+                },
+            ),
+            self.watch(
+                client,
+                typed::<Namespace>(),
+                |s| &s.namespaces,
+                |s, change| {
+                    s.trigger_each(change, |ns| {
+                        ns.metadata.name.clone().map(Trigger::Namespace)
+                    });
+                },
+            ),
+            self.watch(
+                client,
+                terraform_resource(),
+                |s| &s.terraforms,
+                |s, change| {
+                    s.users_changed.notify_one();
+                    s.trigger_each(change, |terraform| its_claim(&terraform.meta));
+                },
+            ),
+            self.watch(
+                client,
+                source_resource(),
+                |s| &s.sources,
+                |s, _| s.trigger(Trigger::All),
+            ),
+            self.watch(
+                client,
+                typed::<Secret>(),
+                |s| &s.secrets,
+                |s, change| {
+                    s.trigger_each(change, |secret| its_claim(&secret.metadata));
+                },
+            ),
+        ]
+    }
+
+    /// Takes in the result of one of our writes.
+    pub fn learn(&self, kind: Kind, object: DynamicObject) -> serde_json::Result<()> {
+        match kind {
+            Kind::Claim => Ok(()),
+            Kind::ClaimRecord => self.records.learn(object).map(drop),
+            Kind::Terraform => self.terraforms.learn(object).map(drop),
+            Kind::Source => self.sources.learn(object).map(drop),
+            Kind::Secret => self.secrets.learn(object).map(drop),
+            Kind::Composition => self.compositions.learn(object).map(drop),
+            Kind::ModulePackage => self.packages.learn(object).map(drop),
+            Kind::Crd => self.crds.learn(object).map(drop),
+        }
+    }
+
+    fn trigger(&self, trigger: Trigger) {
+        // With no reconciler running there is nobody to tell, and each starts with all its claims.
+        let _ = self.triggers.send(trigger);
+    }
+
+    fn trigger_each<T>(&self, change: Change<T>, trigger_of: impl Fn(&T) -> Option<Trigger>) {
+        match change {
+            Change::Relisted => self.trigger(Trigger::All),
+            Change::One(views) => (views.iter().filter_map(|view| trigger_of(view)))
+                .for_each(|trigger| self.trigger(trigger)),
+        }
+    }
+
+    fn watch<T: Cached>(
+        self: &Arc<Self>,
+        client: &Client,
+        resource: ApiResource,
+        cache: fn(&Self) -> &Cache<T>,
+        on_change: impl Fn(&Self, Change<T>) + Send + 'static,
+    ) -> Watch {
+        let (filled, on_filled) = oneshot::channel();
+        let (stores, mut filled) = (Arc::clone(self), Some(filled));
+        let config = watcher::Config {
+            label_selector: cache(self).label.map(str::to_owned),
+            ..watcher::Config::default()
+        };
+        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        let mut events = watcher(api, config).default_backoff().boxed();
+        let run = async move {
+            while let Some(event) = events.next().await {
+                match event.map(|event| cache(&stores).apply(event)) {
+                    Ok(Ok(None)) => {}
+                    Ok(Ok(Some(change))) => {
+                        on_change(&stores, change);
+                        filled.take().map(|filled| filled.send(()));
+                    }
+                    Ok(Err(error)) => {
+                        tracing::error!(kind = resource.kind, %error, "cannot read an object")
+                    }
+                    Err(error) => report_watch_error(&resource, &error),
+                }
+            }
+        };
+        (run.boxed(), on_filled)
+    }
+}
+
+pub fn report_watch_error(resource: &ApiResource, error: &watcher::Error) {
+    let ApiResource {
+        kind, api_version, ..
+    } = resource;
+    match error {
+        watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404 => {
+            tracing::warn!(
+                "the cluster does not serve {kind} ({api_version}); waiting for its CRD"
+            );
+        }
+        error => tracing::warn!(kind, %error, "a watch failed, and will be tried again"),
+    }
+}
+
+pub fn typed<K: Resource<DynamicType = ()>>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
+
+fn its_claim(meta: &ObjectMeta) -> Option<Trigger> {
+    ClaimKey::parse(labels::annotation(meta, labels::CLAIM)?).map(Trigger::Claim)
+}
+
+fn parse<K: DeserializeOwned>(object: DynamicObject) -> serde_json::Result<K> {
+    serde_json::from_value(serde_json::to_value(object)?)
+}
+
+fn claim_id(meta: &ObjectMeta) -> Vec<String> {
+    labels::label(meta, labels::CLAIM_ID)
+        .map(str::to_owned)
+        .into_iter()
+        .collect()
+}
+
+/// The states that a record lays claim to.
+pub fn state_keys(record: &ClaimRecord) -> Vec<String> {
+    (record.spec.stages.iter())
+        .filter_map(|stage| shared_state_key(&stage.namespace, &stage.object, &stage.state))
+        .map(|key| crate::identity::hash(&[&key]))
+        .collect()
+}
+
+macro_rules! cached_whole {
+    ($($kind:ty => $index_keys:expr),* $(,)?) => {$(
+        impl Cached for $kind {
+            fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
+                parse(object)
+            }
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn index_keys(&self) -> Vec<String> {
+                let index_keys: fn(&Self) -> Vec<String> = $index_keys;
+                index_keys(self)
+            }
+        }
+    )*};
+}
+
+cached_whole! {
+    Composition => |_| Vec::new(),
+    ModulePackage => |_| Vec::new(),
+    Crd => |_| Vec::new(),
+    Namespace => |_| Vec::new(),
+    ClaimRecord => state_keys,
+    Secret => |secret| claim_id(&secret.metadata),
+}
+
+impl Cached for Terraform {
+    fn read(object: DynamicObject, earlier: Option<&Self>) -> serde_json::Result<Self> {
+        Ok(Self::read(object, earlier))
+    }
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn index_keys(&self) -> Vec<String> {
+        claim_id(&self.meta)
+    }
+}
+
+impl Cached for Source {
+    fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
+        Ok(Self::read(object))
+    }
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn index_keys(&self) -> Vec<String> {
+        self.meta.name.iter().cloned().collect()
+    }
+}

@@ -1,0 +1,225 @@
+//! Templates, which make values.
+
+mod environment;
+mod lower;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::BTreeMap;
+use std::error::Error as _;
+use std::io;
+use std::sync::Arc;
+
+use minijinja::machinery::{self, Token, ast};
+use minijinja::value::Serde;
+use minijinja::{Environment, ErrorKind, Expression};
+use serde_json::Value;
+
+pub use self::value::{LARGEST_VALUE, as_text};
+
+use self::environment::{ENVIRONMENT, Vanished};
+use self::lower::Lowering;
+use super::{Read, on_deep_stack, refuse_long_expression};
+use crate::api::JsonMap;
+use crate::fault::Problem;
+
+const LONGEST_TEMPLATE: usize = 64 * 1024;
+const TEMPLATE_NAME: &str = "template";
+
+/// The names that expressions see, converted for Jinja once rather than at each template.
+#[derive(Clone, Default)]
+pub struct Names {
+    json: JsonMap,
+    jinja: BTreeMap<&'static str, minijinja::Value>,
+}
+
+impl Names {
+    pub fn set(&mut self, name: &'static str, value: Value) {
+        self.jinja.insert(name, Serde(&value).into());
+        self.json.insert(name.to_owned(), value);
+    }
+
+    pub fn json(&self) -> &JsonMap {
+        &self.json
+    }
+
+    fn context(&self) -> minijinja::Value {
+        minijinja::Value::from_pairs(self.jinja.clone())
+    }
+}
+
+/// One string of a Composition. What it renders is never rendered again.
+#[derive(Clone)]
+pub struct Template {
+    body: Body,
+    reads: Vec<Read>,
+}
+
+#[derive(Clone)]
+enum Body {
+    Literal(String),
+    /// Exactly one `{{ … }}`, which keeps its value's type.
+    WholeValue(Arc<Expression<'static, 'static>>),
+    Text(Arc<Environment<'static>>),
+}
+
+impl Template {
+    pub fn compile(source: &str) -> Result<Self, Problem> {
+        if source.len() > LONGEST_TEMPLATE {
+            return Err(Problem::new(
+                "the template is longer than the limit of 64 KiB",
+                "move the text into the module",
+            ));
+        }
+        if !["{{", "{%", "{#"].iter().any(|open| source.contains(open)) {
+            return Ok(Self {
+                body: Body::Literal(source.to_owned()),
+                reads: Vec::new(),
+            });
+        }
+        refuse_long_tags(source)?;
+        on_deep_stack(|| Self::parse(source))
+    }
+
+    fn parse(source: &str) -> Result<Self, Problem> {
+        let syntax = ENVIRONMENT.syntax().clone();
+        let parsed = machinery::parse(source, TEMPLATE_NAME, syntax).map_err(syntax_problem)?;
+        let mut lowering = Lowering::default();
+        let body = match whole_value(source, &parsed) {
+            Some(expression) => ENVIRONMENT
+                .compile_expression_owned(lowering.whole_value(expression)?)
+                .map(|compiled| Body::WholeValue(Arc::new(compiled))),
+            None => {
+                let mut environment = ENVIRONMENT.clone();
+                environment
+                    .add_template_owned(TEMPLATE_NAME, lowering.text(&parsed)?)
+                    .map(|()| Body::Text(Arc::new(environment)))
+            }
+        };
+        Ok(Self {
+            body: body.map_err(syntax_problem)?,
+            reads: lowering.into_reads(),
+        })
+    }
+
+    pub fn reads(&self) -> &[Read] {
+        &self.reads
+    }
+
+    /// What a whole-value template reads, if it reads nothing else.
+    pub fn sole_read(&self) -> Option<&Read> {
+        match (&self.body, self.reads.as_slice()) {
+            (Body::WholeValue(_), [read]) => Some(read),
+            _ => None,
+        }
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(self.body, Body::Literal(_))
+    }
+
+    /// Gives nothing where a whole-value template reads an absent field.
+    pub fn render(&self, names: &Names) -> Result<Option<Value>, Problem> {
+        match &self.body {
+            Body::Literal(text) => Ok(Some(text.as_str().into())),
+            Body::WholeValue(expression) => match expression.eval(names.context()) {
+                Ok(value) if value.is_undefined() => Ok(None),
+                Ok(value) => value::to_json(&value).map(Some),
+                Err(error) if error.source().is_some_and(|cause| cause.is::<Vanished>()) => {
+                    Ok(None)
+                }
+                Err(error) => Err(error),
+            },
+            Body::Text(environment) => render_text(environment, names).map(Some),
+        }
+        .map_err(run_problem)
+    }
+}
+
+fn whole_value<'t, 's>(source: &str, parsed: &'t ast::Stmt<'s>) -> Option<&'t ast::Expr<'s>> {
+    let ast::Stmt::Template(template) = parsed else {
+        return None;
+    };
+    match template.children.as_slice() {
+        [ast::Stmt::EmitExpr(emit)] if source.starts_with("{{") && source.ends_with("}}") => {
+            Some(&emit.expr)
+        }
+        _ => None,
+    }
+}
+
+fn refuse_long_tags(source: &str) -> Result<(), Problem> {
+    let mut opened_at = None;
+    for token in machinery::tokenize(source, false, ENVIRONMENT.syntax().clone()) {
+        match (token.map_err(syntax_problem)?, opened_at) {
+            ((Token::VariableStart | Token::BlockStart, span), _) => {
+                opened_at = Some(span.end_offset);
+            }
+            ((Token::VariableEnd | Token::BlockEnd, _), _) => opened_at = None,
+            ((_, span), Some(start)) => {
+                refuse_long_expression(span.end_offset.saturating_sub(start) as usize)?;
+            }
+            (_, None) => {}
+        }
+    }
+    Ok(())
+}
+
+fn render_text(environment: &Environment, names: &Names) -> Result<Value, minijinja::Error> {
+    struct Bounded(Vec<u8>);
+    impl io::Write for Bounded {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            if self.0.len() + bytes.len() > LARGEST_VALUE {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            self.0.write(bytes)
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut output = Bounded(Vec::new());
+    let template = environment.get_template(TEMPLATE_NAME)?;
+    match template.render_captured_to(names.context(), &mut output) {
+        Ok(_) => Ok(String::from_utf8_lossy(&output.0).into()),
+        Err(error) if error.kind() == ErrorKind::WriteFailure => Err(value::too_large()),
+        Err(error) => Err(error),
+    }
+}
+
+fn syntax_problem(error: minijinja::Error) -> Problem {
+    let line = error.line().filter(|line| *line > 1);
+    Problem::new(
+        format!(
+            "the template does not parse{}: {}",
+            line.map(|line| format!(" at its line {line}"))
+                .unwrap_or_default(),
+            error.detail().unwrap_or("syntax error")
+        ),
+        "correct it, or put text that is not Jinja between `{% raw %}` and `{% endraw %}`",
+    )
+}
+
+fn run_problem(error: minijinja::Error) -> Problem {
+    if let Some(problem) = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<Problem>())
+    {
+        return problem.clone();
+    }
+    match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => Problem::new(
+            "the template went past the work budget for one evaluation",
+            "loop over less, or move the work into the module",
+        ),
+        (ErrorKind::UndefinedError, _) => value::absent("a value"),
+        (kind, detail) => Problem::new(
+            format!(
+                "the template failed: {}",
+                detail.map_or_else(|| kind.to_string(), str::to_owned)
+            ),
+            "check the types of the values that it reads",
+        ),
+    }
+}

@@ -1,0 +1,153 @@
+//! A claim's record, as one step changes it.
+
+use serde_json::json;
+
+use super::write::{Kind, Write};
+use crate::api::{
+    ClaimRecord, ClaimRecordSpec, DeletionPolicy, RecordedClaim, RecordedStage, Standing, labels,
+};
+use crate::identity::ClaimKey;
+use crate::tofu::{Owner, StateLocation};
+
+#[derive(Clone)]
+pub struct Ledger {
+    record: ClaimRecord,
+    /// What the API server will hold once the writes given out so far are made.
+    saved: Option<ClaimRecordSpec>,
+}
+
+pub fn claim_of(record: &ClaimRecord) -> ClaimKey {
+    let RecordedClaim {
+        group,
+        kind,
+        namespace,
+        name,
+    } = record.spec.claim.clone();
+    ClaimKey {
+        group,
+        kind,
+        namespace,
+        name,
+    }
+}
+
+/// The write that reports a record whose claim vanished without its finalizer.
+pub fn report_orphan(record: &ClaimRecord) -> Write {
+    let patch = json!({"spec": {"standing": Standing::Orphaned}});
+    Write::patch(Kind::ClaimRecord, &record.metadata, patch)
+}
+
+impl Ledger {
+    pub fn open(stored: Option<&ClaimRecord>, owner: &Owner) -> Self {
+        let ClaimKey {
+            group,
+            kind,
+            namespace,
+            name,
+        } = owner.identity.claim().clone();
+        let blank = || {
+            let spec = ClaimRecordSpec {
+                cluster_name: owner.identity.cluster().to_owned(),
+                claim: RecordedClaim {
+                    group,
+                    kind,
+                    namespace,
+                    name,
+                },
+                ..ClaimRecordSpec::default()
+            };
+            ClaimRecord::new(owner.identity.id(), spec)
+        };
+        let mut record = stored.cloned().unwrap_or_else(blank);
+        record.spec.composition.clone_from(&owner.composition);
+        record.spec.standing = Standing::Claimed;
+        let marks = record.metadata.labels.get_or_insert_default();
+        marks.insert(labels::COMPOSITION.to_owned(), owner.composition.clone());
+        Self {
+            record,
+            saved: stored.map(|record| record.spec.clone()),
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.saved.is_some()
+    }
+
+    pub fn stages(&self) -> &[RecordedStage] {
+        &self.record.spec.stages
+    }
+
+    pub fn stage(&self, name: &str) -> Option<&RecordedStage> {
+        self.stages().iter().find(|stage| stage.name == name)
+    }
+
+    pub fn update(&mut self, name: &str, change: impl FnOnce(&mut RecordedStage)) {
+        self.record
+            .spec
+            .stages
+            .iter_mut()
+            .find(|stage| stage.name == name)
+            .map(change);
+    }
+
+    /// Notes where a stage is, and adds it if it is new. A new stage is retained until it is
+    /// given a policy.
+    pub fn place(&mut self, name: &str, key: &super::Key, package: &str, state: StateLocation) {
+        let earlier = self.stage(name);
+        let placed = RecordedStage {
+            name: name.to_owned(),
+            namespace: key.namespace.clone(),
+            object: key.name.clone(),
+            package: package.to_owned(),
+            state: state.0,
+            deletion_policy: earlier.map_or(DeletionPolicy::Retain, |stage| stage.deletion_policy),
+            may_have_applied: earlier.is_some_and(|stage| stage.may_have_applied),
+            departure: None,
+        };
+        match earlier {
+            Some(_) => self.update(name, |stage| *stage = placed),
+            None => self.record.spec.stages.push(placed),
+        }
+    }
+
+    pub fn forget(&mut self, name: &str) {
+        self.record.spec.stages.retain(|stage| stage.name != name);
+    }
+
+    /// Puts the named stages in this order. Any other stays after all that preceded it, so that it
+    /// still goes before whatever it may have needed.
+    pub fn reorder(&mut self, order: &[&str]) {
+        let mut latest = None;
+        let mut ranked: Vec<_> = (self.record.spec.stages.drain(..))
+            .map(|stage| {
+                let position = order.iter().position(|name| *name == stage.name);
+                latest = latest.max(position);
+                ((position.or(latest), position.is_none()), stage)
+            })
+            .collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        self.record.spec.stages = ranked.into_iter().map(|(_, stage)| stage).collect();
+    }
+
+    /// Nothing if the record is unchanged.
+    pub fn save(&mut self) -> Option<Write> {
+        let earlier = self.saved.replace(self.record.spec.clone());
+        let (meta, body) = (&self.record.metadata, json!(self.record));
+        match earlier {
+            None => Some(Write::create(Kind::ClaimRecord.key_of(meta), body)),
+            Some(earlier) if earlier == self.record.spec => None,
+            Some(_) => Some(Write::replace(Kind::ClaimRecord, meta, body)),
+        }
+    }
+
+    /// Once the claim's stages have gone: the record stays only if it points at state.
+    pub fn close(&mut self) -> Option<Write> {
+        if self.stages().is_empty() {
+            return self
+                .exists()
+                .then(|| Write::delete(Kind::ClaimRecord, &self.record.metadata));
+        }
+        self.record.spec.standing = Standing::Retained;
+        self.save()
+    }
+}

@@ -1,0 +1,261 @@
+//! One step for a claim that is meant to exist.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+
+use super::conditions::{self, Health, Verdict};
+use super::connection::{publish, withdraw};
+use super::departure::{depart, recorded_key};
+use super::mask::Mask;
+use super::pass::Pass;
+use super::recovery::recover_stages;
+use super::report::{Phase, Report, StageReport};
+use super::stage::{Assessment, assess, converge, terraform_key};
+use super::write::{Kind, Write};
+use crate::api::Standing;
+use crate::blueprint::Blueprint;
+use crate::fault::Fault;
+use crate::render::{Outcome, RenderedStage, Rendering};
+
+/// Nothing leaves the status as it is.
+pub fn live(pass: &mut Pass) -> Option<Report> {
+    let observed = pass.observed;
+    let is_claimed =
+        (observed.record.as_ref()).is_some_and(|record| record.spec.standing == Standing::Claimed);
+    if is_claimed {
+        hold_claim(pass);
+    }
+    let blueprint = match served_by(pass, is_claimed) {
+        Ok(blueprint) => blueprint,
+        // What was applied stays applied, whatever has become of its Composition.
+        Err(_) if is_claimed && shows_ready(pass) => return None,
+        Err(verdict) => return Some(Report::only(verdict)),
+    };
+
+    let mut assessments = BTreeMap::new();
+    let mut rendering = pass.render(blueprint, |pass, run| {
+        let assessment = assess(pass, run);
+        let outputs = match &assessment {
+            Assessment::Current(terraform) => pass.outputs(terraform),
+            _ => None,
+        };
+        assessments.insert(run.stage.clone(), assessment);
+        outputs
+    });
+    if let Some(verdict) = obstacle(pass, &rendering, &assessments) {
+        return Some(Report {
+            stages: Some(
+                rendering
+                    .stages
+                    .iter()
+                    .map(|stage| held(pass, stage, &assessments))
+                    .collect(),
+            ),
+            ..Report::only(verdict)
+        });
+    }
+
+    // The finalizer and the record come before all that they account for.
+    if !is_claimed {
+        hold_claim(pass);
+    }
+    let record_position = pass.writes.len();
+    recover_stages(pass, &rendering);
+    let mut stages: Vec<_> = (rendering.stages.iter())
+        .map(
+            |stage| match (stage.run(), assessments.remove(&stage.stage.name)) {
+                (Some(run), Some(assessment)) => {
+                    converge(pass, run, &stage.code.package, assessment)
+                }
+                _ => unrendered(pass, stage),
+            },
+        )
+        .collect();
+    record_order_and_policies(pass, &rendering);
+    if let Some(write) = pass.ledger.save() {
+        pass.writes.insert(record_position, write);
+    }
+
+    let mut verdict = Health::Ready.because("Ready", "every stage is applied");
+    if stages
+        .iter()
+        .all(|stage| stage.verdict.health == Health::Ready)
+    {
+        let secret = rendering.connection.take().and_then(Result::ok);
+        let name = secret.as_ref().map(ResourceExt::name_any);
+        match secret.map_or(Ok(()), |secret| publish(pass, secret)) {
+            Ok(()) => {
+                withdraw(pass, name.as_deref());
+                drop_leavers(pass, &rendering, &mut stages);
+            }
+            Err(conflict) => verdict = conflict,
+        }
+    }
+    Some(Report {
+        verdict,
+        stages: Some(stages),
+        fields: Some(rendering.status),
+    })
+}
+
+fn hold_claim(pass: &mut Pass) {
+    pass.writes.extend(Write::finalizer(
+        Kind::Claim,
+        &pass.observed.claim.metadata,
+        true,
+    ));
+}
+
+fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Verdict> {
+    let (observed, name) = (pass.observed, &pass.owner.composition);
+    let stalled = |reason, message: String| Err(Health::Stalled.because(reason, message));
+    match (
+        observed
+            .offer
+            .as_ref()
+            .filter(|offer| offer.composition == *name),
+        observed.blueprint(),
+    ) {
+        (None, _) if name.is_empty() => stalled(
+            "CompositionMissing",
+            "no Composition serves this kind; ask the platform team for one".to_owned(),
+        ),
+        (None, _) => stalled(
+            "CompositionMissing",
+            format!(
+                "its Composition, {name}, no longer serves this kind; the platform team must restore it"
+            ),
+        ),
+        (Some(offer), _) if offer.closing && !is_claimed => stalled(
+            "CompositionDeleting",
+            format!(
+                "the Composition {name} is being deleted, and takes no new claims; ask the platform team what replaces it"
+            ),
+        ),
+        (Some(_), None) => stalled(
+            "CompositionInvalid",
+            format!(
+                "the Composition {name} has faults, so nothing is changed; the platform team can list them with: kubectl describe composition {name}"
+            ),
+        ),
+        (Some(_), Some(blueprint)) => Ok(blueprint),
+    }
+}
+
+fn shows_ready(pass: &Pass) -> bool {
+    let claim = &pass.observed.claim;
+    let ready = conditions::find(&claim.data["status"], "Ready");
+    ready["status"] == "True" && ready["observedGeneration"].as_i64() == claim.metadata.generation
+}
+
+/// A reason to change nothing at all, in any stage.
+fn obstacle(
+    pass: &Pass,
+    rendering: &Rendering,
+    assessments: &BTreeMap<String, Assessment>,
+) -> Option<Verdict> {
+    if !rendering.faults.is_empty() {
+        let faults: Vec<_> = rendering.faults.iter().map(Fault::to_string).collect();
+        let faults = Mask::for_claim(pass.observed).apply(&faults.join("\n"));
+        let message = format!(
+            "the Composition {} cannot render this claim, so nothing is changed: {faults}",
+            pass.owner.composition
+        );
+        return Some(Health::Stalled.because("RenderFailed", message));
+    }
+    let moved = assessments
+        .iter()
+        .find_map(|(stage, assessment)| match assessment {
+            Assessment::Moved(verdict) => Some(
+                verdict
+                    .health
+                    .because(verdict.reason, format!("{stage}: {}", verdict.message)),
+            ),
+            _ => None,
+        });
+    moved.or_else(|| pass.observed.refusal())
+}
+
+/// A stage of a claim in which nothing may change.
+fn held(
+    pass: &mut Pass,
+    stage: &RenderedStage,
+    assessments: &BTreeMap<String, Assessment>,
+) -> StageReport {
+    let mut report = unrendered(pass, stage);
+    if let (Some(run), Some(assessment)) = (stage.run(), assessments.get(&stage.stage.name)) {
+        report.phase = match assessment {
+            Assessment::Current(terraform) if pass.outputs(terraform).is_some() => {
+                report.object = Some(terraform_key(run));
+                Phase::Ready
+            }
+            Assessment::Moved(_) | Assessment::NotOurs => Phase::Failed,
+            _ => Phase::Waiting,
+        };
+    }
+    report
+}
+
+fn unrendered(pass: &Pass, stage: &RenderedStage) -> StageReport {
+    let waiting = |message: String| Health::Waiting.because("Progressing", message);
+    let (phase, verdict) = match &stage.outcome {
+        Outcome::Skipped => (Phase::Skipped, Health::Ready.because("Ready", "")),
+        Outcome::Waiting(stages) => {
+            let stages: Vec<_> = stages.iter().map(String::as_str).collect();
+            (
+                Phase::Waiting,
+                waiting(format!("waiting for {}", stages.join(", "))),
+            )
+        }
+        Outcome::Faulty => (Phase::Failed, waiting(String::new())),
+        Outcome::Rendered(_) => (Phase::Waiting, waiting(String::new())),
+    };
+    let recorded = pass.ledger.stage(&stage.stage.name);
+    let running =
+        recorded.filter(|recorded| recorded.may_have_applied && recorded.departure.is_none());
+    StageReport {
+        name: stage.stage.name.clone(),
+        phase,
+        package: (phase != Phase::Skipped).then(|| stage.code.package.name_any()),
+        object: running.map(recorded_key),
+        verdict,
+    }
+}
+
+fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering) {
+    for rendered in &rendering.stages {
+        if let Some(policy) = rendered.deletion_policy {
+            pass.ledger
+                .update(&rendered.stage.name, |stage| stage.deletion_policy = policy);
+        }
+    }
+    let order: Vec<_> = rendering
+        .stages
+        .iter()
+        .map(|stage| stage.stage.name.as_str())
+        .collect();
+    pass.ledger.reorder(&order);
+}
+
+/// Runs only once all other stages are Ready, so that nothing still uses what goes, and so that a
+/// stage is not destroyed for a successor that cannot be built.
+fn drop_leavers(pass: &mut Pass, rendering: &Rendering, stages: &mut Vec<StageReport>) {
+    let stays = |name: &str| {
+        let mut stages = rendering.stages.iter();
+        stages.any(|stage| stage.stage.name == name && !matches!(stage.outcome, Outcome::Skipped))
+    };
+    for leaver in depart(pass, Some(rendering), |name| !stays(name)) {
+        match stages.iter_mut().find(|stage| stage.name == leaver.name) {
+            Some(skipped) => *skipped = leaver,
+            None => stages.push(leaver),
+        }
+    }
+    for skipped in stages
+        .iter_mut()
+        .filter(|stage| stage.phase == Phase::Skipped)
+    {
+        skipped.object = None;
+    }
+    pass.save_record();
+}

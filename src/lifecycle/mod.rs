@@ -1,0 +1,178 @@
+//! Every decision that the controller makes: from what was observed to writes and a status.
+//! Synchronous, with no client and no clock.
+
+mod conditions;
+mod connection;
+mod deleting;
+mod departure;
+mod inputs;
+mod ledger;
+mod living;
+mod mask;
+mod pass;
+mod recovery;
+mod report;
+pub mod serving;
+mod source;
+mod stage;
+mod stamp;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::jiff::Timestamp;
+use kube::core::DynamicObject;
+
+pub use self::ledger::{claim_of, report_orphan};
+pub use self::report::Event;
+pub use self::write::{Key, Kind, Verb, Write};
+
+use self::conditions::{Health, Verdict};
+use self::mask::Mask;
+use self::pass::Pass;
+use crate::api::{ClaimRecord, Standing};
+use crate::blueprint::{Blueprint, Packages};
+use crate::identity::Identity;
+use crate::tofu::{Owner, Source, Terraform};
+
+/// The Composition that owns a claim kind.
+#[derive(Clone)]
+pub struct Offer {
+    pub composition: String,
+    /// Nothing while the Composition has faults.
+    pub blueprint: Option<Arc<Blueprint>>,
+    /// It is being deleted, and serves only the claims that it has.
+    pub closing: bool,
+}
+
+/// A Blueprint is compiled once for each content, so it is compared by address.
+impl PartialEq for Offer {
+    fn eq(&self, other: &Self) -> bool {
+        let address = |offer: &Self| offer.blueprint.as_ref().map(Arc::as_ptr);
+        (&self.composition, self.closing, address(self))
+            == (&other.composition, other.closing, address(other))
+    }
+}
+
+/// All that is known about one claim.
+#[derive(Clone)]
+pub struct Observed {
+    pub identity: Identity,
+    pub claim: Arc<DynamicObject>,
+    pub offer: Option<Offer>,
+    pub namespace: Option<Arc<Namespace>>,
+    pub record: Option<Arc<ClaimRecord>>,
+    pub terraforms: BTreeMap<Key, Arc<Terraform>>,
+    pub sources: BTreeMap<Key, Arc<Source>>,
+    pub secrets: BTreeMap<Key, Arc<Secret>>,
+    /// Those that the record names.
+    pub packages: Packages,
+    pub fresh: Option<Fresh>,
+    pub setback: Option<Setback>,
+}
+
+/// Present once the claim, its CRD, its namespace and its record have been read uncached.
+#[derive(Clone, Default)]
+pub struct Fresh {
+    /// The other objects that have been.
+    pub keys: BTreeSet<Key>,
+    /// The claim is going because its CRD is, which is nobody's consent to destroy.
+    pub kind_is_going: bool,
+}
+
+/// How the last attempt to write went wrong.
+#[derive(Clone, Default)]
+pub struct Setback {
+    /// While this is given, the claim reports it and tries nothing.
+    pub refusal: Option<Refusal>,
+    /// `Terraform` objects for unused states that were asked for and certainly not made.
+    pub first_runs_not_made: Vec<Key>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub message: String,
+    /// The same write can never succeed.
+    pub lasting: bool,
+}
+
+pub enum Decision {
+    /// Read these uncached, with all that [`Fresh`] names, and ask again.
+    Reread(BTreeSet<Key>),
+    Act(Actions),
+}
+
+pub struct Actions {
+    /// In order, stopping at the first failure. The status comes last, so it never runs ahead.
+    pub writes: Vec<Write>,
+    pub event: Option<Event>,
+    pub wake: Option<Duration>,
+}
+
+impl Observed {
+    /// A claim keeps its Composition for life. Only retained state passes to another.
+    fn composition(&self) -> Option<&str> {
+        let offered = self.offer.as_ref().map(|offer| offer.composition.as_str());
+        match self.record.as_deref().map(|record| &record.spec) {
+            Some(record) if record.standing != Standing::Retained => Some(&record.composition),
+            record => offered.or(record.map(|record| record.composition.as_str())),
+        }
+    }
+
+    fn blueprint(&self) -> Option<&Blueprint> {
+        let blueprint = self.offer.as_ref()?.blueprint.as_deref()?;
+        (self.composition() == Some(&blueprint.composition)).then_some(blueprint)
+    }
+
+    fn refusal(&self) -> Option<Verdict> {
+        let refusal = self.setback.as_ref()?.refusal.as_ref()?;
+        let health = if refusal.lasting {
+            Health::Stalled
+        } else {
+            Health::Failing
+        };
+        Some(health.because(
+            "WriteRefused",
+            Mask::for_claim(self).apply(&refusal.message),
+        ))
+    }
+}
+
+/// Decides what to do next for one claim.
+pub fn step(observed: &Observed, now: Timestamp) -> Decision {
+    let owner = Owner {
+        identity: observed.identity.clone(),
+        composition: observed.composition().unwrap_or_default().to_owned(),
+    };
+    let mut pass = Pass::new(observed, owner, now);
+    recovery::retract_first_runs(&mut pass);
+    let report = match observed.claim.metadata.deletion_timestamp {
+        None => living::live(&mut pass),
+        Some(_) => deleting::delete(&mut pass),
+    };
+    let mut event = None;
+    if let Some(report) = report {
+        let (status, news) = report.into_status(&pass);
+        if status != observed.claim.data["status"] {
+            pass.writes
+                .push(Write::status(Kind::Claim, &observed.claim.metadata, status));
+            event = news;
+        }
+    }
+
+    let is_fresh =
+        (observed.fresh.as_ref()).is_some_and(|fresh| pass.looked_at.is_subset(&fresh.keys));
+    if !is_fresh && !pass.writes.is_empty() && (pass.needs_fresh_view || pass.used_outputs) {
+        return Decision::Reread(pass.looked_at);
+    }
+    Decision::Act(Actions {
+        writes: pass.writes,
+        event,
+        wake: pass.wake,
+    })
+}

@@ -1,0 +1,156 @@
+//! What a claimant is told: each stage's phase, and the claim's status and Events.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::conditions::{self, Health, Verdict, shortened};
+use super::mask::Mask;
+use super::pass::Pass;
+use super::write::{Key, Kind};
+use crate::api::JsonMap;
+use crate::tofu::{Progress, Terraform, cause, terraform_resource};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Phase {
+    Waiting,
+    Skipped,
+    Planning,
+    Applying,
+    Ready,
+    Failed,
+    Deleting,
+}
+
+impl Phase {
+    pub fn of_waiting(verdict: &Verdict) -> Self {
+        match verdict.health >= Health::Failing {
+            true => Self::Failed,
+            false => Self::Waiting,
+        }
+    }
+}
+
+pub struct StageReport {
+    pub name: String,
+    pub phase: Phase,
+    pub package: Option<String>,
+    pub object: Option<Key>,
+    pub verdict: Verdict,
+}
+
+pub struct Report {
+    /// What concerns the claim as a whole. A stage that is worse off is shown in its place.
+    pub verdict: Verdict,
+    /// Nothing leaves the stages and the mapped fields as they were last shown.
+    pub stages: Option<Vec<StageReport>>,
+    pub fields: Option<JsonMap>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub note: String,
+}
+
+impl Report {
+    pub fn only(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            stages: None,
+            fields: None,
+        }
+    }
+
+    /// The new status, and an Event if it brings a new result.
+    pub fn into_status(self, pass: &Pass) -> (Value, Option<Event>) {
+        let claim = &pass.observed.claim;
+        let earlier = &claim.data["status"];
+        let generation = claim.metadata.generation.unwrap_or_default();
+        let mut verdict = self.verdict;
+        for stage in self.stages.iter().flatten() {
+            if stage.verdict.health > verdict.health {
+                let message = format!("{}: {}", stage.name, stage.verdict.message);
+                verdict = stage.verdict.health.because(stage.verdict.reason, message);
+            }
+        }
+        verdict.message = shortened(&verdict.message);
+
+        let mut ours = json!({});
+        if !pass.owner.composition.is_empty() {
+            ours["composition"] = pass.owner.composition.as_str().into();
+        }
+        match self.stages {
+            Some(stages) => ours["stages"] = stages.iter().map(StageReport::to_json).collect(),
+            None if earlier["claimform"]["stages"].is_array() => {
+                ours["stages"] = earlier["claimform"]["stages"].clone();
+            }
+            None => {}
+        }
+        let mut status = (self.fields.or_else(|| earlier.as_object().cloned())).unwrap_or_default();
+        status.insert("observedGeneration".into(), generation.into());
+        status.insert(
+            "conditions".into(),
+            verdict.conditions(earlier, generation, pass.now),
+        );
+        status.insert("claimform".into(), ours);
+
+        let shown = conditions::find(earlier, "Ready");
+        let is_news = shown["reason"] != verdict.reason || shown["message"] != verdict.message;
+        let is_result = !matches!(verdict.health, Health::Waiting | Health::Working);
+        let event = (is_news && is_result).then(|| Event {
+            warning: verdict.health != Health::Ready,
+            reason: verdict.reason,
+            note: verdict.message,
+        });
+        (status.into(), event)
+    }
+}
+
+impl StageReport {
+    fn to_json(&self) -> Value {
+        let mut shown = json!({"name": self.name, "phase": self.phase});
+        if !self.verdict.message.is_empty() {
+            shown["message"] = shortened(&self.verdict.message).into();
+        }
+        if let Some(package) = &self.package {
+            shown["package"] = package.as_str().into();
+        }
+        if let Some(Key {
+            namespace, name, ..
+        }) = &self.object
+        {
+            let resource = terraform_resource();
+            shown["resourceRef"] = json!({
+                "apiVersion": resource.api_version,
+                "kind": resource.kind,
+                "namespace": namespace,
+                "name": name,
+            });
+        }
+        shown
+    }
+}
+
+/// Says what an object that is not done is `doing`, or why it is not getting there.
+pub fn describe(pass: &mut Pass, terraform: &Terraform, doing: &str) -> Verdict {
+    let key = Kind::Terraform.key_of(&terraform.meta);
+    match &terraform.progress {
+        Progress::Failed { message, .. } => {
+            // Before the cut, which could split a secret, and after it has joined wrapped lines.
+            let mask = Mask::for_claim(pass.observed);
+            Health::Failing.because("StageFailed", mask.apply(&cause(&mask.apply(message))))
+        }
+        Progress::Locked { id } => Health::Failing.because(
+            "StateLocked",
+            format!("its state is locked; if no run is under way, the platform team can release the lock with: tfctl force-unlock -n {} {} --lock-id {id}", key.namespace, key.name),
+        ),
+        _ => match pass.silent_since(&terraform.meta, terraform.active_at) {
+            Some(since) => Health::Failing.because(
+                "NoProgress",
+                format!("{doing}, with no news since {since}; unless the run is just long, the platform team should check tofu-controller and the runner pod of {key}"),
+            ),
+            None => Health::Working.because("Progressing", doing),
+        },
+    }
+}

@@ -1,0 +1,71 @@
+//! Tells whether an object's spec is still what we wrote.
+//!
+//! Comparing specs cannot tell a default or a webhook's addition from a hand edit. So each write
+//! notes a hash of the spec and the generation that it will make; any later edit moves past that.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::core::ObjectMeta;
+use serde_json::Value;
+
+use super::write::{Key, Kind, Write, has_marks};
+use crate::api::labels;
+use crate::identity::hash;
+
+struct Stamp<'m> {
+    hash: &'m str,
+    generation: i64,
+    at: Timestamp,
+}
+
+fn stamp_of(meta: &ObjectMeta) -> Option<Stamp<'_>> {
+    let mut parts = labels::annotation(meta, labels::WRITTEN)?.split('/');
+    Some(Stamp {
+        hash: parts.next()?,
+        generation: parts.next()?.parse().ok()?,
+        at: parts.next()?.parse().ok()?,
+    })
+}
+
+fn spec_hash(manifest: &Value) -> String {
+    hash(&[&manifest["spec"].to_string()])
+}
+
+fn stamped(mut manifest: Value, generation: i64, now: Timestamp) -> Value {
+    let stamp = format!("{}/{generation}/{now:.0}", spec_hash(&manifest));
+    manifest["metadata"]["annotations"][labels::WRITTEN] = stamp.into();
+    manifest
+}
+
+pub fn written_at(meta: &ObjectMeta) -> Option<Timestamp> {
+    Some(stamp_of(meta)?.at)
+}
+
+pub fn is_unedited(meta: &ObjectMeta) -> bool {
+    stamp_of(meta).is_some_and(|stamp| Some(stamp.generation) == meta.generation)
+}
+
+/// Whether we last wrote this spec, whatever has happened since.
+pub fn was_written(meta: &ObjectMeta, manifest: &Value) -> bool {
+    stamp_of(meta).is_some_and(|stamp| stamp.hash == spec_hash(manifest))
+}
+
+pub fn is_current(meta: &ObjectMeta, manifest: &Value) -> bool {
+    is_unedited(meta) && was_written(meta, manifest) && has_marks(meta, manifest)
+}
+
+pub fn create(key: Key, manifest: Value, now: Timestamp) -> Write {
+    Write::create(key, stamped(manifest, 1, now))
+}
+
+/// A write that leaves the spec as it is makes no new generation. Where that is not foreseen, as
+/// after a restore, the stamp runs ahead of the object and a second write settles it.
+pub fn replace(kind: Kind, meta: &ObjectMeta, manifest: Value, now: Timestamp) -> Write {
+    let generation = meta.generation.unwrap_or_default();
+    let same_spec = was_written(meta, &manifest)
+        && stamp_of(meta).is_some_and(|stamp| stamp.generation >= generation);
+    Write::replace(
+        kind,
+        meta,
+        stamped(manifest, generation + i64::from(!same_spec), now),
+    )
+}

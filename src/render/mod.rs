@@ -1,0 +1,246 @@
+//! From a Blueprint, a claim and the outputs known so far to what should exist. Pure.
+
+mod evaluate;
+mod published;
+mod stage;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::{DynamicObject, ObjectMeta};
+use serde_json::{Value, json};
+
+use self::evaluate::{Evaluator, Unknown, at};
+use crate::api::{DeletionPolicy, JsonMap};
+use crate::blueprint::{Blueprint, Code, Policy, Stage, Step, read_namespace};
+use crate::fault::{Fault, FieldPath, Problem};
+use crate::identity::Identity;
+use crate::tofu::{Owner, Run, shared_state_key};
+
+/// kubectl's copy of the whole object, which offline input lacks.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub struct Subject<'s> {
+    pub identity: &'s Identity,
+    pub claim: &'s DynamicObject,
+    pub namespace: Option<&'s ObjectMeta>,
+}
+
+pub struct Rendering<'b> {
+    pub runner_namespace: Option<String>,
+    pub stages: Vec<RenderedStage<'b>>,
+    pub status: JsonMap,
+    /// The Secret, or the stages whose outputs it awaits.
+    pub connection: Option<Result<Secret, BTreeSet<String>>>,
+    /// If there is any, nothing above may be written.
+    pub faults: Vec<Fault>,
+}
+
+pub struct RenderedStage<'b> {
+    pub stage: &'b Stage,
+    pub code: &'b Code,
+    pub deletion_policy: Option<DeletionPolicy>,
+    pub outcome: Outcome,
+}
+
+pub enum Outcome {
+    Skipped,
+    Waiting(BTreeSet<String>),
+    Faulty,
+    Rendered(Box<Run>),
+}
+
+impl RenderedStage<'_> {
+    pub fn run(&self) -> Option<&Run> {
+        match &self.outcome {
+            Outcome::Rendered(run) => Some(run),
+            _ => None,
+        }
+    }
+}
+
+/// Where the outputs of stages come from.
+pub enum Outputs<'o> {
+    /// By stage. Nothing runs offline, so a stage waits only for the outputs that it reads.
+    Given(&'o BTreeMap<String, JsonMap>),
+    /// Asked about each stage as it is rendered, in order. It gives the outputs if the stage has
+    /// applied exactly that run, and until then the stages after it wait.
+    Observed(&'o mut dyn FnMut(&Run) -> Option<JsonMap>),
+}
+
+impl Outputs<'_> {
+    fn of(&mut self, stage: &str, outcome: &Outcome) -> Option<JsonMap> {
+        match (self, outcome) {
+            (_, Outcome::Skipped) => Some(JsonMap::new()),
+            (Self::Given(outputs), _) => outputs.get(stage).cloned(),
+            (Self::Observed(observe), Outcome::Rendered(run)) => observe(run),
+            (Self::Observed(_), Outcome::Waiting(_) | Outcome::Faulty) => None,
+        }
+    }
+}
+
+pub fn render<'b>(
+    blueprint: &'b Blueprint,
+    subject: &Subject,
+    mut outputs: Outputs,
+) -> Rendering<'b> {
+    let owner = Owner {
+        identity: subject.identity.clone(),
+        composition: blueprint.composition.clone(),
+    };
+    let mut evaluator = Evaluator::new(given_names(blueprint, subject));
+    // The status is rendered by an evaluator that was never told a secret.
+    let mut public = evaluator.clone();
+    let mut unknown = Unknown::default();
+    let mut runner_namespace = None;
+    let mut stages = Vec::new();
+    for step in &blueprint.steps {
+        let (stage, code) = match step {
+            Step::Local {
+                name,
+                value,
+                sensitive,
+            } => {
+                let value = evaluator.value(value);
+                if !sensitive {
+                    public.set_local(name, value.clone());
+                }
+                evaluator.set_local(name, value);
+                continue;
+            }
+            Step::Stage(stage) => (&stage.0, &stage.1),
+        };
+        let namespace =
+            runner_namespace.get_or_insert_with(|| render_namespace(&evaluator, blueprint));
+        evaluator.enter_stage(&stage.name, &subject.identity.stage_object(&stage.name));
+        let deletion_policy = unknown.absorb(render_policy(&evaluator, &stage.deletion_policy));
+        let its_turn = match outputs {
+            Outputs::Given(_) => Ok(()),
+            Outputs::Observed(_) => evaluator.require(&stage.depends_on),
+        };
+        let outcome =
+            match stage::render_stage(&evaluator, (stage, code), &owner, namespace, its_turn) {
+                Ok(None) => Outcome::Skipped,
+                Ok(Some(run)) => Outcome::Rendered(Box::new(run)),
+                Err(found) if found.faults.is_empty() => Outcome::Waiting(found.waits_for),
+                Err(found) => {
+                    unknown.faults.extend(found.faults);
+                    Outcome::Faulty
+                }
+            };
+        let outputs = outputs.of(&stage.name, &outcome);
+        public.set_outputs(&stage.name, declared(outputs.clone(), code, false));
+        evaluator.set_outputs(&stage.name, declared(outputs, code, true));
+        stages.push(RenderedStage {
+            stage,
+            code,
+            deletion_policy,
+            outcome,
+        });
+    }
+    let earlier = subject.claim.data.get("status");
+    let status = published::render_status(&public, &blueprint.status, earlier, &mut unknown);
+    let connection = blueprint.connection.as_ref().map(|connection| {
+        published::render_connection(&evaluator, connection, &owner).map_err(|found| {
+            unknown.faults.extend(found.faults);
+            found.waits_for
+        })
+    });
+    let mut faults = unknown.faults;
+    faults.extend(shared_state_fault(&stages));
+    faults.sort();
+    faults.dedup();
+    Rendering {
+        runner_namespace: runner_namespace.and_then(Result::ok),
+        stages,
+        status: match status {
+            Some(Value::Object(fields)) => fields,
+            _ => JsonMap::new(),
+        },
+        connection,
+        faults,
+    }
+}
+
+fn given_names(blueprint: &Blueprint, subject: &Subject) -> [(&'static str, Value); 3] {
+    let marks = |marks: Option<&BTreeMap<String, String>>| -> JsonMap {
+        (marks.into_iter().flatten())
+            .filter(|(key, _)| *key != LAST_APPLIED)
+            .map(|(key, value)| (key.clone(), value.as_str().into()))
+            .collect()
+    };
+    let (key, metadata) = (subject.identity.claim(), &subject.claim.metadata);
+    let claim = json!({
+        "apiVersion": format!("{}/{}", key.group, blueprint.schema.version()),
+        "kind": key.kind,
+        "metadata": {
+            "name": key.name,
+            "namespace": key.namespace,
+            "labels": marks(metadata.labels.as_ref()),
+            "annotations": marks(metadata.annotations.as_ref()),
+        },
+        "spec": blueprint.schema.current_spec(subject.claim.data.get("spec")),
+    });
+    let mut namespace_labels = marks(subject.namespace.and_then(|meta| meta.labels.as_ref()));
+    // The API server adds this one, so a file or an absent Namespace must act as if it had.
+    namespace_labels.insert(
+        "kubernetes.io/metadata.name".to_owned(),
+        key.namespace.as_str().into(),
+    );
+    let namespace = json!({
+        "name": key.namespace,
+        "labels": namespace_labels,
+        "annotations": marks(subject.namespace.and_then(|meta| meta.annotations.as_ref())),
+    });
+    [
+        ("claim", claim),
+        ("ns", namespace),
+        ("id", subject.identity.id().into()),
+    ]
+}
+
+fn render_namespace(evaluator: &Evaluator, blueprint: &Blueprint) -> Result<String, Unknown> {
+    let rendered = evaluator.value(&blueprint.runner_namespace)?;
+    at(
+        read_namespace(rendered.as_ref()),
+        &FieldPath::dotted("spec.runnerNamespace"),
+    )
+}
+
+fn render_policy(evaluator: &Evaluator, policy: &Policy) -> Result<DeletionPolicy, Unknown> {
+    at(
+        Policy::read(evaluator.value(&policy.template)?.as_ref()),
+        &policy.path,
+    )
+}
+
+/// An output that the package does not list may be sensitive, so nothing sees it.
+fn declared(outputs: Option<JsonMap>, code: &Code, with_secrets: bool) -> Option<JsonMap> {
+    let mut outputs = outputs?;
+    outputs.retain(|name, value| {
+        let output = code.module.outputs.get(name);
+        !value.is_null() && output.is_some_and(|output| with_secrets || !output.sensitive)
+    });
+    Some(outputs)
+}
+
+fn shared_state_fault(stages: &[RenderedStage]) -> Option<Fault> {
+    let mut users = BTreeMap::new();
+    stages.iter().find_map(|rendered| {
+        let run = rendered.run()?;
+        let key = shared_state_key(&run.namespace, &run.name, &run.state().0)?;
+        let other = users.insert(key, &run.stage)?;
+        Some(shared_state(&format!("the stage `{other}`")).at(&rendered.stage.path))
+    })
+}
+
+pub fn shared_state(other: &str) -> Problem {
+    Problem::new(
+        format!(
+            "it would share one Terraform state with {other}, and each would destroy the other's resources"
+        ),
+        "put `{{ stage.id }}` in the backend's key",
+    )
+}

@@ -1,0 +1,35 @@
+//! All that knows tofu-controller and Flux: their objects, status, outputs and error text.
+
+mod cause;
+mod outputs;
+mod owner;
+mod progress;
+mod run;
+pub mod settings;
+mod source;
+mod state;
+mod terraform;
+
+use kube::core::{ApiResource, GroupVersionKind};
+
+pub use cause::cause;
+pub use outputs::decode_outputs;
+pub use owner::{Owner, SecretRole};
+pub use progress::Progress;
+pub use run::{Intent, Run, inputs_name, inputs_number, outputs_name, stored_inputs};
+pub use source::{Source, SourceState, source_manifest};
+pub use state::{StateLocation, shared_state_key};
+pub use terraform::Terraform;
+
+/// tofu-controller's own finalizer. An object that lacks it goes without destroying anything.
+const FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";
+
+pub fn terraform_resource() -> ApiResource {
+    let kind = GroupVersionKind::gvk("infra.contrib.fluxcd.io", "v1alpha2", "Terraform");
+    ApiResource::from_gvk_with_plural(&kind, "terraforms")
+}
+
+pub fn source_resource() -> ApiResource {
+    let kind = GroupVersionKind::gvk("source.toolkit.fluxcd.io", "v1", "OCIRepository");
+    ApiResource::from_gvk_with_plural(&kind, "ocirepositories")
+}

@@ -1,0 +1,69 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::api::labels;
+use crate::identity::Identity;
+
+/// The claim that an object is rendered for. Its marks go on last, out of any template's reach.
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub identity: Identity,
+    pub composition: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SecretRole {
+    Inputs,
+    Outputs,
+    Connection,
+}
+
+impl SecretRole {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Inputs => "inputs",
+            Self::Outputs => "outputs",
+            Self::Connection => "connection",
+        }
+    }
+
+    pub fn marks(self, meta: &ObjectMeta) -> bool {
+        labels::label(meta, labels::ROLE) == Some(self.label())
+    }
+}
+
+impl Owner {
+    pub fn meta(
+        &self,
+        namespace: &str,
+        name: &str,
+        stage: Option<&str>,
+        role: Option<SecretRole>,
+    ) -> ObjectMeta {
+        let marks = [
+            (labels::CLAIM_ID, Some(self.identity.id())),
+            (labels::COMPOSITION, Some(self.composition.as_str())),
+            (labels::STAGE, stage),
+            (labels::ROLE, role.map(SecretRole::label)),
+        ];
+        let marks = marks
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())));
+        let claim = (labels::CLAIM.to_owned(), self.identity.claim().to_string());
+        ObjectMeta {
+            namespace: Some(namespace.to_owned()),
+            name: Some(name.to_owned()),
+            labels: Some(marks.collect()),
+            annotations: Some(BTreeMap::from([claim])),
+            ..ObjectMeta::default()
+        }
+    }
+
+    /// Either mark is enough, so that an object stays ours when someone strips its labels.
+    pub fn owns(&self, meta: &ObjectMeta) -> bool {
+        labels::label(meta, labels::CLAIM_ID) == Some(self.identity.id())
+            || labels::annotation(meta, labels::CLAIM)
+                .is_some_and(|claim| claim == self.identity.claim().to_string())
+    }
+}

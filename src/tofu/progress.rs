@@ -1,0 +1,340 @@
+//! What a `Terraform` object's status really says.
+//!
+//! Its Ready condition alone misleads: it is True while a plan waits and before outputs are
+//! written, and Unknown during every periodic pass. Conditions are also saved ahead of the rest of
+//! the status, and stamped with the newest generation even by a pass that began before it.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::core::DynamicObject;
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    Planning,
+    Applying,
+    /// This generation's values are applied, and any outputs are in their Secret.
+    Applied {
+        has_outputs: bool,
+    },
+    /// tofu-controller ended a pass without planning this generation, and will not look again
+    /// until the interval is over.
+    PassedOver,
+    Failed {
+        message: String,
+        in_apply: bool,
+    },
+    Locked {
+        id: String,
+    },
+    /// The source is gone or empty. Unlike a failure, this ends with no further pass.
+    NoSource,
+}
+
+impl Progress {
+    /// `settled` is the last verdict on the same generation of the same object.
+    pub(super) fn of(object: &DynamicObject, settled: Option<&Self>) -> Self {
+        let status = Status::of(object);
+        let now = status.progress();
+        let in_flight = matches!(now, Self::Planning | Self::Applying);
+        match settled {
+            _ if !in_flight => now,
+            // The plan has been mended, and an apply may take long.
+            Some(
+                Self::Failed {
+                    in_apply: false, ..
+                }
+                | Self::Locked { .. },
+            ) if now == Self::Applying => now,
+            Some(kept @ (Self::Applied { .. } | Self::Failed { .. } | Self::Locked { .. })) => {
+                kept.clone()
+            }
+            _ => status.before_this_pass().unwrap_or(now),
+        }
+    }
+}
+
+struct Status<'o> {
+    spec: &'o Value,
+    fields: &'o Value,
+    conditions: Conditions<'o>,
+}
+
+impl<'o> Status<'o> {
+    fn of(object: &'o DynamicObject) -> Self {
+        Self {
+            spec: &object.data["spec"],
+            fields: &object.data["status"],
+            conditions: Conditions::of(object),
+        }
+    }
+
+    fn progress(&self) -> Progress {
+        let conditions = &self.conditions;
+        let (reason, message) = (conditions.reason("Ready"), conditions.message("Ready"));
+        let seen = self.at_this_generation("observedGeneration");
+        let not_ready = conditions.is("Ready", "False");
+        if not_ready && reason == "ArtifactFailed" && !self.has_failed() {
+            Progress::NoSource
+        } else if seen && not_ready && conditions.is("StateLocked", "True") {
+            Progress::Locked {
+                id: self.fields["lock"]["pending"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned(),
+            }
+        } else if seen && not_ready && reason != "ReplanRequested" {
+            Progress::Failed {
+                message: message.to_owned(),
+                in_apply: reason == "TFExecApplyFailed",
+            }
+        } else if seen && conditions.status("HealthCheck") == "False" {
+            Progress::Failed {
+                message: conditions.message("HealthCheck").to_owned(),
+                in_apply: true,
+            }
+        } else if !self.at_this_generation("lastPlannedGeneration") {
+            match seen && conditions.is("Ready", "True") {
+                true => Progress::PassedOver,
+                false => Progress::Planning,
+            }
+        } else if self.has_pending_plan() || self.awaits_health_check() {
+            Progress::Applying
+        } else if conditions.is("Ready", "True") && seen {
+            self.finished(reason).unwrap_or(Progress::Planning)
+        } else if reason == "TerraformAppliedSucceed" {
+            Progress::Applying
+        } else {
+            Progress::Planning
+        }
+    }
+
+    /// Outputs that are all null leave the last Secret in place, so only the reason tells whether
+    /// it is current.
+    fn finished(&self, reason: &str) -> Option<Progress> {
+        let has_outputs = match reason {
+            "TerraformOutputsWritten" => true,
+            "TerraformAppliedSucceed" => false,
+            "TerraformPlannedNoChanges" if self.never_had_outputs() && self.last_plan_ended() => {
+                false
+            }
+            _ => return None,
+        };
+        Some(Progress::Applied { has_outputs })
+    }
+
+    /// The verdict that a running pass has overwritten, for when we did not see it.
+    fn before_this_pass(&self) -> Option<Progress> {
+        if self.conditions.reason("Ready") != "Progressing"
+            || !self.at_this_generation("observedGeneration")
+        {
+            return None;
+        }
+        if self.has_failed() {
+            let in_apply = self.conditions.is("Apply", "False");
+            let message = match in_apply {
+                true => self.conditions.message("Apply"),
+                false => "the last run failed, and is being tried again",
+            };
+            return Some(Progress::Failed {
+                message: message.to_owned(),
+                in_apply,
+            });
+        }
+        let has_outputs = self.conditions.is("Output", "True")
+            && self.conditions.reason("Output") == "TerraformOutputsWritten";
+        let applied = self.at_this_generation("lastPlannedGeneration")
+            && !self.has_pending_plan()
+            && !self.conditions.is("Apply", "False")
+            && self.last_plan_ended()
+            && (has_outputs || self.never_had_outputs());
+        applied.then_some(Progress::Applied { has_outputs })
+    }
+
+    fn at_this_generation(&self, field: &str) -> bool {
+        self.fields[field] == self.conditions.generation
+    }
+
+    fn has_failed(&self) -> bool {
+        self.fields["reconciliationFailures"].as_i64() > Some(0)
+    }
+
+    fn has_pending_plan(&self) -> bool {
+        self.fields["plan"]["pending"]
+            .as_str()
+            .is_some_and(|id| !id.is_empty())
+    }
+
+    fn never_had_outputs(&self) -> bool {
+        self.fields["availableOutputs"]
+            .as_array()
+            .is_none_or(Vec::is_empty)
+    }
+
+    fn last_plan_ended(&self) -> bool {
+        let ended = time(&self.fields["lastSuccessfulReconcileAt"]);
+        ended.is_some() && ended >= time(&self.fields["lastPlanAt"])
+    }
+
+    /// The checks run once, after the first apply has already reported Ready.
+    fn awaits_health_check(&self) -> bool {
+        self.spec["healthChecks"]
+            .as_array()
+            .is_some_and(|checks| !checks.is_empty())
+            && self.conditions.status("Apply") == "True"
+            && self.conditions.status("HealthCheck").is_empty()
+    }
+}
+
+/// The conditions of a Flux object. One that is missing reads as empty text.
+pub(super) struct Conditions<'o> {
+    all: &'o [Value],
+    generation: i64,
+}
+
+impl<'o> Conditions<'o> {
+    pub fn of(object: &'o DynamicObject) -> Self {
+        Self {
+            all: object.data["status"]["conditions"]
+                .as_array()
+                .map_or(&[], Vec::as_slice),
+            generation: object.metadata.generation.unwrap_or_default(),
+        }
+    }
+
+    /// Whether the condition has this status at the object's generation.
+    pub fn is(&self, kind: &str, status: &str) -> bool {
+        self.status(kind) == status && self.get(kind)["observedGeneration"] == self.generation
+    }
+
+    pub fn status(&self, kind: &str) -> &'o str {
+        self.get(kind)["status"].as_str().unwrap_or_default()
+    }
+
+    pub fn reason(&self, kind: &str) -> &'o str {
+        self.get(kind)["reason"].as_str().unwrap_or_default()
+    }
+
+    pub fn message(&self, kind: &str) -> &'o str {
+        self.get(kind)["message"].as_str().unwrap_or_default()
+    }
+
+    pub fn changed_at(&self, kind: &str) -> Option<Timestamp> {
+        time(&self.get(kind)["lastTransitionTime"])
+    }
+
+    fn get(&self, kind: &str) -> &'o Value {
+        let found = self.all.iter().find(|condition| condition["type"] == kind);
+        found.unwrap_or(&Value::Null)
+    }
+}
+
+fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const APPLIED: Progress = Progress::Applied { has_outputs: true };
+
+    /// An object at generation 2 whose last pass planned that generation and succeeded.
+    fn object(conditions: &[(&str, &str, &str)], changes: Value) -> DynamicObject {
+        let conditions: Vec<_> = conditions
+            .iter()
+            .map(|(kind, status, reason)| {
+                json!({"type": kind, "status": status, "reason": reason, "message": "why", "observedGeneration": 2})
+            })
+            .collect();
+        let mut status = json!({
+            "conditions": conditions, "observedGeneration": 2, "lastPlannedGeneration": 2,
+            "availableOutputs": ["host"], "lastPlanAt": "2026-01-01T00:00:00Z",
+            "lastSuccessfulReconcileAt": "2026-01-01T00:00:05Z",
+        });
+        status
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
+        serde_json::from_value(json!({"metadata": {"generation": 2}, "status": status})).unwrap()
+    }
+
+    const WRITTEN: (&str, &str, &str) = ("Ready", "True", "TerraformOutputsWritten");
+    const RUNNING: (&str, &str, &str) = ("Ready", "Unknown", "Progressing");
+
+    #[test]
+    fn ready_alone_is_not_applied() {
+        let verdict = |ready, changes| Progress::of(&object(&[ready], changes), None);
+        assert_eq!(verdict(WRITTEN, json!({})), APPLIED);
+        assert_eq!(
+            verdict(WRITTEN, json!({"plan": {"pending": "plan-x"}})),
+            Progress::Applying
+        );
+        assert_eq!(
+            verdict(
+                WRITTEN,
+                json!({"lastPlannedGeneration": 1, "observedGeneration": 1})
+            ),
+            Progress::Planning
+        );
+        assert_eq!(
+            verdict(WRITTEN, json!({"lastPlannedGeneration": 1})),
+            Progress::PassedOver
+        );
+        let before_outputs = ("Ready", "True", "TerraformPlannedNoChanges");
+        assert_eq!(verdict(before_outputs, json!({})), Progress::Planning);
+        assert_eq!(
+            verdict(before_outputs, json!({"availableOutputs": []})),
+            Progress::Applied { has_outputs: false }
+        );
+    }
+
+    #[test]
+    fn a_periodic_pass_keeps_the_last_verdict() {
+        let repairing = object(&[RUNNING], json!({"plan": {"pending": "plan-x"}}));
+        assert_eq!(Progress::of(&repairing, Some(&APPLIED)), APPLIED);
+
+        let failed = Progress::of(
+            &object(&[("Ready", "False", "TFExecPlanFailed")], json!({})),
+            None,
+        );
+        let retrying = object(&[RUNNING], json!({"reconciliationFailures": 1}));
+        assert_eq!(Progress::of(&retrying, Some(&failed)), failed);
+        assert_eq!(Progress::of(&repairing, Some(&failed)), Progress::Applying);
+    }
+
+    #[test]
+    fn the_last_verdict_is_recovered_after_a_restart() {
+        let written = ("Output", "True", "TerraformOutputsWritten");
+        assert_eq!(
+            Progress::of(&object(&[RUNNING, written], json!({})), None),
+            APPLIED
+        );
+        let retrying = object(&[RUNNING, written], json!({"reconciliationFailures": 1}));
+        assert!(matches!(
+            Progress::of(&retrying, None),
+            Progress::Failed { .. }
+        ));
+    }
+
+    #[test]
+    fn a_failure_of_the_last_generation_is_not_this_ones() {
+        let stale = json!({"observedGeneration": 1, "lastPlannedGeneration": 1});
+        let failed = object(&[("Ready", "False", "TFExecPlanFailed")], stale);
+        assert_eq!(Progress::of(&failed, None), Progress::Planning);
+    }
+
+    #[test]
+    fn a_lock_is_told_from_other_failures() {
+        let conditions = [
+            ("Ready", "False", "TFExecPlanFailed"),
+            ("StateLocked", "True", "LockHeld"),
+        ];
+        let locked = object(&conditions, json!({"lock": {"pending": "abc"}}));
+        assert_eq!(
+            Progress::of(&locked, None),
+            Progress::Locked { id: "abc".into() }
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! The `OCIRepository` that pins one package in one runner namespace.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::core::{DynamicObject, ObjectMeta};
+use serde_json::{Value, json};
+
+use super::progress::Conditions;
+use super::source_resource;
+use crate::api::{ModulePackage, labels};
+use crate::identity::source_object;
+
+pub fn source_manifest(package: &ModulePackage, namespace: &str) -> Value {
+    let (package_name, package) = (package.name_any(), &package.spec);
+    let name = source_object(&package_name, &package.digest);
+    let mut spec = json!({
+        "url": package.url,
+        "ref": {"digest": package.digest},
+        "interval": "1h",
+        // Extracting would apply Flux's ignore rules, and so run other files than were vetted.
+        "layerSelector": {"operation": "copy"},
+        "verify": package.verify,
+        "secretRef": package.secret_ref,
+        "certSecretRef": package.cert_secret_ref,
+        "proxySecretRef": package.proxy_secret_ref,
+        "serviceAccountName": package.service_account_name,
+        "provider": package.provider,
+        "insecure": package.insecure.then_some(true),
+    });
+    if let Value::Object(fields) = &mut spec {
+        fields.retain(|_, value| !value.is_null());
+    }
+    let resource = source_resource();
+    json!({
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": {
+            "name": name,
+            "namespace": namespace,
+            "labels": {labels::SOURCE: name},
+            "annotations": {labels::PACKAGE: package_name},
+        },
+        "spec": spec,
+    })
+}
+
+/// An `OCIRepository`, trimmed to what we use.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub meta: ObjectMeta,
+    pub state: SourceState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SourceState {
+    Fetching {
+        since: Option<Timestamp>,
+    },
+    /// Fetched, and verified if the spec asks for that. tofu-controller runs whatever artifact is
+    /// there, so nothing may point at a source in another state.
+    Ready {
+        revision: String,
+    },
+    Failed {
+        message: String,
+    },
+}
+
+impl Source {
+    pub fn read(object: DynamicObject) -> Self {
+        let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let conditions = Conditions::of(&object);
+        let verified = spec["verify"].is_null() || conditions.is("SourceVerified", "True");
+        let is_ready = conditions.is("Ready", "True")
+            && verified
+            && status["observedGeneration"].as_i64() == object.metadata.generation;
+        // Ready goes Unknown during each retry, while the first two keep the cause.
+        let failures = [
+            ("FetchFailed", "True"),
+            ("SourceVerified", "False"),
+            ("Ready", "False"),
+        ];
+        let failure = failures
+            .into_iter()
+            .find(|(kind, status)| conditions.is(kind, status));
+        let state = match (failure, status["artifact"]["revision"].as_str()) {
+            (Some((kind, _)), _) => SourceState::Failed {
+                message: conditions.message(kind).to_owned(),
+            },
+            (None, Some(revision)) if is_ready => SourceState::Ready {
+                revision: revision.to_owned(),
+            },
+            (None, _) => SourceState::Fetching {
+                since: conditions.changed_at("Ready"),
+            },
+        };
+        Self {
+            meta: object.metadata,
+            state,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Which fields of `Terraform.spec` decide what state a stage works on.
+
+use serde_json::{Value, json};
+
+use crate::api::JsonMap;
+
+/// Each field, with the value that the API server gives it by default.
+const FIELDS: &[(&str, Option<&str>)] = &[
+    ("backendConfig", None),
+    ("backendConfigsFrom", None),
+    ("cloud", None),
+    ("serviceAccountName", Some("tf-runner")),
+    ("workspace", Some("default")),
+];
+
+/// Where a stage's state is and whose rights reach it, with defaults left out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StateLocation(pub JsonMap);
+
+impl StateLocation {
+    pub fn of(spec: &JsonMap) -> Self {
+        let mut location = JsonMap::new();
+        for (field, default) in FIELDS {
+            if let Some(value) = spec.get(*field)
+                && default.is_none_or(|default| value != default)
+            {
+                location.insert((*field).to_owned(), value.clone());
+            }
+        }
+        if let Some(Value::Object(backend)) = location.get_mut("backendConfig") {
+            backend.remove("labels");
+        }
+        Self(location)
+    }
+
+    /// The first field in which this differs from a recorded location.
+    pub fn difference(&self, recorded: &JsonMap) -> Option<&'static str> {
+        let mut fields = FIELDS.iter().map(|(field, _)| *field);
+        fields.find(|field| self.0.get(*field) != recorded.get(*field))
+    }
+}
+
+/// Equal for two stages that would work on one state, and so destroy each other's resources.
+/// Nothing where the backend is disabled, as there is no state then.
+pub fn shared_state_key(namespace: &str, object: &str, location: &JsonMap) -> Option<String> {
+    let field = |name: &str| location.get(name).unwrap_or(&Value::Null);
+    let (backend, from) = (field("backendConfig"), field("backendConfigsFrom"));
+    let place = if backend["disable"] == true {
+        return None;
+    } else if !field("cloud").is_null() {
+        json!([field("cloud")])
+    } else if backend["customConfiguration"].is_string() {
+        // The Secrets named in `backendConfigsFrom` differ from one namespace to the next.
+        let sources = (!from.is_null()).then_some((namespace, from));
+        json!([backend["customConfiguration"], sources])
+    } else {
+        let suffix = backend["secretSuffix"].as_str().unwrap_or(object);
+        json!([namespace, suffix, backend["configPath"], from])
+    };
+    Some(json!([place, field("workspace")]).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn location(spec: Value) -> JsonMap {
+        StateLocation::of(&serde_json::from_value(spec).unwrap()).0
+    }
+
+    #[test]
+    fn spelling_out_a_default_moves_nothing() {
+        let spelled =
+            json!({"workspace": "default", "serviceAccountName": "tf-runner", "interval": "1m"});
+        assert_eq!(location(spelled), JsonMap::new());
+    }
+
+    #[test]
+    fn a_fixed_backend_key_is_shared_and_the_default_is_not() {
+        let key = |namespace, object, spec| shared_state_key(namespace, object, &location(spec));
+        let s3 =
+            json!({"backendConfig": {"customConfiguration": "backend \"s3\" { key = \"k\" }"}});
+        assert_eq!(key("a", "one", s3.clone()), key("b", "two", s3));
+        assert_ne!(key("a", "one", json!({})), key("a", "two", json!({})));
+        let borrowed = json!({"backendConfig": {"secretSuffix": "one"}});
+        assert_eq!(key("a", "one", json!({})), key("a", "two", borrowed));
+    }
+}
