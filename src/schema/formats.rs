@@ -110,7 +110,7 @@ fn is_date_time(text: &str) -> bool {
 /// Go's durations, or text with a number and a unit anywhere in it, such as `3 days`.
 fn is_duration(text: &str) -> bool {
     is_like!(
-        r"^[+-]?0$|[0-9]\s*(?i:(ns|us|µs|ms|s|m|h|hr|d|w|wk)([^a-zµ]|$)|nano|micro|milli|sec|min|hour|day|week)",
+        r"^[+-]?0$|[0-9]\.?\s*(?i:(ns|us|µs|ms|s|m|h|hr|d|w|wk)([^a-zµ]|$)|nano|micro|milli|sec|min|hour|day|week)",
         text
     )
 }
@@ -158,7 +158,10 @@ fn is_uri(text: &str) -> bool {
     let before_query = text.split('?').next().unwrap_or(text);
     is_like!(r"^(\*$|/|[A-Za-z][A-Za-z0-9+.-]*:)", text)
         && !text.contains(|c: char| c.is_ascii_control())
-        && !is_like!("^[^/]*://[^/]* ", before_query)
+        && !is_like!(
+            r"^[^/]*://[^/]*( |:[^/@\]]*[^0-9/@\]][^/@\]]*(/|$))",
+            before_query
+        )
         && before_query
             .split('%')
             .skip(1)

@@ -5,7 +5,7 @@ use super::place::Place;
 use super::props::{self, Child, Schema};
 use super::validate::Validator;
 use super::{Findings, rules};
-use crate::expr::Cel;
+use crate::expr::{Cel, Read};
 use crate::fault::Problem;
 
 const REASONS: [&str; 4] = [
@@ -28,6 +28,7 @@ pub fn check(
         validator,
         has_old_self: true,
         repeats_without_bound: false,
+        has_sound_types: findings.faults.is_empty(),
     };
     for (rule, place) in props::rules(spec).iter().zip(rule_places) {
         site.check_rule(rule, place, findings);
@@ -42,6 +43,8 @@ struct Site<'a> {
     validator: &'a Validator,
     has_old_self: bool,
     repeats_without_bound: bool,
+    /// A faulty field is left untyped, which is then no further fault in a rule that reads it.
+    has_sound_types: bool,
 }
 
 impl Site<'_> {
@@ -129,7 +132,7 @@ impl Site<'_> {
                 .filter_map(|read| {
                     let root = read.root.as_str();
                     if ROOTS.contains(&root) {
-                        return rules::reached(self.schema, &read.steps).err();
+                        return self.check_read(read).err();
                     }
                     let cause = format!("a rule cannot read `{root}`");
                     Some(match rules::selected(self.schema, root) {
@@ -138,6 +141,16 @@ impl Site<'_> {
                     })
                 })
                 .collect(),
+        }
+    }
+
+    fn check_read(self, read: &Read) -> Result<(), Problem> {
+        match rules::reached(self.schema, &read.steps)? {
+            Some(schema) if self.has_sound_types && is_hidden(schema) => Err(Problem::new(
+                format!("the rule reads `{read}`, which has no type and so is hidden from rules"),
+                "give the field a type",
+            )),
+            _ => Ok(()),
         }
     }
 
@@ -169,6 +182,13 @@ impl Site<'_> {
                 "try claims with `kubectl apply --dry-run=server`",
             );
         }
+        if cel.uses_list_extension() {
+            findings.warn(
+                place.path(),
+                "Kubernetes 1.34 refuses `distinct`, `flatten`, `reverse`, `slice`, `sort`, `sortBy` and `lists.range` in a rule",
+                "do without them, unless your API server has them",
+            );
+        }
         let is_repeated = cel.has_loop() || self.repeats_without_bound;
         let has_no_bound = |schema: &Schema| is_unbounded(schema) || is_unbounded_text(schema);
         if is_repeated
@@ -181,6 +201,13 @@ impl Site<'_> {
             );
         }
     }
+}
+
+/// The API server gives rules no untyped field, nor a list or map of such.
+fn is_hidden(schema: &Schema) -> bool {
+    props::type_of(schema).is_empty() && !props::is_int_or_string(schema)
+        || props::children(schema)
+            .any(|(child, below)| !matches!(child, Child::Property(_)) && is_hidden(below))
 }
 
 fn is_unbounded(schema: &Schema) -> bool {
@@ -196,7 +223,7 @@ fn is_unbounded_text(schema: &Schema) -> bool {
 mod tests {
     use serde_json::json;
 
-    use crate::schema::testing::{admit_spec, assert_faults, compiled, refused};
+    use crate::schema::testing::{admit_spec, assert_faults, compiled, refused, with_field};
 
     #[test]
     fn each_mistake_in_a_rule_is_named_in_place() {
@@ -240,6 +267,19 @@ mod tests {
             admit_spec(&schema, json!({"u": "?"})),
             Ok(json!({"u": "?"}))
         );
+    }
+
+    #[test]
+    fn a_rule_cannot_read_an_untyped_field() {
+        let field = with_field("{x-kubernetes-preserve-unknown-fields: true}");
+        let faults = refused(&format!("{field}\nrules: [{{rule: self.f.a == 1}}]"));
+        assert_faults(&faults, &["`self.f.a`, which has no type"]);
+    }
+
+    #[test]
+    fn a_function_that_older_servers_lack_is_warned_of() {
+        let schema = compiled("{schema: {}, rules: [{rule: '[1].sortBy(i, i) == [1]'}]}");
+        assert_faults(schema.warnings(), &["Kubernetes 1.34 refuses"]);
     }
 
     #[test]

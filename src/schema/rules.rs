@@ -48,13 +48,14 @@ pub fn selected<'a>(schema: &'a Schema, selector: &str) -> Option<(&'a str, &'a 
     props::properties(schema).find(|(name, _)| spellings(name).any(|name| name == selector))
 }
 
-/// The schema that a rule reaches by `steps` from `self`, or none where the schema does not say.
+/// The schema that a rule reaches by `steps` from `self`, or the untyped one that they enter.
+/// There is none past a computed field name or a scalar.
 pub fn reached<'a>(schema: &'a Schema, steps: &[Step]) -> Result<Option<&'a Schema>, Problem> {
     let Some((step, rest)) = steps.split_first() else {
         return Ok(Some(schema));
     };
     let next = match step {
-        _ if props::type_of(schema).is_empty() => None,
+        _ if props::type_of(schema).is_empty() => return Ok(Some(schema)),
         Step::Any => props::items(schema).or_else(|| props::values(schema)),
         Step::Key(key) if props::is_embedded_resource(schema) && props::is_object_header(key) => {
             None
@@ -150,6 +151,12 @@ pub fn guard(schema: &mut Schema, validator: &mut Validator) {
     props::children_mut(schema).for_each(|(_, child)| guard(child, validator));
 }
 
+/// Whether a rule in a CRD of ours is a transition rule.
+pub fn is_guarded(rule: &ValidationRule) -> bool {
+    let guard = rule.rule.split(" || (").next();
+    matches!(guard, Some(UNCHANGED | UNCHANGED_IF_ANY))
+}
+
 fn default_message(source: &str) -> String {
     let words: Vec<&str> = source.split_whitespace().collect();
     format!("failed rule: {}", words.join(" "))
@@ -163,10 +170,9 @@ pub fn enforce(
     validator: &Validator,
     faults: &mut Vec<Fault>,
 ) {
-    if !value.is_null() && !props::rules(schema).is_empty() {
-        let seen = as_rules_see(schema, value);
+    if !value.is_null() {
         let rules = props::rules(schema).iter();
-        faults.extend(rules.filter_map(|rule| failure(rule, schema, &seen, at, validator)));
+        faults.extend(rules.filter_map(|rule| failure(rule, schema, value, at, validator)));
     }
     for (key, value) in value.as_object().into_iter().flatten() {
         if let Some(entry) = props::entry(schema, key) {
@@ -183,7 +189,7 @@ pub fn enforce(
 fn failure(
     rule: &ValidationRule,
     schema: &Schema,
-    seen: &Value,
+    value: &Value,
     at: &FieldPath,
     validator: &Validator,
 ) -> Option<Fault> {
@@ -191,11 +197,15 @@ fn failure(
     if !runs_on_create(rule, cel) || offline_obstacle(rule, cel, schema).is_some() {
         return None;
     }
-    match cel.decide_rule(seen) {
+    match cel.decide_rule(&as_seen_by(&rule.rule, schema, value)) {
         Ok(true) => None,
         Ok(false) => {
             let computed = (rule.message_expression.as_ref())
-                .and_then(|source| validator.expression(source)?.rule_message(seen))
+                .and_then(|source| {
+                    validator
+                        .expression(source)?
+                        .rule_message(&as_seen_by(source, schema, value))
+                })
                 .filter(|message| !message.trim().is_empty() && !message.contains('\n'));
             let message = computed.or_else(|| rule.message.clone());
             let message = message.unwrap_or_else(|| default_message(&rule.rule));
@@ -217,33 +227,41 @@ fn failure(
     }
 }
 
-/// Rules see escaped property names, no null properties, and every `number` as a double.
-pub fn as_rules_see(schema: &Schema, value: &Value) -> Value {
+/// A rule sees escaped property names, no null properties, and every `number` as a double.
+pub fn as_seen_by(source: &str, schema: &Schema, value: &Value) -> Value {
     match (value, props::items(schema)) {
         (Value::Number(number), _) if props::type_of(schema) == "number" => number.as_f64().into(),
-        (Value::Array(list), Some(items)) => {
-            list.iter().map(|item| as_rules_see(items, item)).collect()
-        }
-        (Value::Object(entries), _) => {
-            let mut seen = serde_json::Map::new();
-            for (key, value) in entries {
-                match (props::property(schema, key), props::values(schema)) {
-                    (Some(_), _) if value.is_null() => {}
-                    (Some(property), _) => {
-                        seen.extend(
-                            spellings(key).map(|name| (name, as_rules_see(property, value))),
-                        );
-                    }
-                    (None, Some(values)) => {
-                        _ = seen.insert(key.clone(), as_rules_see(values, value))
-                    }
-                    (None, None) => _ = seen.insert(key.clone(), value.clone()),
-                }
-            }
-            seen.into()
-        }
+        (Value::Array(list), Some(items)) => list
+            .iter()
+            .map(|item| as_seen_by(source, items, item))
+            .collect(),
+        (Value::Object(entries), _) => (entries.iter())
+            .flat_map(|(key, value)| {
+                let names = match props::property(schema, key) {
+                    Some(_) if value.is_null() => Vec::new(),
+                    Some(_) => names_in(source, key, value),
+                    None => vec![key.clone()],
+                };
+                names
+                    .into_iter()
+                    .map(move |name| match props::entry(schema, key) {
+                        Some(entry) => (name, as_seen_by(source, entry, value)),
+                        None => (name, value.clone()),
+                    })
+            })
+            .collect(),
         _ => value.clone(),
     }
+}
+
+/// A list or object appears under one spelling only, or nested ones would double at each level.
+fn names_in(source: &str, property: &str, value: &Value) -> Vec<String> {
+    let mut names: Vec<String> = spellings(property).collect();
+    if names.len() > 1 && (value.is_array() || value.is_object()) {
+        let is_escaped = source.contains(&format!("__{property}__"));
+        names.retain(|name| (name != property) == is_escaped);
+    }
+    names
 }
 
 /// The keys of a rule's `fieldPath`, such as `.a['b.c']`.

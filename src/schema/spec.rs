@@ -38,8 +38,8 @@ impl Spec {
             }
         }
         openapi::normalize(&mut schema);
-        structure::check(&schema, &place, findings);
         let mut validator = Validator::new(&schema);
+        structure::check(&schema, &place, &validator, findings);
         rule_check::check(&schema, &place, &rule_places, &validator, findings);
         rules::guard(&mut schema, &mut validator);
         defaults::complete(&mut schema, &place, &validator, findings);

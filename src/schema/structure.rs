@@ -3,16 +3,17 @@
 use super::apiextensions::JSONSchemaPropsOrBool;
 use super::place::Place;
 use super::props::{self, Schema};
-use super::{Findings, formats, validate};
-use crate::expr::Cel;
+use super::validate::{self, Validator};
+use super::{Findings, formats};
 use crate::fault::Problem;
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 
-pub fn check(schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(schema: &Schema, place: &Place, validator: &Validator, findings: &mut Findings) {
     let mut node = Node {
         schema,
         place,
+        validator,
         findings,
     };
     node.check_type();
@@ -21,13 +22,14 @@ pub fn check(schema: &Schema, place: &Place, findings: &mut Findings) {
     node.check_values();
     node.check_branches(props::is_int_or_string(schema));
     for (child, schema) in props::children(schema) {
-        check(schema, &place.child(child), findings);
+        check(schema, &place.child(child), validator, findings);
     }
 }
 
 struct Node<'a> {
     schema: &'a Schema,
     place: &'a Place,
+    validator: &'a Validator,
     findings: &'a mut Findings,
 }
 
@@ -192,8 +194,12 @@ impl Node<'_> {
             let remedy = "use `x-kubernetes-list-type: set`";
             self.refuse("uniqueItems", "a CRD cannot have `uniqueItems`", remedy);
         }
-        if let Some(Err(problem)) = schema.pattern.as_deref().map(Cel::regex) {
-            self.report("pattern", problem);
+        if let Some(problem) = schema
+            .pattern
+            .as_ref()
+            .and_then(|pattern| self.validator.pattern_problem(pattern))
+        {
+            self.report("pattern", problem.clone());
         }
         if schema.multiple_of.is_some_and(|factor| factor <= 0.0) {
             self.refuse("multipleOf", "the factor is not above zero", "raise it");
@@ -249,19 +255,38 @@ impl Node<'_> {
         for (keyword, branches) in lists {
             for (index, branch) in branches.iter().flatten().enumerate() {
                 let at = self.place.keyword(keyword).path().index(index);
-                check_branch(branch, &Place::OpenApi(at), may_name_types, self.findings);
+                check_branch(
+                    branch,
+                    &Place::OpenApi(at),
+                    may_name_types,
+                    self.validator,
+                    self.findings,
+                );
             }
         }
         if let Some(branch) = &schema.not {
-            check_branch(branch, &self.place.keyword("not"), false, self.findings);
+            check_branch(
+                branch,
+                &self.place.keyword("not"),
+                false,
+                self.validator,
+                self.findings,
+            );
         }
     }
 }
 
-fn check_branch(schema: &Schema, place: &Place, may_name_types: bool, findings: &mut Findings) {
+fn check_branch(
+    schema: &Schema,
+    place: &Place,
+    may_name_types: bool,
+    validator: &Validator,
+    findings: &mut Findings,
+) {
     let mut node = Node {
         schema,
         place,
+        validator,
         findings,
     };
     for (keyword, is_set) in [
@@ -307,7 +332,7 @@ fn check_branch(schema: &Schema, place: &Place, may_name_types: bool, findings: 
     node.check_values();
     node.check_branches(may_name_types);
     for (child, schema) in props::children(schema) {
-        check_branch(schema, &place.child(child), false, findings);
+        check_branch(schema, &place.child(child), false, validator, findings);
     }
 }
 

@@ -2,6 +2,7 @@
 //! from each claim on its next write, and a rollback would find the data gone.
 
 use super::props::{self, Schema};
+use super::rules;
 
 const MARK: &str = "No longer used.";
 
@@ -35,9 +36,21 @@ fn marked(field: &Schema) -> Schema {
         Some(marked) if marked.starts_with(MARK) => marked.to_owned(),
         Some(description) => format!("{MARK} {description}"),
     };
-    Schema {
+    let mut field = Schema {
         description: Some(description),
         default: None,
         ..field.clone()
-    }
+    };
+    drop_transition_rules(&mut field);
+    field
+}
+
+/// They protect nothing now, and the API server would refuse them if a list around the field lost
+/// its keys.
+fn drop_transition_rules(schema: &mut Schema) {
+    schema.x_kubernetes_validations.take_if(|kept| {
+        kept.retain(|rule| !rules::is_guarded(rule));
+        kept.is_empty()
+    });
+    props::children_mut(schema).for_each(|(_, child)| drop_transition_rules(child));
 }

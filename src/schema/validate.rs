@@ -16,7 +16,8 @@ use crate::fault::{Fault, FieldPath, Problem};
 /// The patterns and expressions of one schema, each compiled once.
 #[derive(Debug, Default)]
 pub struct Validator {
-    patterns: HashMap<String, Option<Regex>>,
+    patterns: HashMap<String, Result<Regex, Problem>>,
+    pattern_bytes: usize,
     expressions: HashMap<String, Result<Cel, Problem>>,
 }
 
@@ -28,9 +29,11 @@ impl Validator {
     }
 
     fn learn(&mut self, schema: &Schema) {
-        if let Some(pattern) = &schema.pattern {
-            let compiled = self.patterns.entry(pattern.clone());
-            compiled.or_insert_with(|| Cel::regex(pattern).ok());
+        if let Some(pattern) = &schema.pattern
+            && !self.patterns.contains_key(pattern)
+        {
+            let compiled = self.compile_pattern(pattern);
+            self.patterns.insert(pattern.clone(), compiled);
         }
         for rule in props::rules(schema) {
             for source in [&rule.rule].into_iter().chain(&rule.message_expression) {
@@ -42,6 +45,21 @@ impl Validator {
         children
             .chain(props::branches(schema))
             .for_each(|below| self.learn(below));
+    }
+
+    fn compile_pattern(&mut self, pattern: &str) -> Result<Regex, Problem> {
+        const MOST_BYTES: usize = 128 << 20;
+        if self.pattern_bytes > MOST_BYTES {
+            let cause = "the schema's patterns compile to over the limit of 128 MiB";
+            return Err(Problem::new(cause, "use fewer or simpler patterns"));
+        }
+        let (regex, bytes) = Cel::regex(pattern)?;
+        self.pattern_bytes += bytes;
+        Ok(regex)
+    }
+
+    pub fn pattern_problem(&self, pattern: &str) -> Option<&Problem> {
+        self.patterns.get(pattern)?.as_ref().err()
     }
 
     pub fn compiled(&self, source: &str) -> Option<&Result<Cel, Problem>> {
@@ -102,7 +120,7 @@ impl Validator {
         check_count(length, schema.min_length, schema.max_length, "characters")
             .or_else(|| {
                 let pattern = schema.pattern.as_ref()?;
-                let regex = self.patterns.get(pattern)?.as_ref()?;
+                let regex = self.patterns.get(pattern)?.as_ref().ok()?;
                 (!regex.is_match(text)).then(|| {
                     let cause = format!("{} does not match `{pattern}`", shown(&text.into()));
                     Problem::new(cause, "give text that does")

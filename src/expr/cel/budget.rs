@@ -267,13 +267,19 @@ fn call_matches<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, Exe
     charge(subject.len().saturating_mul(pattern.len() / 4 + 1) / BYTES_A_STEP)?;
     if !ACCOUNT.with_borrow(|account| account.patterns.contains_key(pattern)) {
         charge(STEPS_A_PATTERN + pattern.len())?;
+        let compiled = re2::compile(pattern).ok();
+        // A failure may come only at the largest size, so it is priced as a large pattern.
+        charge(
+            compiled
+                .as_ref()
+                .map_or(STEPS / 3, |(_, bytes)| bytes / (2 * BYTES_A_STEP)),
+        )?;
+        let regex = compiled.map(|(regex, _)| regex);
+        ACCOUNT.with_borrow_mut(|account| account.patterns.insert(pattern.to_owned(), regex));
     }
-    ACCOUNT.with_borrow_mut(|account| {
-        let regex = account.patterns.entry(pattern.to_owned());
-        match regex.or_insert_with(|| re2::compile(pattern).ok()) {
-            Some(regex) => Ok(CowVal::owned(CelBool::from(regex.is_match(subject)))),
-            None => Err(ExecutionError::function_error("matches", "")),
-        }
+    ACCOUNT.with_borrow(|account| match account.patterns.get(pattern) {
+        Some(Some(regex)) => Ok(CowVal::owned(CelBool::from(regex.is_match(subject)))),
+        _ => Err(ExecutionError::function_error("matches", "")),
     })
 }
 

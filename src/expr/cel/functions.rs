@@ -46,6 +46,9 @@ const SERVER_ONLY: &str = "
     .isSorted .isUnspecified .last .major .masked .max .min .minor .patch .prefixLength .sign .sub
     .sum .unwrapOpt .validate";
 
+/// CEL's list extension, which an API server of Kubernetes 1.34 refuses in a new rule.
+const RECENT: &str = "lists.range .@sortByAssociatedKeys .distinct .flatten .reverse .slice .sort";
+
 /// The API server's macros with two loop variables, which parse here as plain methods.
 const TWO_VARIABLE_LOOPS: &str =
     ".all .exists .existsOne .exists_one .transformList .transformMap .transformMapEntry";
@@ -67,6 +70,10 @@ pub fn is_namespaced(name: &str) -> bool {
 
 pub fn is_two_variable_loop(name: &str) -> bool {
     lists(TWO_VARIABLE_LOOPS, name)
+}
+
+pub fn is_recent(name: &str) -> bool {
+    lists(RECENT, name)
 }
 
 pub fn is_server_only(name: &str) -> bool {

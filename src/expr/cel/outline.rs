@@ -16,6 +16,7 @@ pub struct Outline {
     pub reads: Vec<Read>,
     pub depth: usize,
     pub has_loop: bool,
+    pub uses_list_extension: bool,
     pub server_only_function: Option<String>,
 }
 
@@ -142,13 +143,14 @@ impl<'a> Walk<'a> {
         if !is_made_by_the_parser(&call.func_name) || name.starts_with("math.") {
             functions::check_exists(&name, self.dialect)?;
         }
+        self.outline.uses_list_extension |= functions::is_recent(&name);
         if functions::is_server_only(&name) {
             self.note_server_only(&name);
         }
         if call.func_name == "matches"
             && let Some(pattern) = call.args.last().and_then(text_literal)
         {
-            re2::compile(pattern)?;
+            re2::check_syntax(pattern)?;
         }
         call.args.iter().try_for_each(|arg| self.whole(arg))
     }

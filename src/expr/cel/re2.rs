@@ -3,22 +3,47 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use regex::Regex;
+use regex::{Error, Regex, RegexBuilder};
 
 use crate::fault::Problem;
 
-pub fn compile(pattern: &str) -> Result<Regex, Problem> {
-    Regex::new(&translate(pattern)).map_err(|error| {
-        let report = error.to_string();
-        let reason = report.lines().last().unwrap_or_default();
-        Problem::new(
-            format!(
-                "the pattern is not a valid regular expression: {}",
-                reason.trim_start_matches("error: ").trim_end_matches('.')
-            ),
-            "write it in RE2 syntax, which has no look-around or back-references",
-        )
-    })
+const SMALL: usize = 64 << 10;
+const SIZES: [usize; 3] = [SMALL, 1 << 20, 10 << 20];
+
+/// The regex, and a bound on its bytes for the caller to budget: `\pL{200}` takes megabytes.
+pub fn compile(pattern: &str) -> Result<(Regex, usize), Problem> {
+    for size in SIZES {
+        if let Some(regex) = compile_within(pattern, size)? {
+            return Ok((regex, size));
+        }
+    }
+    Err(Problem::new(
+        "the pattern compiles to over the limit of 10 MiB",
+        "use smaller repetition counts, and limit the length apart from it",
+    ))
+}
+
+pub fn check_syntax(pattern: &str) -> Result<(), Problem> {
+    compile_within(pattern, SMALL).map(|_| ())
+}
+
+fn compile_within(pattern: &str, size: usize) -> Result<Option<Regex>, Problem> {
+    let report = match RegexBuilder::new(&translate(pattern))
+        .size_limit(size)
+        .build()
+    {
+        Ok(regex) => return Ok(Some(regex)),
+        Err(Error::CompiledTooBig(_)) => return Ok(None),
+        Err(error) => error.to_string(),
+    };
+    let reason = report.lines().last().unwrap_or_default();
+    Err(Problem::new(
+        format!(
+            "the pattern is not a valid regular expression: {}",
+            reason.trim_start_matches("error: ")
+        ),
+        "write it in RE2 syntax, which has no look-around or back-references",
+    ))
 }
 
 /// In RE2, `\d`, `\w`, `\s` and `\b` are ASCII, classes do not nest, `\Q…\E` quotes, and a brace
@@ -115,7 +140,7 @@ mod tests {
             (r"^[[:alpha:]]\p{Greek}$", "aα", "aa"),
             (r"^{x}\<$", "{x}<", "x"),
         ] {
-            let regex = compile(pattern).unwrap();
+            let (regex, _) = compile(pattern).unwrap();
             assert!(regex.is_match(matching), "{pattern} on {matching}");
             assert!(!regex.is_match(other), "{pattern} on {other}");
         }

@@ -19,6 +19,11 @@ impl Cel {
         self.0.outline.server_only_function.as_deref()
     }
 
+    /// Whether it calls `sort`, `distinct` or another function that older API servers lack.
+    pub fn uses_list_extension(&self) -> bool {
+        self.0.outline.uses_list_extension
+    }
+
     pub fn has_loop(&self) -> bool {
         self.0.outline.has_loop
     }
@@ -37,7 +42,8 @@ impl Cel {
     }
 
     /// Reads a pattern as `matches` does. An OpenAPI `pattern` has the same syntax, RE2.
-    pub fn regex(pattern: &str) -> Result<Regex, Problem> {
+    /// Also gives a bound on the bytes that it takes.
+    pub fn regex(pattern: &str) -> Result<(Regex, usize), Problem> {
         re2::compile(pattern)
     }
 

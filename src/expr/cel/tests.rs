@@ -131,6 +131,7 @@ fn runaway_work_is_refused_by_name() {
         "many.map(i, long.split('')).size() > 0",
         "lists.range(999999).distinct().size() > 0",
         "many.all(i, !'a'.matches(string(i)))",
+        r"[1, 2, 3, 4].all(i, !'a'.matches('\\pL{40}' + string(i)))",
     ] {
         let problem = decide(source).unwrap_err();
         assert!(problem.cause.contains("work budget"), "{source}: {problem}");

@@ -112,3 +112,6 @@ impl Resource<'_> {
 fn not_a_mapping(at: &FieldPath) -> Fault {
     Problem::new("this is not an object", "write a mapping of fields").at(at)
 }
+
+#[cfg(test)]
+mod tests;

@@ -102,10 +102,7 @@ impl Comparison<'_> {
         for name in props::required(new) {
             let has_default =
                 props::property(new, name).is_some_and(|field| field.default.is_some());
-            // A default is written into a claim, so a field that had one is there.
-            let had_default =
-                props::property(old, name).is_some_and(|field| field.default.is_some());
-            if !has_default && !had_default && !props::required(old).contains(name) {
+            if !has_default && !props::required(old).contains(name) {
                 let change = format!("`{name}` becomes required and has no default");
                 self.report(&place.child(Child::Property(name)), change);
             }
@@ -155,7 +152,7 @@ impl Comparison<'_> {
         let mut defaults = json!({});
         Filler::unlimited().fill(new, &mut defaults);
         reads_only_new_fields(cel, old, new)
-            && cel.decide_rule(&rules::as_rules_see(new, &defaults)) == Ok(true)
+            && cel.decide_rule(&rules::as_seen_by(&rule.rule, new, &defaults)) == Ok(true)
     }
 }
 
@@ -247,3 +244,6 @@ fn has_every(new: &Option<Vec<Schema>>, old: &Option<Vec<Schema>>) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests;

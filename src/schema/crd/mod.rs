@@ -130,3 +130,6 @@ pub fn deprecation(api: &ClaimApi, findings: &mut Findings) -> Option<String> {
     }
     Some(warning)
 }
+
+#[cfg(test)]
+mod tests;

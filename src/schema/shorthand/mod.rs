@@ -2,6 +2,8 @@
 
 mod markers;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 
