@@ -27,7 +27,7 @@ pub fn compiled(claim: &str) -> ClaimSchema {
 
 #[track_caller]
 pub fn refused(claim: &str) -> Vec<Fault> {
-    compile(claim).err().expect(claim)
+    compile(claim).expect_err(claim)
 }
 
 /// A claim in OpenAPI form with the one field `f`.

@@ -89,11 +89,9 @@ fn set(field: &mut Field, name: &str, value: &str) -> Result<(), Problem> {
         "required" => field.is_required = flag()?,
         "default" => schema.default = Some(literal(schema, value).map_err(invalid)?),
         "description" => schema.description = Some(value.to_owned()),
-        "immutable" => {
-            if flag()? && !field.is_immutable {
-                field.is_immutable = true;
-                add_rule(schema, rules::UNCHANGED, Some(IMMUTABLE_MESSAGE));
-            }
+        "immutable" if flag()? && !field.is_immutable => {
+            field.is_immutable = true;
+            add_rule(schema, rules::UNCHANGED, Some(IMMUTABLE_MESSAGE));
         }
         "validation" => add_rule(schema, value, None),
         "enum" => {
