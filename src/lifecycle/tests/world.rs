@@ -1,0 +1,288 @@
+//! An API server and a runner in memory, for what a real cluster cannot be made to do on cue.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::api::{Composition, JsonMap, ModulePackage};
+use crate::blueprint::{Blueprint, Packages, Site};
+use crate::identity::{ClaimKey, Identity};
+use crate::lifecycle::{
+    Actions, Decision, Fresh, Key, Kind, Observed, Offer, Setback, Verb, Write, step,
+};
+use crate::tofu::{Source, Terraform};
+
+const PACKAGE: &str = "
+metadata: {name: data}
+spec:
+  url: oci://registry.example.com/data
+  digest: sha256:00
+  modules:
+    network: {variables: {size: {}}, outputs: {size: {}, token: {sensitive: true}}}
+    database: {variables: {size: {}, token: {}}, outputs: {size: {}}}
+";
+
+const COMPOSITION: &str = r#"
+metadata: {name: store}
+spec:
+  claim: {apiVersion: example.com/v1, kind: Store, schema: {size: integer | default=1}}
+  package: data
+  autoApprove: true
+  deletionPolicy: Destroy
+  stages:
+    - {name: network, module: network, vars: {size: "{{ claim.spec.size }}"}}
+    - name: database
+      module: database
+      vars: {size: "{{ stages.network.outputs.size }}", token: "{{ stages.network.outputs.token }}"}
+  connectionSecret: {data: {size: "{{ stages.database.outputs.size }}"}}
+"#;
+
+#[derive(Clone)]
+pub struct World {
+    pub objects: BTreeMap<Key, Value>,
+    pub now: Timestamp,
+    pub setback: Option<Setback>,
+    /// What the runner has done to real infrastructure.
+    pub journal: Vec<String>,
+    /// Writes left until the controller crashes, if it is to.
+    pub crash_after: Option<usize>,
+    pub(super) built: BTreeSet<String>,
+    packages: Packages,
+    offer: Option<Offer>,
+    version: u64,
+}
+
+fn parse<T: DeserializeOwned>(value: &Value) -> T {
+    serde_json::from_value(value.clone()).unwrap()
+}
+
+pub fn claim_key() -> Key {
+    Kind::Claim.key("shop", "orders")
+}
+
+pub fn identity() -> Identity {
+    Identity::new(
+        "local",
+        ClaimKey::parse("Store.example.com/shop/orders").unwrap(),
+    )
+}
+
+pub fn terraform_key(stage: &str) -> Key {
+    Kind::Terraform.key("runners", &identity().stage_object(stage))
+}
+
+impl World {
+    /// A new claim, of a Composition with two stages.
+    pub fn new() -> Self {
+        let package: ModulePackage = serde_saphyr::from_str(PACKAGE).unwrap();
+        let mut world = Self {
+            objects: BTreeMap::new(),
+            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            setback: None,
+            journal: Vec::new(),
+            crash_after: None,
+            built: BTreeSet::new(),
+            packages: Packages::from([("data".to_owned(), Arc::new(package))]),
+            offer: None,
+            version: 0,
+        };
+        world.compose(|_| {});
+        let metadata = json!({"namespace": "shop", "name": "orders"});
+        let claim = json!({"apiVersion": "example.com/v1", "kind": "Store", "metadata": metadata, "spec": {}});
+        world.apply(&Write::create(claim_key(), claim));
+        world
+    }
+
+    pub fn ready() -> Self {
+        let mut world = Self::new();
+        world.settle();
+        assert_eq!(world.ready_condition()["status"], "True");
+        world
+    }
+
+    /// Serves the Composition with these changes to its spec.
+    pub fn compose(&mut self, change: impl FnOnce(&mut Value)) {
+        let mut composition: Value = serde_saphyr::from_str(COMPOSITION).unwrap();
+        change(&mut composition["spec"]);
+        let site = Site {
+            cluster_name: "local".into(),
+            runner_namespace: "runners".into(),
+            terraform_defaults: JsonMap::new(),
+        };
+        let blueprint =
+            Blueprint::compile(&parse::<Composition>(&composition), &self.packages, &site);
+        self.offer = Some(Offer {
+            composition: "store".into(),
+            blueprint: Some(Arc::new(
+                blueprint.unwrap_or_else(|faults| panic!("{faults:?}")),
+            )),
+            closing: false,
+        });
+    }
+
+    pub fn ready_condition(&self) -> &Value {
+        &self.objects[&claim_key()]["status"]["conditions"][0]
+    }
+
+    /// As caches that are up to date would show it.
+    pub fn observed(&self) -> Observed {
+        let of_kind = |kind| self.objects.iter().filter(move |(key, _)| key.kind == kind);
+        Observed {
+            identity: identity(),
+            claim: Arc::new(parse(&self.objects[&claim_key()])),
+            offer: self.offer.clone(),
+            namespace: Some(Arc::default()),
+            record: of_kind(Kind::ClaimRecord)
+                .next()
+                .map(|(_, record)| Arc::new(parse(record))),
+            terraforms: of_kind(Kind::Terraform)
+                .map(|(key, object)| (key.clone(), Arc::new(Terraform::read(parse(object), None))))
+                .collect(),
+            sources: of_kind(Kind::Source)
+                .map(|(key, object)| (key.clone(), Arc::new(Source::read(parse(object)))))
+                .collect(),
+            secrets: of_kind(Kind::Secret)
+                .map(|(key, object)| (key.clone(), Arc::new(parse(object))))
+                .collect(),
+            packages: self.packages.clone(),
+            fresh: None,
+            setback: self.setback.clone(),
+        }
+    }
+
+    /// Decides from `view`, and from the truth if the step asks to read again.
+    pub fn decide(&self, mut view: Observed) -> Actions {
+        loop {
+            match step(&view, self.now) {
+                Decision::Act(actions) => return actions,
+                Decision::Reread(mut keys) => {
+                    keys.extend(view.fresh.unwrap_or_default().keys);
+                    view = self.observed();
+                    view.fresh = Some(Fresh {
+                        keys,
+                        kind_is_going: false,
+                    });
+                }
+            }
+        }
+    }
+
+    /// Takes steps until one writes nothing, and gives the time after which it asks to be woken.
+    pub fn reconcile(&mut self) -> Option<Duration> {
+        for _ in 0..20 {
+            if !self.objects.contains_key(&claim_key()) {
+                return None;
+            }
+            let actions = self.decide(self.observed());
+            if actions.writes.is_empty() {
+                return actions.wake;
+            }
+            let mut ours: BTreeMap<Key, Value> = BTreeMap::new();
+            for mut write in actions.writes {
+                if let Some(version) = ours.get(&write.key).filter(|_| write.builds_on_a_version())
+                {
+                    write.body["metadata"]["resourceVersion"] = version.clone();
+                }
+                self.apply(&write);
+                ours.insert(write.key, self.version.to_string().into());
+                if self.crash_after == Some(0) {
+                    // The runner goes on while the controller is down.
+                    self.crash_after = None;
+                    self.run_terraform();
+                    break;
+                }
+                self.crash_after = self.crash_after.map(|left| left - 1);
+            }
+        }
+        panic!("the steps never stop writing");
+    }
+
+    pub fn settle(&mut self) {
+        for _ in 0..20 {
+            self.reconcile();
+            let before = self.version;
+            self.run_terraform();
+            if self.version == before {
+                return;
+            }
+        }
+        panic!("it never settles");
+    }
+
+    pub fn edit(&mut self, key: &Key, change: impl FnOnce(&mut Value)) {
+        let mut object = self.objects[key].clone();
+        change(&mut object);
+        self.store(key, object);
+    }
+
+    pub fn delete(&mut self, key: &Key) {
+        let now = self.now.to_string();
+        self.edit(key, |object| {
+            object["metadata"]["deletionTimestamp"] = now.into()
+        });
+    }
+
+    pub fn apply(&mut self, write: &Write) {
+        let Write { key, verb, body } = write;
+        let Some(current) = self.objects.get(key).cloned() else {
+            assert_eq!(*verb, Verb::Create, "{key} does not exist");
+            return self.store(key, body.clone());
+        };
+        for field in ["resourceVersion", "uid"] {
+            let wanted = &body["metadata"][field];
+            assert!(
+                wanted.is_null() || *wanted == current["metadata"][field],
+                "{key} has another {field}"
+            );
+        }
+        match verb {
+            Verb::Create => panic!("{key} exists"),
+            Verb::Replace => self.edit(key, |object| {
+                *object = body.clone();
+                object["status"] = current["status"].clone();
+            }),
+            Verb::MergePatch => self.edit(key, |object| merge(object, body)),
+            Verb::ReplaceStatus => {
+                self.edit(key, |object| object["status"] = body["status"].clone())
+            }
+            Verb::Delete => self.delete(key),
+        }
+    }
+
+    pub(super) fn store(&mut self, key: &Key, mut object: Value) {
+        self.version += 1;
+        let earlier = self.objects.remove(key).unwrap_or_default();
+        let moved = object["spec"] != earlier["spec"]
+            || object["metadata"]["deletionTimestamp"] != earlier["metadata"]["deletionTimestamp"];
+        let meta = &mut object["metadata"];
+        meta["generation"] =
+            (earlier["metadata"]["generation"].as_i64().unwrap_or(0) + i64::from(moved)).into();
+        meta["uid"] = earlier["metadata"]["uid"]
+            .as_str()
+            .map_or(format!("uid-{}", self.version), str::to_owned)
+            .into();
+        meta["resourceVersion"] = self.version.to_string().into();
+        let is_held = meta["finalizers"]
+            .as_array()
+            .is_some_and(|finalizers| !finalizers.is_empty());
+        if is_held || meta["deletionTimestamp"].is_null() {
+            self.objects.insert(key.clone(), object);
+        }
+    }
+}
+
+fn merge(target: &mut Value, patch: &Value) {
+    let Some(fields) = patch.as_object() else {
+        return *target = patch.clone();
+    };
+    for (key, value) in fields {
+        merge(&mut target[key], value);
+    }
+    if let Some(fields) = target.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+}

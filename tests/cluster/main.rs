@@ -1,0 +1,11 @@
+//! The controller, run against a real API server and real OpenTofu in the sandbox.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod admission;
+mod changes;
+mod deletion;
+mod ownership;
+mod restarts;
+mod serving;
+mod support;

@@ -1,0 +1,152 @@
+//! Tests that stop the controller, or need it to themselves.
+
+use serde_json::{Value, json};
+
+use crate::support::{Object, SANDBOX, Scene, assert_mentions};
+
+#[test]
+fn nothing_is_read_or_written_at_rest_or_on_a_restart() {
+    let mut scene = Scene::alone("quiet");
+    scene.spec["terraform"] = json!({"interval": "2s"});
+    let claim = scene.ready_claim(json!({}));
+    let terraform = scene.terraform("database");
+    let await_periodic_pass = || {
+        let last = terraform.get()["status"]["lastSuccessfulReconcileAt"].clone();
+        terraform.until("a periodic pass", |found| {
+            found["status"]["lastSuccessfulReconcileAt"] != last
+        });
+    };
+    await_periodic_pass();
+    let (at_rest, requests) = (claim.get(), scene.requests());
+    assert!(
+        requests.contains(&"create terraforms".to_owned()),
+        "{requests:?}"
+    );
+
+    for _ in 0..2 {
+        await_periodic_pass();
+        SANDBOX.stop_controller();
+        terraform.until("a pass under way", |found| {
+            crate::support::condition(found, "Ready")["status"] == "Unknown"
+        });
+        SANDBOX.start_controller();
+    }
+    await_periodic_pass();
+    assert_eq!(scene.requests()[requests.len()..], [] as [String; 0]);
+    assert_eq!(claim.get(), at_rest);
+}
+
+#[test]
+fn a_new_claim_costs_four_writes_until_it_plans() {
+    let scene = Scene::new("four").with_one_stage();
+    scene.ready_claim(json!({}));
+    let is_write = |request: &String| !request.starts_with("get ") && request != "create events";
+    let earlier = scene.requests().into_iter().filter(is_write).count();
+    scene.claim("second", json!({})).until_ready();
+    let writes: Vec<_> = scene
+        .requests()
+        .into_iter()
+        .filter(is_write)
+        .skip(earlier)
+        .collect();
+    assert_eq!(
+        writes[..4],
+        [
+            "patch stores",
+            "create claimrecords",
+            "create terraforms",
+            "update stores/status"
+        ]
+    );
+}
+
+#[test]
+fn every_watch_is_selective() {
+    let _scene = Scene::new("selective");
+    let lists: Vec<_> = SANDBOX
+        .audit()
+        .into_iter()
+        .filter(|entry| entry["verb"] == "list")
+        .collect();
+    for resource in [
+        "secrets",
+        "customresourcedefinitions",
+        "terraforms",
+        "ocirepositories",
+    ] {
+        let of_resource: Vec<_> = lists
+            .iter()
+            .filter(|entry| entry["objectRef"]["resource"] == resource)
+            .collect();
+        assert!(!of_resource.is_empty(), "{resource} were never listed");
+        for entry in of_resource {
+            assert_mentions(&entry["requestURI"], &["labelSelector=claimform.dev"]);
+        }
+    }
+}
+
+#[test]
+fn a_claim_deleted_after_its_terraform_object_is_still_destroyed() {
+    let scene = Scene::alone("meanwhile").with_one_stage();
+    let claim = scene.ready_claim(json!({}));
+    let terraform = scene.terraform("database");
+    SANDBOX.stop_controller();
+    terraform.delete();
+    terraform.until_gone();
+    claim.delete();
+    assert_eq!(scene.journal(), ["create database"]);
+
+    SANDBOX.start_controller();
+    claim.until_gone();
+    assert_eq!(scene.journal(), ["create database", "destroy database"]);
+    assert_eq!(scene.records(), [] as [Value; 0]);
+}
+
+#[test]
+fn a_policy_made_safer_while_stopped_is_obeyed() {
+    let mut scene = Scene::alone("safer").with_one_stage();
+    let claim = scene.ready_claim(json!({}));
+    SANDBOX.stop_controller();
+    scene.spec["deletionPolicy"] = "Retain".into();
+    scene.apply_composition();
+    claim.delete();
+
+    SANDBOX.start_controller();
+    claim.until_gone();
+    assert_eq!(scene.journal(), ["create database"]);
+}
+
+#[test]
+fn a_deleted_record_is_made_again() {
+    let scene = Scene::new("no-record");
+    scene.ready_claim(json!({}));
+    let (before, versions) = (scene.records().remove(0), scene.terraform_versions());
+    let record = Object::of(&before);
+    record.delete();
+    let after = record.until("a new record", |found| {
+        found["metadata"]["uid"] != before["metadata"]["uid"]
+    });
+    assert_eq!(after["spec"], before["spec"]);
+    assert_eq!(scene.terraform_versions(), versions);
+}
+
+#[test]
+fn the_controller_refuses_another_cluster_name() {
+    let scene = Scene::new("renamed").with_one_stage();
+    scene.ready_claim(json!({}));
+    let mut controller = SANDBOX.command("timeout");
+    controller.args([
+        "60",
+        env!("CARGO_BIN_EXE_claimform"),
+        "controller",
+        "--cluster-name",
+        "other",
+    ]);
+    let output = controller.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_mentions(
+        &String::from_utf8_lossy(&output.stderr).into(),
+        &["--cluster-name sandbox"],
+    );
+    assert_eq!(scene.records().len(), 1);
+}

@@ -1,0 +1,45 @@
+mod api;
+mod sandbox;
+mod scene;
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub use api::Object;
+pub use sandbox::{SANDBOX, stdout_of};
+pub use scene::{Scene, condition, phases, secret_text};
+
+/// Generous, because the real tofu-controller runs one object at a time.
+const DEADLINE: Duration = Duration::from_secs(180);
+
+/// Tries until `attempt` succeeds, and otherwise fails with what it last saw.
+#[track_caller]
+pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + DEADLINE;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(seen) => assert!(
+                Instant::now() < deadline,
+                "never saw {what}; last saw: {seen}"
+            ),
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &Value, words: &[&str]) {
+    let text = text
+        .as_str()
+        .map_or_else(|| text.to_string(), str::to_owned);
+    for word in words {
+        assert!(text.contains(word), "no {word:?} in: {text}");
+    }
+}
+
+pub fn yaml_documents(text: &str) -> Vec<Value> {
+    serde_saphyr::from_str_multiple(text).unwrap()
+}

@@ -1,0 +1,186 @@
+//! The one sandbox and controller that all tests share.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::{eventually, yaml_documents};
+
+pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(Sandbox::start);
+
+/// Ends its command when standard input closes, which it does however this process ends.
+const TIED_TO_STDIN: &str = r#""$@" & cat > /dev/null; kill $!; wait $!"#;
+
+pub struct Sandbox {
+    pub directory: PathBuf,
+    /// The fixture modules, as `package push` described them.
+    pub package: Value,
+    pub runtime: Runtime,
+    pub client: kube::Client,
+    /// Held for writing by a test that stops the controller.
+    pub turn: RwLock<()>,
+    env: BTreeMap<String, String>,
+    controller: Mutex<Option<Child>>,
+    _process: Child,
+}
+
+impl Sandbox {
+    fn start() -> Self {
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cluster");
+        let mut process = Command::new("python3")
+            .current_dir(env!("CARGO_MANIFEST_DIR"))
+            .args(["tests/sandbox", "up", "--until-stdin-closes", "--dir"])
+            .arg(&directory)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        assert_eq!(line, "ready\n", "the sandbox did not start");
+
+        let runtime = Runtime::new().unwrap();
+        let kubeconfig = Kubeconfig::read_from(directory.join("kubeconfig")).unwrap();
+        let client = runtime.block_on(async {
+            let options = KubeConfigOptions::default();
+            let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+            kube::Client::try_from(config.unwrap()).unwrap()
+        });
+        let mut sandbox = Self {
+            env: serde_json::from_slice(&fs::read(directory.join("env.json")).unwrap()).unwrap(),
+            directory,
+            package: Value::Null,
+            runtime,
+            client,
+            turn: RwLock::new(()),
+            controller: Mutex::new(None),
+            _process: process,
+        };
+        let url = format!("oci://{}/fixtures:1", sandbox.env["CLAIMFORM_REGISTRY"]);
+        let pushed = stdout_of(sandbox.claimform().args([
+            "package",
+            "push",
+            "tests/fixtures/modules",
+            &url,
+        ]));
+        sandbox.package = yaml_documents(&pushed).remove(0);
+        stdout_of(
+            sandbox
+                .command("kubectl")
+                .args(["apply", "--server-side", "-f", "crds"]),
+        );
+        stdout_of(sandbox.command("kubectl").args([
+            "wait",
+            "--for=condition=Established",
+            "-f",
+            "crds",
+        ]));
+        File::create(sandbox.log()).unwrap();
+        sandbox.start_controller();
+        sandbox
+    }
+
+    /// Sees nothing of the real user's environment.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(env!("CARGO_MANIFEST_DIR"))
+            .env_clear()
+            .envs(&self.env);
+        command
+    }
+
+    pub fn claimform(&self) -> Command {
+        self.command(env!("CARGO_BIN_EXE_claimform"))
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.directory.join("logs/claimform.log")
+    }
+
+    pub fn start_controller(&self) {
+        let mut controller = self.controller.lock();
+        if controller.is_some() {
+            return;
+        }
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
+        let mut command = self.command("sh");
+        command
+            .args([
+                "-c",
+                TIED_TO_STDIN,
+                "sh",
+                env!("CARGO_BIN_EXE_claimform"),
+                "controller",
+            ])
+            .args([
+                "--cluster-name",
+                "sandbox",
+                "--listen",
+                &address.to_string(),
+            ])
+            .arg("--terraform-defaults")
+            .arg(self.directory.join("terraform-defaults.yaml"))
+            .env("KUBECONFIG", self.directory.join("controller.kubeconfig"))
+            .env("RUST_LOG", "warn,claimform=debug")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(File::options().append(true).open(self.log()).unwrap());
+        *controller = Some(command.spawn().unwrap());
+        eventually("the controller ready", || {
+            let mut stream = TcpStream::connect(address)?;
+            stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+            let mut answer = String::new();
+            stream.read_to_string(&mut answer)?;
+            answer
+                .contains(" 200 ")
+                .then_some(())
+                .ok_or(std::io::Error::other(answer))
+        });
+    }
+
+    pub fn stop_controller(&self) {
+        // Waiting closes its standard input first.
+        let status = self.controller.lock().take().unwrap().wait().unwrap();
+        assert!(
+            status.success(),
+            "the controller did not stop cleanly: {status}"
+        );
+    }
+
+    /// Every request of the controller that has ended.
+    pub fn audit(&self) -> Vec<Value> {
+        let text = fs::read_to_string(self.directory.join("audit.log")).unwrap();
+        let whole_lines = text
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
+        whole_lines
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+}
+
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
