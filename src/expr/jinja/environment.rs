@@ -10,12 +10,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
+use super::guards;
 use super::lower::Position;
 use super::value::{LARGEST_VALUE, absent, as_text, failure, to_json, to_sized_json, too_large};
 use crate::fault::Problem;
 
 const WORK_BUDGET: u64 = 200_000;
-const BYTES_PER_UNIT_OF_WORK: u64 = 64;
+pub const BYTES_PER_UNIT_OF_WORK: u64 = 64;
 
 type JsonFilter = fn(&Json) -> Result<Value, Problem>;
 
@@ -34,6 +35,12 @@ pub const TESTS: &[&str] = &[
     "ge", "greaterthan", "gt", "in", "int", "integer", "iterable", "le", "lessthan", "lower", "lt",
     "mapping", "ne", "none", "number", "odd", "sameas", "sequence", "startingwith", "string",
     "true", "undefined", "upper",
+];
+
+/// The filters that take any input as text.
+#[rustfmt::skip]
+pub const TEXT_FILTERS: &[&str] = &[
+    "capitalize", "format", "indent", "lower", "replace", "title", "trim", "upper",
 ];
 
 pub const FUNCTIONS: &[&str] = &["dict", "range"];
@@ -86,6 +93,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
         charged(state, &value).map(|_| value)
     });
     environment.add_function("_factor", factor);
+    guards::install(&mut environment);
     environment
 });
 
@@ -131,7 +139,7 @@ fn factor(value: Value) -> Result<Value, Error> {
 }
 
 /// The value as JSON, with the work of converting it taken from the template's budget.
-fn charged(state: &State, value: &Value) -> Result<Json, Error> {
+pub fn charged(state: &State, value: &Value) -> Result<Json, Error> {
     let (json, size) = to_sized_json(value)?;
     state.consume_fuel(size as u64 / BYTES_PER_UNIT_OF_WORK)?;
     Ok(json)

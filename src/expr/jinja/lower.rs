@@ -6,9 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use minijinja::machinery::ast::{BinOpKind, CallArg, CompareOpKind, Expr, Stmt, UnaryOpKind};
+use minijinja::machinery::ast::{BinOpKind, CallArg, Expr, Stmt, UnaryOpKind};
 
-use super::environment::{FILTERS, FUNCTIONS, TESTS};
+use super::environment::{FILTERS, FUNCTIONS, TESTS, TEXT_FILTERS};
+use super::spelling::{Lowered, comparison, constant_key, known, list, operation, quoted};
 use super::value::to_json;
 use crate::expr::{Read, Step};
 use crate::fault::Problem;
@@ -29,8 +30,6 @@ pub enum Position {
     /// An absent value, even for an index past the end, since the template is asking.
     Probed,
 }
-
-type Lowered = Result<String, Problem>;
 
 #[derive(Default)]
 pub struct Lowering {
@@ -207,11 +206,10 @@ impl Lowering {
             },
             Expr::BinOp(binary) => self.binary(binary.op, &binary.left, &binary.right, position)?,
             Expr::Compare(chain) => {
-                let mut lowered = self.needed(&chain.expr)?;
-                for link in &chain.ops {
-                    lowered += &format!(" {} {}", comparison(link.op), self.needed(&link.expr)?);
-                }
-                format!("({lowered})")
+                let first = self.needed(&chain.expr)?;
+                let links = (chain.ops.iter())
+                    .map(|link| Ok((comparison(link.op), self.needed(&link.expr)?)));
+                operation(first, &links.collect::<Result<Vec<_>, Problem>>()?)
             }
             Expr::IfExpr(choice) => {
                 let when_true = self.expr(&choice.true_expr, position)?;
@@ -229,12 +227,21 @@ impl Lowering {
                     "default" | "d" => (Position::Probed, Position::Stored),
                     _ => (input_of(position), Position::Needed),
                 };
-                let call = format!(
-                    "{}({})",
-                    filter.name,
-                    self.arguments(&filter.args, arguments)?
-                );
+                let arguments = match filter.name {
+                    "format" | "replace" => list(&filter.args, |argument| match argument {
+                        // A map holds the values of `%(name)s`.
+                        CallArg::Pos(value) if !matches!(value, Expr::Map(_)) => {
+                            Ok(format!("{}|_text", self.needed(value)?))
+                        }
+                        other => self.arguments(std::slice::from_ref(other), arguments),
+                    })?,
+                    _ => self.arguments(&filter.args, arguments)?,
+                };
+                let call = format!("{}({arguments})", filter.name);
                 match &filter.expr {
+                    Some(value) if TEXT_FILTERS.contains(&filter.name) => {
+                        format!("{}|_text|{call}", self.expr(value, input)?)
+                    }
                     Some(value) => format!("{}|{call}", self.expr(value, input)?),
                     None => call,
                 }
@@ -307,7 +314,7 @@ impl Lowering {
         Ok(match op {
             BinOpKind::Mul => format!("(_factor({left}) * _factor({right}))"),
             BinOpKind::Add => format!("_bounded({left} + {right})"),
-            _ => format!("({left} {symbol} {right})"),
+            _ => operation(left, &[(symbol, right)]),
         })
     }
 
@@ -374,46 +381,4 @@ fn input_of(position: Position) -> Position {
         Position::Subject => Position::Subject,
         _ => Position::Needed,
     }
-}
-
-fn constant_key(subscript: &Expr) -> Step {
-    match subscript {
-        Expr::Const(constant) => constant.value.as_str().map(|key| Step::Key(key.to_owned())),
-        _ => None,
-    }
-    .unwrap_or(Step::Any)
-}
-
-fn comparison(op: CompareOpKind) -> &'static str {
-    match op {
-        CompareOpKind::Eq => "==",
-        CompareOpKind::Ne => "!=",
-        CompareOpKind::Lt => "<",
-        CompareOpKind::Lte => "<=",
-        CompareOpKind::Gt => ">",
-        CompareOpKind::Gte => ">=",
-        CompareOpKind::In => "in",
-        CompareOpKind::NotIn => "not in",
-    }
-}
-
-fn known(what: &str, name: &str, names: &[&str]) -> Result<(), Problem> {
-    match names.contains(&name) {
-        true => Ok(()),
-        false => Err(Problem::unknown_name(
-            format!("there is no {what} `{name}`"),
-            name,
-            names,
-        )),
-    }
-}
-
-fn list<T>(items: impl IntoIterator<Item = T>, lower: impl FnMut(T) -> Lowered) -> Lowered {
-    let items: Result<Vec<_>, _> = items.into_iter().map(lower).collect();
-    Ok(items?.join(", "))
-}
-
-/// Jinja's string escapes are JSON's.
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }

@@ -1,7 +1,9 @@
 //! Templates, which make values.
 
 mod environment;
+mod guards;
 mod lower;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -78,7 +80,7 @@ impl Template {
                 reads: Vec::new(),
             });
         }
-        refuse_long_tags(source)?;
+        refuse_long_tags(source).map_err(|problem| name_lookalike(source, problem))?;
         on_deep_stack(|| Self::parse(source))
     }
 
@@ -166,6 +168,28 @@ fn refuse_long_tags(source: &str) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Text pasted from a page or a chat holds characters that pass for a space or a quote.
+fn name_lookalike(source: &str, problem: Problem) -> Problem {
+    let is_lookalike =
+        |c: &char| !c.is_ascii() && (c.is_whitespace() || "\u{200b}\u{feff}‘’“”".contains(*c));
+    let Some(Err(error)) =
+        machinery::tokenize(source, false, ENVIRONMENT.syntax().clone()).find(Result::is_err)
+    else {
+        return problem;
+    };
+    let rest = error.range().and_then(|range| source.get(range.start..));
+    match rest
+        .and_then(|rest| rest.chars().next())
+        .filter(is_lookalike)
+    {
+        Some(found) => Problem::new(
+            format!("{} U+{:04X}", problem.cause, u32::from(found)),
+            "replace it with a plain space or quote",
+        ),
+        None => problem,
+    }
+}
+
 fn render_text(environment: &Environment, names: &Names) -> Result<Value, minijinja::Error> {
     struct Bounded(Vec<u8>);
     impl io::Write for Bounded {
@@ -214,6 +238,11 @@ fn run_problem(error: minijinja::Error) -> Problem {
             "loop over less, or move the work into the module",
         ),
         (ErrorKind::UndefinedError, _) => value::absent("a value"),
+        // minijinja quotes the operands, which may be sensitive.
+        (_, Some(detail)) if detail.starts_with("unable to calculate") => Problem::new(
+            "the template divides by zero, or a number overflows",
+            "check the arithmetic",
+        ),
         (kind, detail) => Problem::new(
             format!(
                 "the template failed: {}",

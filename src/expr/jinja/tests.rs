@@ -79,6 +79,79 @@ fn anything_else_is_text_with_json_inside() {
 }
 
 #[test]
+fn filters_of_text_see_json_too() {
+    assert_renders(&[
+        ("{{ m.no | replace('a', 'A') }}", json!("fAlse")),
+        ("{{ 'x' | replace('x', m.no) }}", json!("false")),
+        ("{{ m.list | trim }}", json!(r#"["a","b"]"#)),
+        ("{{ m.nothing | upper }}", json!("NULL")),
+        (
+            "{{ '%s %03d %s' | format(true, m.n, [none]) }}",
+            json!("true 020 [null]"),
+        ),
+        ("{{ 'a\\nb' | indent(1, true) }}", json!(" a\n b")),
+    ]);
+}
+
+#[test]
+fn only_like_values_have_an_order() {
+    assert_renders(&[
+        (
+            "{{ [1 < 2, 2 <= 2, 1.5 > 2, 'b' >= 'a', 1 < 3 < 2] }}",
+            json!([true, true, false, true, false]),
+        ),
+        (
+            "{{ [1, 5, 9] | select('>', 4) | reject('ge', 9) }}",
+            json!([5]),
+        ),
+    ]);
+    assert_fails(&[
+        ("{{ '5' > 9 }}", "a string has no order with a number"),
+        ("{{ 1 < 2 < '3' }}", "a number has no order with a string"),
+        ("{{ '5' is gt(9) }}", "no order"),
+        ("{{ ['5'] | select('>', 9) }}", "no order"),
+    ]);
+}
+
+#[test]
+fn filters_that_build_lists_give_the_right_values() {
+    assert_renders(&[
+        (
+            "{{ [1] | chain([2]) | zip(m.list) }}",
+            json!([[1, "a"], [2, "b"]]),
+        ),
+        ("{{ [1, 2, 3] | batch(2, 0) }}", json!([[1, 2], [3, 0]])),
+        ("{{ [1, 2, 3] | slice(2) }}", json!([[1, 2], [3]])),
+        (
+            "{{ [{'k': 1}] | groupby(attribute='k') }}",
+            json!([[1, [{"k": 1}]]]),
+        ),
+        (
+            "{{ [{'k': 1}, {}] | map(attribute='k') | select('defined') }}",
+            json!([1]),
+        ),
+    ]);
+}
+
+#[test]
+fn no_filter_doubles_a_value_for_free() {
+    for doubled in [
+        "chain(a)",
+        "zip(a)",
+        "batch(3, a)",
+        "map(attribute='x', default=a)",
+    ] {
+        let steps = format!("{{% set a = a | {doubled} %}}").repeat(60);
+        let source = format!("{{% set a = [{{}}, {{}}] %}}{steps}");
+        let cause = try_render(&source).unwrap_err().cause;
+        assert!(
+            cause.contains("limit") || cause.contains("budget"),
+            "{doubled}: {cause}"
+        );
+    }
+}
+
+#[test]
 fn statements_work() {
     assert_renders(&[
         (
@@ -222,6 +295,12 @@ fn mistakes_are_named() {
         ("{% set stages = 1 %}", "reserved"),
         ("{% include 'x' %}", "not available"),
         ("{{ m.n + 'a' }}", "the template failed"),
+        (
+            "{{ m.n // 0 }}",
+            "the template divides by zero, or a number overflows;",
+        ),
+        ("a\u{a0}{{\u{a0}m.n }}", "U+00A0"),
+        ("{{ m.n | default(‘a’) }}", "U+2018"),
         ("{{ 1e308 * 10 }}", "not finite"),
     ]);
 }

@@ -29,7 +29,25 @@ pub fn to_sized_json(value: &minijinja::Value) -> Result<(Value, usize), Error> 
     Ok((json, LARGEST_VALUE - room))
 }
 
-fn convert(value: &minijinja::Value, room: &mut usize, depth: usize) -> Result<Value, Error> {
+/// About the size of the value as JSON. Its items may be absent, as a later filter may drop them.
+pub fn weigh(value: &minijinja::Value) -> Result<usize, Error> {
+    fn walk(value: &minijinja::Value, room: &mut usize, depth: usize) -> Result<(), Error> {
+        take_room(value, room, depth)?;
+        match value.kind() {
+            ValueKind::Seq | ValueKind::Iterable => {
+                (value.try_iter()?).try_for_each(|item| walk(&item, room, depth + 1))
+            }
+            ValueKind::Map => (value.try_iter()?)
+                .try_for_each(|key| walk(&value.get_item(&key)?, room, depth + 1)),
+            _ => Ok(()),
+        }
+    }
+    let mut room = LARGEST_VALUE;
+    walk(value, &mut room, 0)?;
+    Ok(LARGEST_VALUE - room)
+}
+
+fn take_room(value: &minijinja::Value, room: &mut usize, depth: usize) -> Result<(), Error> {
     // The least that the value takes as JSON, with its separator.
     let size = value.as_str().map_or(2, |text| text.len().max(2));
     *room = room.checked_sub(size).ok_or_else(too_large)?;
@@ -39,6 +57,11 @@ fn convert(value: &minijinja::Value, room: &mut usize, depth: usize) -> Result<V
             "flatten it",
         )));
     }
+    Ok(())
+}
+
+fn convert(value: &minijinja::Value, room: &mut usize, depth: usize) -> Result<Value, Error> {
+    take_room(value, room, depth)?;
     Ok(match value.kind() {
         ValueKind::Undefined => return Err(failure(absent("a value"))),
         ValueKind::None => Value::Null,
