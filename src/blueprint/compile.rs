@@ -212,24 +212,24 @@ impl Parts {
         flow
     }
 
-    /// A local that is, as it stands, the value of a sensitive variable is as secret as that. One
-    /// that is only a part, such as the host in a connection string, is not.
+    /// A local that holds the whole value of a sensitive variable, directly or through other
+    /// locals, is as secret as that. One that is only a part, such as the host in a connection
+    /// string, is not.
     fn locals_that_are_secret_variables(&self) -> BTreeSet<String> {
-        let values = self.stages.iter().flat_map(|stage| {
-            stage
-                .sensitive_vars
-                .iter()
-                .filter_map(|name| stage.vars.get(name))
-        });
-        let reads = values.filter_map(|value| match value {
-            Tree::Template(parsed) => parsed.expression.sole_read(),
-            _ => None,
-        });
-        let locals = reads.filter_map(|read| match read.steps.as_slice() {
-            [expr::Step::Key(name)] if read.root == "locals" => Some(name.clone()),
-            _ => None,
-        });
-        locals.collect()
+        let mut values: Vec<&Tree> = (self.stages.iter())
+            .flat_map(|stage| (stage.sensitive_vars.iter()).filter_map(|name| stage.vars.get(name)))
+            .collect();
+        let mut secret = BTreeSet::new();
+        while let Some(value) = values.pop() {
+            if let Tree::Template(parsed) = value
+                && let Some(read) = parsed.expression.sole_read()
+                && let ("locals", [expr::Step::Key(name), ..]) = (&*read.root, &*read.steps)
+                && secret.insert(name.clone())
+            {
+                values.extend(self.locals.get(name));
+            }
+        }
+        secret
     }
 
     fn flow_faults(&self, flow: &Flow) -> Vec<Fault> {

@@ -93,11 +93,11 @@ impl Flow {
         };
         match ban {
             Ban::Secrets => self.through(uses).secret.map(secret),
-            Ban::NamedSecrets if uses.all_locals => uses.named_secret.clone().map(secret),
             Ban::NamedSecrets => {
                 let named = Uses {
-                    enclosed_secret: None,
-                    ..uses.clone()
+                    nodes: uses.named_locals.clone(),
+                    named_secret: uses.named_secret.clone(),
+                    ..Uses::default()
                 };
                 self.through(&named).secret.map(secret)
             }

@@ -8,11 +8,13 @@ mod parser;
 mod published;
 mod stage;
 #[cfg(test)]
+pub mod testing;
+#[cfg(test)]
 mod tests;
 mod tree;
 
 pub use published::Connection;
-pub use stage::{Code, Packages, Policy, Stage};
+pub use stage::{Code, Packages, Policy, Stage, missing_package};
 pub use tree::{Fields, Node, Parsed, Tree, Uses};
 
 use std::collections::BTreeSet;

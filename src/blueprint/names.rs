@@ -79,12 +79,12 @@ impl Vocabulary<'_> {
         match field("locals", steps, self.locals.keys())? {
             Some((name, _)) => {
                 uses.nodes.insert(Node::Local(name.to_owned()));
+                uses.named_locals.insert(Node::Local(name.to_owned()));
             }
             None if scope == Scope::Claim => return Err(unnamed("local", "locals.NAME")),
             None => {
                 uses.nodes
                     .extend(self.locals.keys().cloned().map(Node::Local));
-                uses.all_locals = true;
             }
         }
         Ok(())

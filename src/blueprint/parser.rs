@@ -68,6 +68,7 @@ impl Parser<'_> {
 
     pub fn layer(&mut self, map: &JsonMap, path: FieldPath) -> Layer {
         for field in map.keys() {
+            self.keep(refuse_templated_key(field), &path.key(field));
             self.keep(settings::refuse_managed(field), &path.key(field));
         }
         let fields = Tree::Map(self.fields(map, &path, Scope::Stage));
@@ -125,7 +126,7 @@ impl Parser<'_> {
 }
 
 fn refuse_templated_key(key: &str) -> Result<(), Problem> {
-    match key.contains("{{") {
+    match key.contains("{{") || key.contains("{%") {
         true => Err(Problem::new(
             "a key is never rendered",
             "build the whole map in one template, such as `\"{{ {claim.metadata.name: 1} }}\"`",

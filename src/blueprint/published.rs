@@ -8,8 +8,9 @@ use super::names::Scope;
 use super::parser::Parser;
 use super::tree::{Fields, Tree};
 use crate::api::{self, ConnectionSecret, JsonMap};
-use crate::fault::{FieldPath, Problem};
-use crate::schema::is_label_key;
+use crate::expr::as_text;
+use crate::fault::{Fault, FieldPath, Problem};
+use crate::schema::{is_dns_subdomain, is_label_key, is_label_value};
 
 const RESERVED_STATUS: &[&str] = &["conditions", "observedGeneration", "claimform"];
 
@@ -54,11 +55,38 @@ impl Connection {
         for key in secret.data.keys() {
             parser.keep(check_data_key(key), &path.key("data").key(key));
         }
-        Self {
+        let connection = Self {
             envelope: Tree::Map(envelope),
             data: parser.fields(&secret.data, &path.key("data"), Scope::Result),
             path,
+        };
+        if let Some(constants) = connection.envelope.constant_part() {
+            parser.faults.extend(connection.envelope_faults(&constants));
         }
+        connection
+    }
+
+    /// What the API server would refuse in the name and labels, as far as they are known.
+    pub fn envelope_faults(&self, envelope: &Value) -> Vec<Fault> {
+        let text = |value: &Value| (!value.is_null()).then(|| as_text(value));
+        let name = text(&envelope["name"]).filter(|name| !is_dns_subdomain(name));
+        let name = name.map(|name| {
+            Problem::new(
+                format!("{name:?} is not a valid name for a Secret"),
+                "use up to 253 lower-case letters, digits, `-` and `.`",
+            )
+            .at(&self.path.key("name"))
+        });
+        let labels = envelope["labels"].as_object().into_iter().flatten();
+        let labels = labels.filter_map(|(key, value)| {
+            let value = text(value).filter(|value| !is_label_value(value))?;
+            let problem = Problem::new(
+                format!("{value:?} is not a valid value for a label"),
+                "use up to 63 letters, digits, `-`, `_` and `.`",
+            );
+            Some(problem.at(&self.path.key("labels").key(key)))
+        });
+        name.into_iter().chain(labels).collect()
     }
 }
 

@@ -60,11 +60,7 @@ impl Code {
                 return Err(Problem::new("no package is named", remedy).at(&path.key("package")));
             }
         };
-        let package = packages.get(name).ok_or_else(|| {
-            let cause = format!("there is no ModulePackage `{name}`");
-            let remedy = "supply the one that `claimform package push` prints, or correct the name";
-            Problem::new(cause, remedy).at(&named_at)
-        })?;
+        let package = (packages.get(name)).ok_or_else(|| missing_package(name).at(&named_at))?;
         let written = stage.module.as_deref().unwrap_or(".");
         let directory = match written.trim_start_matches("./").trim_end_matches('/') {
             "" => ".",
@@ -81,6 +77,13 @@ impl Code {
             module: module.clone(),
         })
     }
+}
+
+pub fn missing_package(name: &str) -> Problem {
+    Problem::new(
+        format!("there is no ModulePackage `{name}`"),
+        "supply the one that `claimform package push` prints, or correct the name",
+    )
 }
 
 impl Policy {
@@ -161,7 +164,20 @@ impl Stage {
             let cause = format!("the module requires the variable `{name}`");
             Problem::new(cause, "set it here").at(&path)
         });
-        unknown.chain(unset).collect()
+        let empty = (self.vars.iter())
+            .filter(|(name, value)| {
+                matches!(value, Tree::Constant(Value::Null))
+                    && module
+                        .variables
+                        .get(*name)
+                        .is_some_and(|variable| variable.required)
+            })
+            .map(|(name, _)| {
+                let remedy = "give it a value, or write \"{{ none }}\" to pass null";
+                Problem::new("the module requires this variable, and it is empty", remedy)
+                    .at(&path.key(name))
+            });
+        unknown.chain(unset).chain(empty).collect()
     }
 
     /// The required variables that lack a value. None is reported where `varsFrom` or a mapped

@@ -37,8 +37,8 @@ pub struct Uses {
     pub enclosed_secret: Option<String>,
     /// Something that it reads in which a claimant can write any text.
     pub free_text: Option<String>,
-    /// It reads `locals` whole, and so names none of them.
-    pub all_locals: bool,
+    /// Those of its nodes that are locals which it names, rather than reads with all the rest.
+    pub named_locals: BTreeSet<Node>,
 }
 
 /// What is evaluated in order.

@@ -10,12 +10,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Failure;
+use super::site::LoadedSite;
 use crate::api::{self, Composition, ModulePackage};
-use crate::blueprint::{Blueprint, Packages, Site, approval_faults, gates};
+use crate::blueprint::{Blueprint, Packages, approval_faults, gates, missing_package};
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::identity::ClaimKey;
 use crate::manifest::Document;
 use crate::schema::admit_object;
+
+const OUR_KINDS: [&str; 3] = ["ModulePackage", "Composition", "ClaimRecord"];
 
 pub struct Input<'d> {
     pub namespaces: BTreeMap<String, ObjectMeta>,
@@ -43,6 +46,7 @@ type Kinds<'d> = BTreeMap<(String, String), Option<Arc<Served<'d>>>>;
 
 #[derive(Default)]
 struct Reader {
+    refused_packages: Vec<String>,
     errors: Vec<String>,
     warnings: Vec<String>,
 }
@@ -50,7 +54,7 @@ struct Reader {
 /// Fails with every fault in every document.
 pub fn read<'d>(
     documents: &'d [Document],
-    site: &Site,
+    site: &LoadedSite,
     default_namespace: &str,
 ) -> Result<Input<'d>, Failure> {
     let mut reader = Reader::default();
@@ -87,6 +91,8 @@ impl Reader {
         let (mut packages, crd) = (Packages::new(), ModulePackage::crd());
         for document in of_kind(documents, api::GROUP, "ModulePackage") {
             let Some(package) = self.keep(document, admit::<ModulePackage>(&crd, document)) else {
+                let name = document.value["metadata"]["name"].as_str();
+                self.refused_packages.extend(name.map(str::to_owned));
                 continue;
             };
             let earlier = packages.insert(package.name_any(), Arc::new(package.clone()));
@@ -104,14 +110,13 @@ impl Reader {
         &mut self,
         documents: &'d [Document],
         packages: &Packages,
-        site: &Site,
+        site: &LoadedSite,
     ) -> Kinds<'d> {
         let (mut kinds, crd) = (Kinds::new(), Composition::crd());
         for document in of_kind(documents, api::GROUP, "Composition") {
             let composition = self.keep(document, admit::<Composition>(&crd, document));
             let served = composition.and_then(|composition| {
-                let blueprint =
-                    self.keep(document, Blueprint::compile(&composition, packages, site))?;
+                let blueprint = self.compile(document, &composition, packages, site)?;
                 let doubts = approval_faults(&composition.spec);
                 let doubts = doubts.iter().chain(blueprint.schema.warnings());
                 self.warnings
@@ -123,10 +128,8 @@ impl Reader {
                     document,
                 }))
             });
-            if kinds
-                .insert(kind_of(&document.value["spec"]["claim"]), served)
-                .is_some()
-            {
+            let (group, kind) = kind_of(&document.value["spec"]["claim"]);
+            if !kind.is_empty() && kinds.insert((group, kind), served).is_some() {
                 self.keep::<()>(
                     document,
                     Err(repeated("another Composition declares this kind")),
@@ -134,6 +137,26 @@ impl Reader {
             }
         }
         kinds
+    }
+
+    /// A package that was refused has its own fault, and is not reported again as missing.
+    fn compile(
+        &mut self,
+        document: &Document,
+        composition: &Composition,
+        packages: &Packages,
+        site: &LoadedSite,
+    ) -> Option<Blueprint> {
+        let faults = match Blueprint::compile(composition, packages, &site.site) {
+            Ok(blueprint) => return Some(blueprint),
+            Err(faults) => faults,
+        };
+        let is_echo = |fault: &Fault| {
+            (self.refused_packages.iter()).any(|name| fault.problem == missing_package(name))
+        };
+        let faults = faults.iter().filter(|fault| !is_echo(fault));
+        (self.errors).extend(faults.map(|fault| site.describe(document, fault)));
+        None
     }
 
     fn claims<'d>(
@@ -187,7 +210,7 @@ impl Reader {
         claims.into_values().collect()
     }
 
-    /// Other kinds are passed over, but one in a group that we serve is probably a misspelt claim.
+    /// Other kinds are passed over, but one with our group or our kind is probably misspelt.
     fn warn_of_unserved(&mut self, document: &Document, kinds: &Kinds) {
         let (group, kind) = kind_of(&document.value);
         let known: Vec<_> = kinds
@@ -199,7 +222,23 @@ impl Reader {
             let cause = format!("no Composition here serves `{kind}`, so it is passed over");
             let fault = Problem::unknown_name(cause, &kind, known).at(&FieldPath::dotted("kind"));
             self.warnings.push(document.describe(&fault));
+        } else if let Some((meant, _)) = kinds.keys().find(|(_, other)| *other == kind) {
+            self.warn_of_group(document, meant);
+        } else if OUR_KINDS.contains(&kind.as_str())
+            && group != api::GROUP
+            && (group.is_empty() || group.contains("claimform"))
+        {
+            self.warn_of_group(document, api::GROUP);
         }
+    }
+
+    fn warn_of_group(&mut self, document: &Document, meant: &str) {
+        let problem = Problem::new(
+            format!("its group is not `{meant}`, so it is passed over"),
+            format!("write `apiVersion: {meant}/VERSION` if it is meant for claimform"),
+        );
+        let fault = problem.at(&FieldPath::dotted("apiVersion"));
+        self.warnings.push(document.describe(&fault));
     }
 }
 
@@ -223,12 +262,11 @@ fn of_kind<'d>(
 }
 
 fn check_our_kind(object: &Value) -> Result<(), Vec<Fault>> {
-    const KINDS: [&str; 3] = ["ModulePackage", "Composition", "ClaimRecord"];
     match kind_of(object) {
-        (group, kind) if group == api::GROUP && !KINDS.contains(&kind.as_str()) => {
+        (group, kind) if group == api::GROUP && !OUR_KINDS.contains(&kind.as_str()) => {
             let cause = format!("{group} has no kind `{kind}`");
             Err(vec![
-                Problem::unknown_name(cause, &kind, KINDS).at(&FieldPath::dotted("kind")),
+                Problem::unknown_name(cause, &kind, OUR_KINDS).at(&FieldPath::dotted("kind")),
             ])
         }
         _ => Ok(()),

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::input::{self, Claim};
-use super::site::{SiteArgs, as_map, cluster_name, namespace};
+use super::site::{LoadedSite, SiteArgs, as_map, cluster_name, namespace};
 use super::{Failure, print};
 use crate::api::JsonMap;
 use crate::fault::{Fault, FieldPath, Problem};
@@ -48,30 +49,49 @@ struct Printout {
     sources: BTreeSet<(String, String)>,
     /// The claim that uses each state.
     states: BTreeMap<String, String>,
+    /// The claim that writes each connection Secret, by namespace and name.
+    secrets: BTreeMap<(Option<String>, String), String>,
     notes: Vec<String>,
     errors: Vec<String>,
 }
 
+impl Args {
+    /// The second reader would find standard input empty, and carry on without a word.
+    fn refuse_shared_stdin(&self) {
+        let is_stdin = |path: &&PathBuf| path.as_os_str() == "-";
+        let manifests = self.files.iter().find(is_stdin);
+        let readers = [manifests, self.outputs.as_ref(), self.site.defaults_file()];
+        if readers.into_iter().flatten().filter(is_stdin).count() > 1 {
+            let message = "only one of FILE, --outputs and --terraform-defaults can be `-`; \
+                           name a file for the others\n";
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+    }
+}
+
 pub fn run(args: Args) -> Result<(), Failure> {
-    let site = args.site.load(args.cluster_name)?;
+    args.refuse_shared_stdin();
+    let loaded = args.site.load_with_source(args.cluster_name)?;
     let documents = manifest::load(&args.files)
         .map_err(|errors| Failure(errors.iter().map(ToString::to_string).collect()))?;
-    let input = input::read(&documents, &site, &args.namespace)?;
+    let input = input::read(&documents, &loaded, &args.namespace)?;
     let outputs = match args.outputs {
-        Some(path) => read_outputs(&manifest::load_one(&path)?, &input.claims)?,
-        None => BTreeMap::new(),
+        Some(path) if !input.claims.is_empty() => {
+            read_outputs(&manifest::load_one(&path)?, &input.claims)?
+        }
+        _ => BTreeMap::new(),
     };
 
     let mut printout = Printout::default();
     for claim in &input.claims {
         let blueprint = &claim.served_by.blueprint;
         let subject = Subject {
-            identity: &Identity::new(&site.cluster_name, claim.key.clone()),
+            identity: &Identity::new(&loaded.site.cluster_name, claim.key.clone()),
             claim: &claim.object,
             namespace: input.namespaces.get(&claim.key.namespace),
         };
         let rendering = render(blueprint, &subject, Outputs::Given(&outputs));
-        printout.add(claim, &rendering);
+        printout.add(claim, &rendering, &loaded);
     }
     if !printout.errors.is_empty() {
         return Err(Failure(printout.errors));
@@ -100,7 +120,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 impl Printout {
-    fn add(&mut self, claim: &Claim, rendering: &Rendering) {
+    fn add(&mut self, claim: &Claim, rendering: &Rendering, site: &LoadedSite) {
         let name = format!(
             "{} {}/{}",
             claim.key.kind, claim.key.namespace, claim.key.name
@@ -145,7 +165,17 @@ impl Printout {
             }
         }
         match &rendering.connection {
-            Some(Ok(secret)) => self.objects.push(json!(secret)),
+            Some(Ok(secret)) => {
+                let key = (secret.namespace(), secret.name_any());
+                if let Some(other) = self.secrets.insert(key, name.clone()) {
+                    let problem = Problem::new(
+                        format!("{other} also writes the Secret `{}`", secret.name_any()),
+                        "put `{{ claim.metadata.name }}` in the name",
+                    );
+                    faults.push(problem.at(&FieldPath::dotted("spec.connectionSecret.name")));
+                }
+                self.objects.push(json!(secret));
+            }
             Some(Err(stages)) => self
                 .notes
                 .push(left_out(&name, "the connection Secret", stages)),
@@ -154,7 +184,7 @@ impl Printout {
         let place = claim.document.place_of(&FieldPath::default());
         let described = faults
             .iter()
-            .map(|fault| claim.served_by.document.describe(fault));
+            .map(|fault| site.describe(claim.served_by.document, fault));
         self.errors
             .extend(described.map(|fault| format!("{fault}\n  while rendering {name} ({place})")));
     }

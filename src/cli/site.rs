@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::Failure;
 use crate::api::JsonMap;
-use crate::blueprint::Site;
-use crate::fault::{FieldPath, Problem};
+use crate::blueprint::{DEFAULTS_ROOT, Site};
+use crate::fault::{Fault, FieldPath, Problem, Segment};
 use crate::manifest::{self, Document};
 use crate::schema::is_dns_label;
 
@@ -21,8 +21,43 @@ pub struct SiteArgs {
     terraform_defaults: Option<PathBuf>,
 }
 
+/// A site, with the file that its defaults came from.
+pub struct LoadedSite {
+    pub site: Site,
+    defaults: Option<Document>,
+}
+
+impl LoadedSite {
+    /// Places a Composition's fault in the file that holds the field, which may be the defaults.
+    pub fn describe(&self, composition: &Document, fault: &Fault) -> String {
+        match (&self.defaults, fault.path.segments()) {
+            (Some(defaults), [Segment::Key(root), rest @ ..]) if root == DEFAULTS_ROOT => {
+                let path =
+                    (rest.iter()).fold(FieldPath::default(), |path, segment| match segment {
+                        Segment::Key(key) => path.key(key),
+                        Segment::Index(index) => path.index(*index),
+                    });
+                format!(
+                    "{}\n  under the Composition at {}",
+                    defaults.describe(&fault.problem.clone().at(&path)),
+                    composition.place_of(&FieldPath::default())
+                )
+            }
+            _ => composition.describe(fault),
+        }
+    }
+}
+
 impl SiteArgs {
+    pub fn defaults_file(&self) -> Option<&PathBuf> {
+        self.terraform_defaults.as_ref()
+    }
+
     pub fn load(self, cluster_name: String) -> Result<Site, Failure> {
+        Ok(self.load_with_source(cluster_name)?.site)
+    }
+
+    pub fn load_with_source(self, cluster_name: String) -> Result<LoadedSite, Failure> {
         let document = self
             .terraform_defaults
             .as_deref()
@@ -43,7 +78,7 @@ impl SiteArgs {
             (Some(document), faults) if !faults.is_empty() => {
                 Err(Failure::within(&document, &faults))
             }
-            _ => Ok(site),
+            (defaults, _) => Ok(LoadedSite { site, defaults }),
         }
     }
 }

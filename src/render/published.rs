@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::evaluate::{Evaluator, Unknown};
 use crate::api::JsonMap;
 use crate::blueprint::{Connection, Tree};
 use crate::expr::as_text;
-use crate::fault::Problem;
-use crate::schema::{is_dns_subdomain, is_label_value};
 use crate::tofu::{Owner, SecretRole};
 
 /// A field that is not known keeps its `earlier` value, so that an endpoint does not vanish while
@@ -60,25 +58,9 @@ pub fn render_connection(
     };
     let name =
         text("name").unwrap_or_else(|| format!("{}-{}", claim.name, claim.kind.to_lowercase()));
-    if !is_dns_subdomain(&name) {
-        let problem = Problem::new(
-            format!("{name:?} is not a valid name for a Secret"),
-            "use up to 253 lower-case letters, digits, `-` and `.`",
-        );
-        unknown
-            .faults
-            .push(problem.at(&connection.path.key("name")));
-    }
     let labels = texts(envelope["labels"].as_object());
-    for (key, value) in labels.iter().filter(|(_, value)| !is_label_value(value)) {
-        let problem = Problem::new(
-            format!("{value:?} is not a valid value for a label"),
-            "use up to 63 letters, digits, `-`, `_` and `.`",
-        );
-        unknown
-            .faults
-            .push(problem.at(&connection.path.key("labels").key(key)));
-    }
+    let named = json!({"name": name, "labels": labels});
+    unknown.faults.extend(connection.envelope_faults(&named));
 
     let mut metadata = owner.meta(&claim.namespace, &name, None, Some(SecretRole::Connection));
     metadata.labels.get_or_insert_default().extend(labels);

@@ -1,0 +1,71 @@
+//! A small Composition that tests alter, a few fields at a time.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::{Blueprint, Packages, Site};
+use crate::api::{Composition, JsonMap, ModulePackage};
+
+const PACKAGE: &str = "
+url: oci://registry.example.com/modules
+digest: sha256:0f1e2d3c4b5a69788796a5b4c3d2e1f00f1e2d3c4b5a69788796a5b4c3d2e1f0
+modules:
+  .:
+    variables: {v: {}, w: {}, token: {sensitive: true}}
+    outputs: {host: {}, ids: {}, password: {sensitive: true}}
+  strict:
+    variables: {name: {required: true}}
+";
+
+const SPEC: &str = r#"
+claim:
+  apiVersion: example.com/v1
+  kind: Thing
+  schema:
+    text: string
+    size: integer | default=20
+    flag: boolean
+    tier: string | enum="dev,prod" default="dev"
+    list: "[]string"
+    tags: map[string]string
+package: modules
+deletionPolicy: Destroy
+stages: [{name: a}]
+"#;
+
+pub fn yaml<T: DeserializeOwned>(text: &str) -> T {
+    serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{text}: {error}"))
+}
+
+/// `fields` is the inside of a YAML flow map.
+pub fn map(fields: &str) -> JsonMap {
+    yaml(&format!("{{{fields}}}"))
+}
+
+/// Each of `fields` replaces that field of the `spec`. A fault is given as it is shown.
+pub fn compile(fields: &str, defaults: &str) -> Result<Blueprint, Vec<String>> {
+    let mut spec: JsonMap = yaml(SPEC);
+    spec.extend(map(fields));
+    let composition = Composition::new("things", serde_json::from_value(spec.into()).unwrap());
+    let package = Arc::new(ModulePackage::new("modules", yaml(PACKAGE)));
+    let packages = Packages::from([("modules".to_owned(), package)]);
+    let site = Site {
+        cluster_name: "test".to_owned(),
+        runner_namespace: "runners".to_owned(),
+        terraform_defaults: map(defaults),
+    };
+    Blueprint::compile(&composition, &packages, &site)
+        .map_err(|faults| faults.iter().map(ToString::to_string).collect())
+}
+
+/// There is exactly one fault, at the `field`, and it holds the `words`.
+#[track_caller]
+pub fn assert_sole_fault(case: &str, faults: &[String], field: &str, words: &str) {
+    let is_expected =
+        |fault: &String| fault.starts_with(&format!("{field}: ")) && fault.contains(words);
+    assert!(
+        matches!(faults, [fault] if is_expected(fault)),
+        "{case:.200}\nexpected {field}: …{words}…\nfound {faults:#?}"
+    );
+}
