@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{JsonMap, any_object};
+use super::{JsonMap, any_object, is_false};
 
 /// A claim API, and how each claim maps to Terraform modules.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub struct CompositionSpec {
     pub locals: JsonMap,
     /// Each stage is one Terraform object with its own state.
     pub stages: Vec<Stage>,
-    /// CEL: which plans apply with no approval. Only `true` is served.
+    /// CEL: which plans apply with no approval. Default: `plan.destroy == 0 && plan.forget == 0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "cel_or_boolean")]
     pub auto_approve: Option<Value>,
@@ -156,6 +156,12 @@ pub struct Column {
 pub struct Stage {
     /// Letters and digits, starting in lower case. It is part of the state's name.
     pub name: String,
+    /// The stage's first name, which stays the name of its state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
+    /// Plans and reads outputs, and never applies or destroys.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub observe_only: bool,
     /// Overrides the Composition's `package`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,

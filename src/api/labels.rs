@@ -22,6 +22,18 @@ pub const WRITTEN: &str = "claimform.dev/written";
 /// Annotation on a `Terraform` object made for a state that nothing had used: its claim's UID.
 pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
 
+/// Annotation on a `Terraform` object: what has come of its plans.
+pub const RUNS: &str = "claimform.dev/runs";
+
+/// Annotation that a claimant may set to `true`.
+pub const PAUSED: &str = "claimform.dev/paused";
+/// Annotation whose every new value asks for a run now. It is Flux's.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// Annotation that the platform team sets on a hand-written `Terraform` object:
+/// `KIND.GROUP/NAMESPACE/NAME/STAGE`.
+pub const ADOPT: &str = "claimform.dev/adopt";
+/// Annotation that the platform team sets on a record, and that is removed once it is acted on.
+pub const STATE_MOVED: &str = "claimform.dev/state-moved";
 /// Annotation that a claimant may set to `Retain`.
 pub const DELETION_POLICY: &str = "claimform.dev/deletion-policy";
 /// Annotation that the platform team sets to `true` on a Composition.

@@ -4,6 +4,7 @@
 // Clippy takes two printer columns of one type for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+mod approval;
 mod composition;
 pub mod labels;
 mod package;
@@ -13,6 +14,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
+pub use approval::*;
 pub use composition::*;
 pub use package::*;
 pub use record::*;
@@ -21,8 +23,13 @@ pub const GROUP: &str = "claimform.dev";
 
 pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 
-pub fn crds() -> [CustomResourceDefinition; 3] {
-    [ModulePackage::crd(), Composition::crd(), ClaimRecord::crd()]
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![
+        ModulePackage::crd(),
+        Composition::crd(),
+        PlanApproval::crd(),
+        ClaimRecord::crd(),
+    ]
 }
 
 /// Left to schemars, a free-form map gets a schema under which the API server prunes its content.

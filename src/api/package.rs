@@ -61,6 +61,18 @@ pub struct ModulePackageSpec {
     /// Lets Flux reach the registry over plain HTTP.
     #[serde(default, skip_serializing_if = "is_false")]
     pub insecure: bool,
+    /// Shown on the Compositions and claims that use the package.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<Notice>,
+    /// Nothing more runs from the package, and nothing is destroyed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revoked: Option<Notice>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// Why, and what to use instead.
+    pub message: String,
 }
 
 /// A module's interface.

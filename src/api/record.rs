@@ -40,6 +40,9 @@ pub struct ClaimRecordSpec {
     pub claim: RecordedClaim,
     /// The Composition that the claim keeps for life.
     pub composition: String,
+    /// The CompositionRevision that it is rendered from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
     /// `Claimed` while the claim exists, `Retained` once it was deleted and left state behind,
     /// `Orphaned` if it vanished without its finalizer and its Terraform objects still run.
     pub standing: Standing,
@@ -64,11 +67,14 @@ pub enum Standing {
     Orphaned,
 }
 
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RecordedStage {
-    /// The stage's name in the Composition.
+    /// The stage's first name.
     pub name: String,
+    /// Its name in the Composition, if it has been renamed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_to: Option<String>,
     /// The runner namespace.
     pub namespace: String,
     /// The name of the Terraform object.
@@ -84,16 +90,36 @@ pub struct RecordedStage {
     /// Set before anything can apply, so that false proves an untouched state.
     #[serde(default, skip_serializing_if = "is_false")]
     pub may_have_applied: bool,
+    /// Its state was last seen to hold resources, so a plan that finds none has lost it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub has_resources: bool,
+    /// The state is someone else's.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub observe_only: bool,
+    /// The platform team has said that its state is where the Composition now puts it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub may_move: bool,
+    /// Set if the object was written by hand: `Unreviewed` until its first plan is empty or
+    /// approved, and then `Reviewed`. It keeps its name and its state's location.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adoption: Option<Adoption>,
     /// `Destroying` once the object is set to destroy as it goes; `Retained` once it has gone and
     /// left its state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub departure: Option<Departure>,
 }
 
-#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeletionPolicy {
     Destroy,
+    #[default]
     Retain,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Adoption {
+    Unreviewed,
+    Reviewed,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::Outlook;
+
 /// Sorted by what must happen next. A claim shows the last of these that applies to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
@@ -34,6 +36,14 @@ impl Health {
 }
 
 impl Verdict {
+    pub fn outlook(&self) -> Outlook {
+        match self.health {
+            Health::Ready => Outlook::Ready,
+            Health::Waiting | Health::Working => Outlook::Working,
+            Health::Failing | Health::Stalled => Outlook::Failed,
+        }
+    }
+
     /// Ready always; Reconciling or Stalled beside it while it is false, and never both.
     pub fn conditions(&self, earlier_status: &Value, generation: i64, now: Timestamp) -> Value {
         let condition = |kind: &str, holds: bool| {

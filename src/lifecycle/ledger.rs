@@ -69,6 +69,16 @@ impl Ledger {
         }
     }
 
+    pub fn set_revision(&mut self, revision: Option<&str>) {
+        if let Some(revision) = revision {
+            self.record.spec.revision = Some(revision.to_owned());
+        }
+    }
+
+    pub fn revision(&self) -> Option<&str> {
+        self.record.spec.revision.as_deref()
+    }
+
     pub fn exists(&self) -> bool {
         self.saved.is_some()
     }
@@ -100,9 +110,8 @@ impl Ledger {
             object: key.name.clone(),
             package: package.to_owned(),
             state: state.0,
-            deletion_policy: earlier.map_or(DeletionPolicy::Retain, |stage| stage.deletion_policy),
-            may_have_applied: earlier.is_some_and(|stage| stage.may_have_applied),
             departure: None,
+            ..earlier.cloned().unwrap_or_default()
         };
         match earlier {
             Some(_) => self.update(name, |stage| *stage = placed),

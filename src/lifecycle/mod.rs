@@ -48,6 +48,8 @@ pub struct Offer {
     pub blueprint: Option<Arc<Blueprint>>,
     /// It is being deleted, and serves only the claims that it has.
     pub closing: bool,
+    /// The revision that the Blueprint was compiled from, which goes into the record and status.
+    pub revision: Option<String>,
 }
 
 /// A Blueprint is compiled once for each content, so it is compared by address.
@@ -112,6 +114,19 @@ pub struct Actions {
     pub writes: Vec<Write>,
     pub event: Option<Event>,
     pub wake: Option<Duration>,
+    /// How the claim stands once the writes are made. Unlike its status, no claimant can edit it.
+    pub outlook: Outlook,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    Ready,
+    Working,
+    AwaitingApproval,
+    Paused,
+    /// Failing or stalled.
+    Failed,
+    Deleting,
 }
 
 impl Observed {
@@ -127,6 +142,11 @@ impl Observed {
     fn blueprint(&self) -> Option<&Blueprint> {
         let blueprint = self.offer.as_ref()?.blueprint.as_deref()?;
         (self.composition() == Some(&blueprint.composition)).then_some(blueprint)
+    }
+
+    fn revision(&self) -> Option<&str> {
+        self.blueprint()
+            .and(self.offer.as_ref()?.revision.as_deref())
     }
 
     fn refusal(&self) -> Option<Verdict> {
@@ -150,13 +170,16 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         composition: observed.composition().unwrap_or_default().to_owned(),
     };
     let mut pass = Pass::new(observed, owner, now);
+    pass.ledger.set_revision(observed.revision());
     recovery::retract_first_runs(&mut pass);
     let report = match observed.claim.metadata.deletion_timestamp {
         None => living::live(&mut pass),
         Some(_) => deleting::delete(&mut pass),
     };
     let mut event = None;
+    let mut outlook = Outlook::Ready;
     if let Some(report) = report {
+        outlook = report.verdict().outlook();
         let (status, news) = report.into_status(&pass);
         if status != observed.claim.data["status"] {
             pass.writes
@@ -174,5 +197,9 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         writes: pass.writes,
         event,
         wake: pass.wake,
+        outlook: match observed.claim.metadata.deletion_timestamp {
+            Some(_) => Outlook::Deleting,
+            None => outlook,
+        },
     })
 }

@@ -62,12 +62,8 @@ impl Report {
         }
     }
 
-    /// The new status, and an Event if it brings a new result.
-    pub fn into_status(self, pass: &Pass) -> (Value, Option<Event>) {
-        let claim = &pass.observed.claim;
-        let earlier = &claim.data["status"];
-        let generation = claim.metadata.generation.unwrap_or_default();
-        let mut verdict = self.verdict;
+    pub fn verdict(&self) -> Verdict {
+        let mut verdict = self.verdict.clone();
         for stage in self.stages.iter().flatten() {
             if stage.verdict.health > verdict.health {
                 let message = format!("{}: {}", stage.name, stage.verdict.message);
@@ -75,10 +71,21 @@ impl Report {
             }
         }
         verdict.message = shortened(&verdict.message);
+        verdict
+    }
 
+    /// The new status, and an Event if it brings a new result.
+    pub fn into_status(self, pass: &Pass) -> (Value, Option<Event>) {
+        let claim = &pass.observed.claim;
+        let earlier = &claim.data["status"];
+        let generation = claim.metadata.generation.unwrap_or_default();
+        let verdict = self.verdict();
         let mut ours = json!({});
         if !pass.owner.composition.is_empty() {
             ours["composition"] = pass.owner.composition.as_str().into();
+        }
+        if let Some(revision) = pass.ledger.revision() {
+            ours["revision"] = revision.into();
         }
         match self.stages {
             Some(stages) => ours["stages"] = stages.iter().map(StageReport::to_json).collect(),

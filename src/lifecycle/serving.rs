@@ -11,7 +11,7 @@ use super::conditions::{Health, Verdict, shortened};
 use super::write::{Kind, Write};
 use super::{Offer, Refusal};
 use crate::api::{Composition, ModulePackage, ReportedFault, labels};
-use crate::blueprint::{Blueprint, approval_faults};
+use crate::blueprint::Blueprint;
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::tofu::Source;
 
@@ -63,7 +63,7 @@ pub fn serve(candidate: &Candidate, now: Timestamp) -> Serving {
         .err()
         .cloned()
         .unwrap_or_default();
-    faults.extend(approval_faults(&composition.spec));
+
     faults.extend(candidate.rival.map(rival_fault));
     let mut served = None;
     if let (Ok(blueprint), None) = (candidate.compiled, candidate.rival) {
@@ -101,6 +101,7 @@ pub fn serve(candidate: &Candidate, now: Timestamp) -> Serving {
             composition: name,
             blueprint: served,
             closing,
+            revision: None,
         }),
         writes,
     }

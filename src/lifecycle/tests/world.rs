@@ -121,6 +121,7 @@ impl World {
                 blueprint.unwrap_or_else(|faults| panic!("{faults:?}")),
             )),
             closing: false,
+            revision: None,
         });
     }
 
