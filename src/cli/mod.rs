@@ -1,5 +1,7 @@
 //! The command line: a file a command.
 
+mod approve;
+mod claims;
 mod controller;
 mod crds;
 mod input;
@@ -7,6 +9,7 @@ mod package;
 mod print;
 mod render;
 mod site;
+mod status;
 
 use std::process::ExitCode;
 
@@ -29,6 +32,10 @@ enum Command {
     Render(render::Args),
     /// Push Terraform modules to a registry, or inspect what was pushed
     Package(package::Args),
+    /// Show a claim's stages as a tree, or many claims as a table
+    Status(status::Args),
+    /// Show the plan that a claim is waiting on, and approve it
+    Approve(approve::Args),
     /// Run the controller
     Controller(controller::Args),
     /// Print claimform's own CustomResourceDefinitions
@@ -67,6 +74,8 @@ pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Render(args) => render::run(args),
         Command::Package(args) => package::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Approve(args) => approve::run(args),
         Command::Controller(args) => controller::run(args),
         Command::Crds => crds::run(),
     };

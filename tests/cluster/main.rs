@@ -4,6 +4,7 @@
 
 mod admission;
 mod changes;
+mod commands;
 mod deletion;
 mod ownership;
 mod restarts;

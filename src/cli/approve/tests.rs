@@ -1,0 +1,94 @@
+use serde_json::json;
+
+use super::choice::{Wanted, approval, approve_the_same, choose};
+use crate::cli::claims::testing::{claim, status, waiting_stage};
+use crate::cli::claims::{Claim, Commands};
+
+fn waiting_on(plans: &[(&str, &str)]) -> Claim {
+    let mut stages = vec![json!({"name": "network", "phase": "Ready"})];
+    stages.extend(plans.iter().map(|(stage, id)| waiting_stage(stage, id)));
+    claim("orders", status("AwaitingApproval", "", stages.into()))
+}
+
+fn chosen(claim: &Claim, stage: Option<&str>, plan: Option<&str>) -> String {
+    let wanted = Wanted {
+        stage: stage.map(Into::into),
+        plan: plan.map(Into::into),
+    };
+    match choose(claim, &wanted, &Commands::default()) {
+        Ok(choice) => choice.id.to_owned(),
+        Err(problem) => problem.to_string(),
+    }
+}
+
+#[test]
+fn one_of_several_plans_is_chosen_by_stage_or_id() {
+    let claim = waiting_on(&[("database", "p1"), ("cache", "p2")]);
+    assert_eq!(chosen(&claim, Some("cache"), None), "p2");
+    assert_eq!(chosen(&claim, None, Some("p1")), "p1");
+    assert_eq!(
+        chosen(&claim, None, None),
+        "postgres/orders has more than one plan waiting; review what is waiting with:
+  database: claimform approve -n shop postgres/orders --plan p1
+  cache: claimform approve -n shop postgres/orders --plan p2"
+    );
+    let crossed = chosen(&claim, Some("cache"), Some("p1"));
+    assert!(crossed.starts_with("plan p1 is not waiting in the stage cache of postgres/orders;"));
+}
+
+#[test]
+fn nothing_is_chosen_that_is_not_waiting_now() {
+    assert_eq!(
+        chosen(&waiting_on(&[]), None, None),
+        "no plan is waiting in postgres/orders; see its state with: claimform status -n shop postgres/orders"
+    );
+    let mut claim = waiting_on(&[("database", "p1")]);
+    assert_eq!(
+        chosen(&claim, Some("databse"), None),
+        "postgres/orders has no stage `databse`; did you mean `database`?"
+    );
+    claim.generation += 1;
+    assert!(chosen(&claim, None, Some("p1")).starts_with("postgres/orders has been edited since"));
+}
+
+#[test]
+fn a_choice_is_drawn_and_holds_only_while_its_plan_waits() {
+    let claim = waiting_on(&[("database", "p1")]);
+    let choice = choose(&claim, &Wanted::default(), &Commands::default()).unwrap();
+    assert_eq!(
+        choice.draw(),
+        "\
+postgres/orders in shop, stage database, package data-1.4.0
+plan p1 (update): 1 to add, 0 to change, 1 to destroy
+  -/+ replace  aws_db_instance.this
+"
+    );
+    assert!(choice.still_holds(&waiting_on(&[("database", "p1"), ("cache", "p2")])));
+    assert!(!choice.still_holds(&waiting_on(&[("database", "p2")])));
+    assert!(!choice.still_holds(&Claim {
+        generation: 4,
+        ..claim.clone()
+    }));
+    assert!(!choice.still_holds(&Claim {
+        uid: "u2".into(),
+        ..claim.clone()
+    }));
+}
+
+#[test]
+fn an_approval_is_named_for_its_claim_and_plan_in_any_version() {
+    let claim = waiting_on(&[]);
+    let first = approval(&claim, "p1");
+    let in_v1 = approval(
+        &Claim {
+            api_version: "a.example.com/v1".into(),
+            ..claim.clone()
+        },
+        "p1",
+    );
+    assert_eq!(first.metadata.name, in_v1.metadata.name);
+    assert!(approve_the_same(&first, &in_v1));
+    let next = approval(&claim, "p2");
+    assert_ne!(first.metadata.name, next.metadata.name);
+    assert!(!approve_the_same(&first, &next));
+}

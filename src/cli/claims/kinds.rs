@@ -1,0 +1,178 @@
+//! The claim kinds in API discovery, and which of them a typed name means.
+
+use std::str::FromStr;
+
+use kube::core::discovery::v2::{APIGroupDiscoveryList, APIResourceDiscovery};
+use kube::core::{ApiResource, GroupVersionKind};
+
+use crate::fault::Problem;
+
+/// Crossplane's claims are in `claim`.
+const CATEGORY: &str = "claims";
+
+#[derive(Clone, Debug)]
+pub struct ClaimKind {
+    pub resource: ApiResource,
+    /// The kind in lower case, with its group if another claim kind answers to that.
+    pub spelling: String,
+    names: Vec<String>,
+}
+
+impl ClaimKind {
+    /// Each kind once, in the version that the server prefers, which it lists first.
+    pub fn all_in(discovery: &APIGroupDiscoveryList) -> Vec<Self> {
+        let mut kinds: Vec<Self> = Vec::new();
+        for group in &discovery.items {
+            let name = group.metadata.as_ref().and_then(|meta| meta.name.as_ref());
+            for version in &group.versions {
+                let found = (version.resources.iter())
+                    .filter_map(|found| Self::of(name?, version.version.as_ref()?, found));
+                kinds.extend(found);
+            }
+        }
+        kinds.sort_by_key(Self::qualified);
+        kinds.dedup_by_key(|kind| kind.qualified());
+        let all = kinds.clone();
+        for kind in &mut kinds {
+            if Self::named(&all, &kind.spelling).is_err() {
+                kind.spelling = kind.qualified();
+            }
+        }
+        kinds
+    }
+
+    fn of(group: &str, version: &str, found: &APIResourceDiscovery) -> Option<Self> {
+        let kind = found.response_kind.as_ref()?.kind.as_ref()?;
+        let plural = found.resource.as_ref()?;
+        let is_claim = found.categories.iter().any(|name| name == CATEGORY)
+            && found.scope.as_deref() == Some("Namespaced");
+        let names = [kind, plural].into_iter();
+        let names = names
+            .chain(&found.singular_resource)
+            .chain(&found.short_names);
+        is_claim.then(|| Self {
+            resource: ApiResource::from_gvk_with_plural(
+                &GroupVersionKind::gvk(group, version, kind),
+                plural,
+            ),
+            spelling: kind.to_lowercase(),
+            names: names.map(|name| name.to_lowercase()).collect(),
+        })
+    }
+
+    pub fn named<'k>(kinds: &'k [Self], typed: &str) -> Result<&'k Self, Problem> {
+        let matches: Vec<&Self> = kinds.iter().filter(|kind| kind.answers_to(typed)).collect();
+        let cause = format!("the cluster has no claim kind `{typed}`");
+        match matches[..] {
+            [kind] => Ok(kind),
+            [] if kinds.is_empty() => Err(Problem::new(
+                cause,
+                "it has none at all, so check --context, or ask the platform team for a Composition",
+            )),
+            [] => {
+                let known = kinds.iter().map(|kind| &kind.spelling);
+                Err(Problem::unknown_name(cause, typed, known))
+            }
+            _ => {
+                let choices: Vec<String> = matches.into_iter().map(Self::qualified).collect();
+                Err(Problem::new(
+                    format!("`{typed}` names more than one claim kind"),
+                    format!("use one of {}", choices.join(", ")),
+                ))
+            }
+        }
+    }
+
+    fn answers_to(&self, typed: &str) -> bool {
+        let typed = typed.to_lowercase();
+        let group = format!(".{}", self.resource.group);
+        let name = typed.strip_suffix(&group).unwrap_or(&typed);
+        self.names.iter().any(|known| known == name)
+    }
+
+    fn qualified(&self) -> String {
+        let ApiResource { kind, group, .. } = &self.resource;
+        format!("{}.{group}", kind.to_lowercase())
+    }
+}
+
+/// `KIND` or `KIND/NAME`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub kind: String,
+    pub name: Option<String>,
+}
+
+impl FromStr for Target {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // The name goes into a URL's path and a field selector as it is.
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && (name.chars()).all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        };
+        let (kind, name) = match text.split_once('/') {
+            Some((kind, name)) => (kind, Some(name)),
+            None => (text, None),
+        };
+        match is_name(kind) && name.is_none_or(is_name) {
+            true => Ok(Self {
+                kind: kind.to_owned(),
+                name: name.map(str::to_owned),
+            }),
+            false => Err("write it as KIND/NAME, such as postgres/orders"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::kinds;
+    use super::*;
+
+    fn resolve(typed: &str) -> String {
+        match ClaimKind::named(&kinds(), typed) {
+            Ok(kind) => format!("{} {}", kind.resource.api_version, kind.spelling),
+            Err(problem) => problem.to_string(),
+        }
+    }
+
+    #[test]
+    fn a_kind_answers_to_each_of_its_names_in_any_case() {
+        for typed in ["Postgres", "POSTGRESES", "pg", "PG.a.example.com"] {
+            assert_eq!(resolve(typed), "a.example.com/v2 postgres");
+        }
+    }
+
+    #[test]
+    fn a_name_that_two_groups_share_needs_its_group() {
+        assert_eq!(
+            resolve("queues"),
+            "`queues` names more than one claim kind; use one of queue.a.example.com, queue.b.example.com"
+        );
+        assert_eq!(
+            resolve("queues.b.example.com"),
+            "b.example.com/v1 queue.b.example.com"
+        );
+    }
+
+    #[test]
+    fn other_kinds_are_unknown() {
+        assert_eq!(
+            resolve("postgers"),
+            "the cluster has no claim kind `postgers`; did you mean `postgres`?"
+        );
+        assert_eq!(
+            resolve("bucket"),
+            "the cluster has no claim kind `bucket`; use one of postgres, queue.a.example.com, queue.b.example.com"
+        );
+    }
+
+    #[test]
+    fn a_target_is_a_kind_and_at_most_one_plain_name() {
+        for text in ["", "/a", "a/", "a/b/c", "a/..", "a/b?c", "a/b,c=d"] {
+            assert!(text.parse::<Target>().is_err(), "{text}");
+        }
+    }
+}

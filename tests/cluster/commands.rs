@@ -1,0 +1,359 @@
+//! `claimform status` and `claimform approve`, run as a user with few rights.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{Object, SANDBOX, Scene, assert_mentions, condition, eventually, stdout_of};
+
+const ON_A_TERMINAL: &str =
+    "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+
+/// A user who may read one kind in one namespace, which is that of the user's context.
+struct User<'s> {
+    scene: &'s Scene,
+    kubeconfig: String,
+}
+
+impl<'s> User<'s> {
+    fn of(scene: &'s Scene) -> Self {
+        let admin = fs::read(SANDBOX.directory.join("kubeconfig")).unwrap();
+        let mut config: Value = serde_json::from_slice(&admin).unwrap();
+        config["users"][0]["user"]["as"] = scene.name.as_str().into();
+        config["contexts"][0]["context"]["namespace"] = scene.name.as_str().into();
+        let kubeconfig = format!("{}/{}.kubeconfig", SANDBOX.directory.display(), scene.name);
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        let user = Self { scene, kubeconfig };
+        for verb in ["get", "list", "watch"] {
+            user.allow(verb, &scene.crd().name);
+        }
+        eventually("the kind in discovery", || match user.run("status KIND") {
+            (0, _) => Ok(()),
+            (_, said) => Err(said),
+        });
+        user
+    }
+
+    fn allow(&self, verb: &str, resource: &str) {
+        let user = &self.scene.name;
+        let kubectl = |line: String| {
+            let mut command = SANDBOX.command("kubectl");
+            command.args(line.split(' ')).args(["-n", user]);
+            command
+        };
+        let (plural, group) = resource.split_once('.').unwrap();
+        let role = format!("{verb}-{plural}");
+        Object::apply(&json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role",
+            "metadata": {"name": role, "namespace": user},
+            "rules": [{"apiGroups": [group], "resources": [plural], "verbs": [verb]}],
+        }));
+        stdout_of(&mut kubectl(format!(
+            "create rolebinding {role} --role {role} --user {user}"
+        )));
+        eventually("the role in force", || {
+            let asked = kubectl(format!("auth can-i {verb} {resource} --as {user}")).output();
+            asked.unwrap().status.success().then_some(()).ok_or("no")
+        });
+    }
+
+    /// `KIND` stands for the scene's kind with its group, since every scene has a `Store`.
+    fn calling(&self, mut command: Command, line: &str) -> Command {
+        let line = line.replace("KIND", &self.scene.crd().name);
+        command.args(line.split(' '));
+        command.env("KUBECONFIG", format!("no-such-file:{}", self.kubeconfig));
+        command
+    }
+
+    /// The exit status, and standard output followed by standard error.
+    fn run(&self, line: &str) -> (i32, String) {
+        let output = self.calling(SANDBOX.claimform(), line).output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code().unwrap(), said)
+    }
+
+    #[track_caller]
+    fn expect(&self, line: &str, code: i32, words: &[&str]) {
+        let (actual, said) = self.run(line);
+        assert_eq!(actual, code, "{said}");
+        assert_mentions(&said.into(), words);
+    }
+
+    fn start(&self, line: &str, on_a_terminal: bool) -> Running {
+        // The limit ends a command that never says what a test waits for.
+        let mut command = SANDBOX.command("timeout");
+        command.arg("180");
+        if on_a_terminal {
+            command.args(["python3", "-c", ON_A_TERMINAL]);
+        }
+        command.arg(env!("CARGO_BIN_EXE_claimform"));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = self.calling(command, line).spawn().unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        Running { child, output }
+    }
+}
+
+struct Running {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Running {
+    #[track_caller]
+    fn until(&mut self, text: &str) -> String {
+        let mut said = Vec::new();
+        while !said.ends_with(text.as_bytes()) {
+            let read = self
+                .output
+                .read_until(text.bytes().last().unwrap(), &mut said);
+            assert!(
+                read.unwrap() > 0,
+                "no {text:?} in: {}",
+                String::from_utf8_lossy(&said)
+            );
+        }
+        String::from_utf8(said).unwrap()
+    }
+
+    fn answer(mut self, line: &str) -> (i32, String) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        let mut said = String::new();
+        self.output.read_to_string(&mut said).unwrap();
+        (self.child.wait().unwrap().code().unwrap(), said)
+    }
+}
+
+/// A claim of a kind that no Composition serves, so that its status is the test's to write.
+fn unserved_claim(scene: &Scene) -> Object {
+    Object::apply(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": scene.crd().name},
+        "spec": {
+            "group": format!("{}.example.com", scene.name), "scope": "Namespaced",
+            "names": {"kind": "Store", "plural": "stores", "shortNames": ["st"], "categories": ["claims"]},
+            "versions": [{
+                "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    }))
+    .until("the kind established", |crd| condition(crd, "Established")["status"] == "True");
+    let claim = scene.claim("orders", json!({}));
+    wait_on_plan(scene, "p1");
+    claim
+}
+
+fn wait_on_plan(scene: &Scene, id: &str) {
+    let status = json!({"status": {
+        "observedGeneration": 1,
+        "conditions": [{"type": "Ready", "status": "False", "reason": "AwaitingApproval"}],
+        "claimform": {"stages": [{"name": "database", "phase": "AwaitingApproval", "plan": {
+            "id": id, "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
+            "resources": [{"address": "db.this", "action": "replace"}],
+        }}]},
+    }});
+    let mut kubectl = SANDBOX.command("kubectl");
+    kubectl.args(["patch", &scene.crd().name, "orders", "-n", &scene.name]);
+    stdout_of(kubectl.args([
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        &status.to_string(),
+    ]));
+}
+
+fn approvals(scene: &Scene) -> Vec<Value> {
+    Object::at(
+        "claimform.dev/v1alpha1",
+        "PlanApproval",
+        Some(&scene.name),
+        "",
+    )
+    .siblings()
+}
+
+#[test]
+fn status_needs_only_the_right_to_read_claims() {
+    let (scene, other) = (Scene::new("reader"), Scene::new("reader-other"));
+    let claim = unserved_claim(&scene);
+    unserved_claim(&other);
+    let user = User::of(&scene);
+    User::of(&other);
+    let target = "store.reader.example.com/orders";
+    let next = format!("next: claimform approve -n reader {target} --plan p1");
+    user.expect(
+        "status ST.reader.example.com/orders",
+        0,
+        &["└─ database  AwaitingApproval", &next],
+    );
+    user.expect(
+        "status",
+        0,
+        &[
+            target,
+            "approve: database",
+            "warning: left out",
+            "store.reader-other",
+        ],
+    );
+    let listed: Value = serde_json::from_str(&user.run("status KIND -o json").1).unwrap();
+    assert_eq!(listed["claims"][0]["stages"][0]["plan"]["id"], "p1");
+    let everywhere = stdout_of(SANDBOX.claimform().args(["status", "-A"]));
+    assert_mentions(
+        &everywhere.into(),
+        &["NAMESPACE", "\nreader ", "\nreader-other "],
+    );
+
+    user.expect(
+        "status store/orders",
+        1,
+        &["more than one claim kind", "store.reader.example.com"],
+    );
+    user.expect("status secret/orders", 1, &["no claim kind `secret`"]);
+    user.expect(
+        "status KIND/carts",
+        1,
+        &["there is no", "claimform status -n reader"],
+    );
+    user.expect(
+        "status KIND/orders -n default",
+        1,
+        &["forbidden", "for a role"],
+    );
+    user.expect("status -A", 1, &["forbidden", "for a role"]);
+    user.expect("status KIND/orders -A", 2, &["with -n"]);
+    user.expect("status --context nowhere", 1, &["nowhere", "get-contexts"]);
+
+    claim.patch(json!({"spec": {"size": 1}}));
+    user.expect(
+        "status KIND/orders",
+        0,
+        &["for generation 1, and the claim is at 2"],
+    );
+}
+
+#[test]
+fn a_broken_aggregated_api_does_not_stop_status() {
+    // No namespace can be deleted while it is there.
+    let scene = Scene::alone("aggregated");
+    unserved_claim(&scene);
+    let user = User::of(&scene);
+    let service = Object::apply(&json!({
+        "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+        "metadata": {"name": "v1.broken.example.com"},
+        "spec": {
+            "group": "broken.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
+            "service": {"namespace": scene.name, "name": "missing"},
+        },
+    }));
+    service.until("the API broken", |service| {
+        condition(service, "Available")["status"] == "False"
+    });
+    let (code, said) = user.run("status KIND/orders");
+    service.delete();
+    assert_eq!(code, 0, "{said}");
+}
+
+#[test]
+fn a_server_that_never_answers_is_given_up_on() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let config = json!({
+        "clusters": [{"name": "c", "cluster": {"server": url}}],
+        "contexts": [{"name": "silent", "context": {"cluster": "c"}}],
+    });
+    fs::write(&file, config.to_string()).unwrap();
+    let mut command = SANDBOX.claimform();
+    command.args(["status", "--context", "silent", "--kubeconfig"]);
+    let output = command.arg(file.path()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert_mentions(&said.into(), &["cannot reach", &url, "no answer"]);
+}
+
+#[test]
+fn a_watch_follows_a_claim_until_it_is_gone() {
+    let scene = Scene::new("watcher");
+    let claim = unserved_claim(&scene);
+    let user = User::of(&scene);
+    let mut watch = user.start("status KIND/orders --watch", false);
+    watch.until("--plan p1\n");
+    wait_on_plan(&scene, "p2");
+    assert!(!watch.until("--plan p2\n").contains('\u{1b}'));
+    claim.delete();
+    watch.until("Deleted\n");
+    assert!(watch.child.wait().unwrap().success());
+}
+
+#[test]
+fn approve_with_no_terminal_approves_only_the_plan_it_is_given() {
+    let scene = Scene::new("script");
+    let claim = unserved_claim(&scene);
+    let user = User::of(&scene);
+    let approve = "approve KIND/orders --yes --plan p1";
+    user.expect(approve, 1, &["cannot approve plan p1", "for a role"]);
+    user.allow("create", "planapprovals.claimform.dev");
+    user.expect("approve KIND/orders --yes", 2, &["--plan"]);
+    user.expect(
+        "approve KIND/orders",
+        1,
+        &["replace  db.this", "--plan p1 --yes"],
+    );
+    user.expect(
+        "approve KIND/orders --yes --plan p0",
+        1,
+        &["plan p0 is not waiting"],
+    );
+    assert!(approvals(&scene).is_empty());
+
+    user.expect(approve, 0, &["approved plan p1"]);
+    user.expect(
+        approve,
+        0,
+        &["already approved", "only its name was checked"],
+    );
+    user.allow("get", "planapprovals.claimform.dev");
+    user.expect(approve, 0, &["already approved"]);
+    let [mut made] = approvals(&scene).try_into().unwrap();
+    let claim_ref =
+        json!({"apiVersion": "script.example.com/v1", "kind": "Store", "name": "orders"});
+    assert_eq!(made["spec"], json!({"claimRef": claim_ref, "plan": "p1"}));
+    assert_eq!(
+        made["metadata"]["ownerReferences"][0]["uid"],
+        claim.get()["metadata"]["uid"]
+    );
+
+    Object::of(&made).delete();
+    made["metadata"] = json!({"name": made["metadata"]["name"], "namespace": scene.name});
+    made["spec"]["plan"] = "p0".into();
+    Object::apply(&made);
+    user.expect(approve, 1, &["approves something else"]);
+}
+
+#[test]
+fn approve_on_a_terminal_needs_a_yes_to_the_plan_that_still_waits() {
+    let scene = Scene::new("asked");
+    unserved_claim(&scene);
+    let user = User::of(&scene);
+    user.allow("create", "planapprovals.claimform.dev");
+    let ask = || {
+        let mut question = user.start("approve KIND/orders", true);
+        assert!(question.until("[y/N]").contains("replace  db.this"));
+        question
+    };
+    assert_eq!(ask().answer("").0, 1);
+
+    let question = ask();
+    wait_on_plan(&scene, "p2");
+    let (code, said) = question.answer("y");
+    assert!(code == 1 && said.contains("the plan changed"), "{said}");
+    assert!(approvals(&scene).is_empty());
+
+    assert_eq!(ask().answer("y").0, 0);
+    assert_eq!(approvals(&scene)[0]["spec"]["plan"], "p2");
+}
