@@ -11,7 +11,7 @@ use kube::core::{ApiResource, DynamicObject};
 use super::cache::{Cache, Cached};
 use super::cluster::{Cluster, Error};
 use super::stores::{Stores, typed};
-use crate::api::ClaimRecord;
+use crate::api::{ClaimRecord, Composition};
 use crate::identity::{Identity, source_object};
 use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer};
 use crate::tofu::{source_resource, terraform_resource};
@@ -108,6 +108,7 @@ pub async fn reread(
 
     // All are read again, so that no Secret is older than the status that vouches for it.
     keys.extend(observed.fresh.take().unwrap_or_default().keys);
+    let mut composition = None;
     for key in &keys {
         match key.kind {
             Kind::Terraform => {
@@ -140,16 +141,23 @@ pub async fn reread(
                 )
                 .await?
             }
-            Kind::Claim
-            | Kind::ClaimRecord
-            | Kind::Composition
-            | Kind::ModulePackage
-            | Kind::Crd => {}
+            Kind::Composition => {
+                composition = get(
+                    cluster,
+                    &stores.compositions,
+                    &typed::<Composition>(),
+                    "",
+                    &key.name,
+                )
+                .await?;
+            }
+            Kind::Claim | Kind::ClaimRecord | Kind::ModulePackage | Kind::Crd => {}
         }
     }
     observed.fresh = Some(Fresh {
         keys,
         kind_is_going,
+        composition,
     });
     Ok(Some(observed))
 }

@@ -23,6 +23,8 @@ use crate::lifecycle::{self, Actions, Decision, Kind, Observed, Offer, Setback, 
 const MOST_ROUNDS: usize = 12;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// An edit to the claim or its Composition ends this wait at once.
+const RETRY_AFTER_LASTING_REFUSAL: Duration = Duration::from_secs(600);
 
 pub struct Reconciler {
     pub shared: Arc<Shared>,
@@ -34,8 +36,8 @@ pub struct Reconciler {
 /// Kept only while there is something to keep, and safe to lose.
 #[derive(Default)]
 struct Memory {
-    /// The claim's version after our last write to it, until the watch has delivered that.
-    written: Option<u64>,
+    /// The newest version of the claim that we have written or read, until the watch delivers it.
+    known: Option<u64>,
     failures: u32,
     setback: Option<Setback>,
     /// Until then, the same claim and offer would only be refused again.
@@ -110,12 +112,12 @@ impl Reconciler {
         };
         let reference = self.reference(&claim);
         let mut memory = self.memories.lock().remove(&reference).unwrap_or_default();
-        // The event for our own write is on its way, and brings the next reconcile.
-        let is_behind = memory.written > Some(version(&claim.metadata));
+        // The event for that version is on its way, and brings the next reconcile.
+        let is_behind = memory.known > Some(version(&claim.metadata));
         let action = if is_behind {
             Action::requeue(FIRST_RETRY)
         } else {
-            memory.written = None;
+            memory.known = None;
             match self.converge(claim, &mut memory).await {
                 Ok(wake) => wake.map_or_else(Action::await_change, Action::requeue),
                 Err(error) => {
@@ -125,7 +127,7 @@ impl Reconciler {
                 }
             }
         };
-        if memory.written.is_some() || memory.failures > 0 {
+        if memory.known.is_some() || memory.failures > 0 {
             self.memories.lock().insert(reference, memory);
         }
         action
@@ -143,6 +145,7 @@ impl Reconciler {
             namespace: claim.namespace().unwrap_or_default(),
             name: claim.name_any(),
         };
+        let cached = version(&claim.metadata);
         let identity = Identity::new(&self.shared.site.cluster_name, key);
         let offer = self.offer.borrow().clone();
         let mut observed = observe::from_caches(&cluster.stores, identity, claim, offer);
@@ -162,7 +165,16 @@ impl Reconciler {
                 }
             };
             match observe::reread(cluster, &self.resource, observed, keys).await? {
-                Some(fresh) => observed = fresh,
+                Some(fresh) => {
+                    // What is written from this view must not be undone from an older one.
+                    if fresh.claim.metadata.deletion_timestamp.is_none() {
+                        memory.known = memory
+                            .known
+                            .max(Some(version(&fresh.claim.metadata)))
+                            .filter(|seen| *seen > cached);
+                    }
+                    observed = fresh;
+                }
                 None => {
                     *memory = Memory::default();
                     return Ok(None);
@@ -190,7 +202,7 @@ impl Reconciler {
         let claim_key = Kind::Claim.key_of(&observed.claim.metadata);
         // A claim that is being deleted may send no further event, and is always read afresh.
         if observed.claim.metadata.deletion_timestamp.is_none() {
-            memory.written = batch.version(&claim_key).or(memory.written);
+            memory.known = batch.version(&claim_key).or(memory.known);
         }
         let Some((position, cause)) = failure else {
             if let Some(event) = actions.event.clone() {
@@ -215,9 +227,10 @@ impl Reconciler {
             Cause::Unknown(error) => Err(error),
             Cause::Refused(refusal) if was_refused => Err(Error::Refused(refusal.message)),
             Cause::Refused(refusal) => {
+                let lasting = refusal.lasting.then_some(RETRY_AFTER_LASTING_REFUSAL);
                 setback.refusal = Some(refusal);
                 memory.failures += 1;
-                let until = Instant::now() + memory.retry_delay();
+                let until = Instant::now() + lasting.unwrap_or(memory.retry_delay());
                 memory.refused = Some((until, Circumstances::of(observed)));
                 Ok(false)
             }

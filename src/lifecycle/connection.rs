@@ -18,7 +18,12 @@ use crate::tofu::SecretRole;
 pub fn withdraw(pass: &mut Pass, except: Option<&str>) {
     let namespace = pass.owner.identity.claim().namespace.clone();
     for secret in pass.own_secrets(&namespace, SecretRole::Connection) {
-        if secret.metadata.name.as_deref() != except && secret.metadata.deletion_timestamp.is_none()
+        // Someone's copy under another name bears our marks too.
+        let noted = labels::annotation(&secret.metadata, labels::WRITTEN).unwrap_or_default();
+        let is_original = noted.rsplit(';').next() == secret.metadata.name.as_deref();
+        if is_original
+            && secret.metadata.name.as_deref() != except
+            && secret.metadata.deletion_timestamp.is_none()
         {
             pass.write_with_care(Write::delete(Kind::Secret, &secret.metadata));
         }
@@ -64,7 +69,7 @@ pub fn publish(pass: &mut Pass, mut wanted: Secret) -> Result<(), Verdict> {
     Ok(())
 }
 
-/// Other tools annotate Secrets too, so we note which keys are ours to remove later.
+/// Other tools annotate Secrets too, so we note which keys are ours to remove later, and its name.
 fn mark_keys(meta: &ObjectMeta) -> String {
     let keys = |marks: &Option<BTreeMap<String, String>>| {
         let keys = marks.iter().flatten().map(|(key, _)| key.as_str());
@@ -72,7 +77,12 @@ fn mark_keys(meta: &ObjectMeta) -> String {
             .collect::<Vec<_>>()
             .join(",")
     };
-    format!("{};{}", keys(&meta.labels), keys(&meta.annotations))
+    format!(
+        "{};{};{}",
+        keys(&meta.labels),
+        keys(&meta.annotations),
+        meta.name.as_deref().unwrap_or_default()
+    )
 }
 
 fn without_our_marks(current: &ObjectMeta) -> ObjectMeta {

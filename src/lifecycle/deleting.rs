@@ -27,9 +27,7 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
             pass.outputs(terraform)
         })
     });
-    if let Some(rendering) = &rendering {
-        recover_stages(pass, rendering);
-    }
+    recover_stages(pass, rendering.as_ref());
     let stages = depart(pass, rendering.as_ref(), |_| true);
     if !stages.is_empty() {
         pass.save_record();

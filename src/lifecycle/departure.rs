@@ -7,13 +7,14 @@ use k8s_openapi::jiff::SignedDuration;
 use super::conditions::{Health, Verdict};
 use super::inputs::{delete_inputs, desired};
 use super::pass::Pass;
+use super::policy::policy;
 use super::report::{Phase, StageReport, describe};
 use super::source::ensure_source;
 use super::stage::{moved_field, terraform_key};
 use super::stamp;
 use super::write::{Key, Kind, Write};
 use crate::api::{DeletionPolicy, Departure, ModulePackage, RecordedStage, labels};
-use crate::render::{RenderedStage, Rendering};
+use crate::render::{Outcome, RenderedStage, Rendering};
 use crate::tofu::{Intent, Progress, Run, Terraform};
 
 /// How long a retained stage's running apply is awaited. Cutting one short loses track of what it
@@ -36,14 +37,10 @@ pub fn depart(
                 let message = format!("to go after {}", later.name);
                 (Phase::Waiting, Health::Waiting.because("Deleting", message))
             }
-            None => {
-                let mut stages = rendering.iter().flat_map(|rendering| &rendering.stages);
-                let rendered = stages.find(|rendered| rendered.stage.name == stage.name);
-                match take_down(pass, stage, rendered) {
-                    Ok(()) => continue,
-                    Err(verdict) => (Phase::Deleting, verdict),
-                }
-            }
+            None => match take_down(pass, stage, rendering) {
+                Ok(()) => continue,
+                Err(verdict) => (Phase::Deleting, verdict),
+            },
         };
         reports.push(StageReport {
             name: stage.name.clone(),
@@ -68,11 +65,14 @@ pub fn recorded_key(stage: &RecordedStage) -> Key {
 fn take_down(
     pass: &mut Pass,
     stage: &RecordedStage,
-    rendered: Option<&RenderedStage>,
+    rendering: Option<&Rendering>,
 ) -> Result<(), Verdict> {
     pass.needs_fresh_view = true;
+    let mut stages = rendering.iter().flat_map(|rendering| &rendering.stages);
+    let rendered = stages.find(|rendered| rendered.stage.name == stage.name);
     let key = recorded_key(stage);
     let policy = policy(pass, stage, rendered)?;
+    let is_anothers = pass.terraform(&key).is_some();
     let mend = rendered
         .and_then(|rendered| Some((rendered.run()?, &*rendered.code.package)))
         .filter(|(run, _)| terraform_key(run) == key && moved_field(pass, run).is_none());
@@ -84,40 +84,22 @@ fn take_down(
             pass.ledger.forget(&stage.name);
             Ok(())
         }
-        (None, DeletionPolicy::Retain) => {
+        (None, DeletionPolicy::Destroy) if !is_anothers => Err(match (mend, rendering.zip(rendered)) {
+            (Some(mend), _) => rewrite(pass, None, mend, Intent::Destroy).err().unwrap_or_else(destroying),
+            (None, Some((rendering, RenderedStage { outcome: Outcome::Waiting(_), .. }))) => {
+                revive_for_outputs(pass, rendering);
+                Health::Failing.because("CannotDestroy", format!("{key} is gone, and can be made again to destroy its resources only once the stages that it reads give outputs; {}", leave_them()))
+            }
+            (None, _) => Health::Stalled.because("CannotDestroy", format!("{key} is gone and cannot be rendered again, so nothing can destroy its resources; restore the stage in the Composition, {}", leave_them())),
+        }),
+        (None, _) => {
             delete_inputs(pass, &key, None);
             pass.ledger.update(&stage.name, |stage| {
                 stage.departure = Some(Departure::Retained)
             });
             Ok(())
         }
-        (None, DeletionPolicy::Destroy) => Err(recreate(pass, &key, mend)),
-    }
-}
 
-/// `Destroy` only if everything that has a say agrees.
-fn policy(
-    pass: &Pass,
-    stage: &RecordedStage,
-    rendered: Option<&RenderedStage>,
-) -> Result<DeletionPolicy, Verdict> {
-    let annotation = labels::annotation(&pass.observed.claim.metadata, labels::DELETION_POLICY);
-    let retained = stage.deletion_policy == DeletionPolicy::Retain
-        || rendered
-            .is_some_and(|rendered| rendered.deletion_policy == Some(DeletionPolicy::Retain))
-        || pass
-            .observed
-            .fresh
-            .as_ref()
-            .is_some_and(|fresh| fresh.kind_is_going);
-    match annotation {
-        _ if retained => Ok(DeletionPolicy::Retain),
-        Some("Retain") => Ok(DeletionPolicy::Retain),
-        None | Some("Destroy") => Ok(DeletionPolicy::Destroy),
-        Some(_) => Err(Health::Stalled.because(
-            "InvalidDeletionPolicy",
-            format!("the annotation {} is not understood, so nothing is destroyed; set it to `Retain`, or remove it", labels::DELETION_POLICY),
-        )),
     }
 }
 
@@ -126,15 +108,21 @@ fn retain(pass: &mut Pass, stage: &RecordedStage, terraform: &Terraform) -> Verd
     pass.ledger
         .update(&stage.name, |stage| stage.departure = None);
     pass.save_record();
-    if !terraform.destroys_on_deletion {
-        return let_go(pass, terraform);
+    match terraform.destroys_on_deletion {
+        true => call_off(pass, &stage.name, terraform),
+        false => let_go(pass, terraform),
     }
-    pass.writes.push(Write::patch(
+}
+
+/// Stops a destroy that is queued or failing. One that is running goes on.
+pub fn call_off(pass: &mut Pass, stage: &str, terraform: &Terraform) -> Verdict {
+    pass.ledger.update(stage, |stage| stage.departure = None);
+    pass.write_with_care(Write::patch(
         Kind::Terraform,
         &terraform.meta,
         terraform.disarm_patch(),
     ));
-    Health::Working.because("Deleting", "calling off its destroy")
+    Health::Working.because("Progressing", "calling off its destroy")
 }
 
 /// Removes an object that is not set to destroy, with no runner.
@@ -172,7 +160,6 @@ fn destroy(
     terraform: &Terraform,
     mend: Option<(&Run, &ModulePackage)>,
 ) -> Verdict {
-    let destroying = Health::Working.because("Deleting", "destroying");
     let armed = terraform.destroys_on_deletion;
     if terraform.is_deleting() && !armed {
         // A pass that is under way has read that it need not destroy, so arming now is too late.
@@ -181,8 +168,11 @@ fn destroy(
     if !terraform.is_deleting() {
         let restored = mend
             .filter(|_| !armed && !stamp::is_unedited(&terraform.meta))
-            .is_some_and(|mend| rewrite(pass, Some(terraform), mend).is_ok());
+            .is_some_and(|mend| rewrite(pass, Some(terraform), mend, Intent::Destroy).is_ok());
         if !restored {
+            if let Some(field) = terraform.state.difference(&stage.state) {
+                return Health::Stalled.because("CannotDestroy", format!("the `{field}` of {} was edited, so another state would be destroyed; undo that, {}", recorded_key(stage), leave_them()));
+            }
             pass.writes.push(Write::patch(
                 Kind::Terraform,
                 &terraform.meta,
@@ -198,22 +188,27 @@ fn destroy(
     if !terraform.is_deleting() {
         pass.writes
             .push(Write::delete(Kind::Terraform, &terraform.meta).whatever_its_version());
-        return destroying;
+        return destroying();
     }
     if pass.never_applied(terraform) {
         release(pass, terraform);
-        return destroying;
+        return destroying();
     }
     let package = pass.observed.packages.get(&stage.package);
     let source = package.map(|package| ensure_source(pass, package, &stage.namespace));
-    let is_stuck = matches!(
-        terraform.progress,
-        Progress::Failed { .. } | Progress::NoSource
-    );
+    let is_stuck = match terraform.progress {
+        Progress::Failed { .. } | Progress::Locked { .. } | Progress::NoSource => true,
+        _ => {
+            terraform.applying_since.is_none()
+                && pass
+                    .silent_since(&terraform.meta, terraform.active_at)
+                    .is_some()
+        }
+    };
     if let Some(mend) = mend.filter(|_| is_stuck)
-        && rewrite(pass, Some(terraform), mend) == Ok(true)
+        && rewrite(pass, Some(terraform), mend, Intent::Destroy) == Ok(true)
     {
-        return destroying;
+        return destroying();
     }
     match (&terraform.progress, source) {
         (Progress::NoSource, Some(Err(waiting))) => waiting,
@@ -228,30 +223,42 @@ fn destroy(
     }
 }
 
-/// For a stage whose object someone else removed, and whose resources are still there.
-fn recreate(pass: &mut Pass, key: &Key, mend: Option<(&Run, &ModulePackage)>) -> Verdict {
-    if pass.terraform(key).is_some() {
-        return pass.conflict(key);
-    }
-    let Some(mend) = mend else {
-        return Health::Stalled.because(
-            "CannotDestroy",
-            format!("{key} is gone and cannot be rendered again, so nothing can destroy its resources; restore the stage in the Composition, or leave them by annotating the claim {}=Retain", labels::DELETION_POLICY),
-        );
-    };
-    rewrite(pass, None, mend)
-        .err()
-        .unwrap_or_else(|| Health::Working.because("Deleting", "destroying"))
+fn destroying() -> Verdict {
+    Health::Working.because("Deleting", "destroying")
 }
 
-/// Writes the stage as it renders now, set to destroy and to apply nothing. False if it is so.
+fn leave_them() -> String {
+    format!(
+        "or leave its resources by annotating the claim {}=Retain",
+        labels::DELETION_POLICY
+    )
+}
+
+/// Makes again the objects of earlier stages that someone removed, so that they report outputs.
+fn revive_for_outputs(pass: &mut Pass, rendering: &Rendering) {
+    for rendered in &rendering.stages {
+        let Some(run) = rendered.run() else { continue };
+        let has_state = (pass.ledger.stage(&run.stage))
+            .is_some_and(|stage| stage.may_have_applied && stage.departure.is_none());
+        if has_state
+            && moved_field(pass, run).is_none()
+            && pass.terraform(&terraform_key(run)).is_none()
+        {
+            // Its source's arrival brings the next step.
+            let _ = rewrite(pass, None, (run, &rendered.code.package), Intent::Hold);
+        }
+    }
+}
+
+/// Writes the stage as it renders now, set to apply nothing. False if it is so already.
 fn rewrite(
     pass: &mut Pass,
     current: Option<&Terraform>,
     (run, package): (&Run, &ModulePackage),
+    intent: Intent,
 ) -> Result<bool, Verdict> {
     ensure_source(pass, package, &run.namespace)?;
-    let desired = desired(pass, run, current, Intent::Destroy);
+    let desired = desired(pass, run, current, intent);
     let write = match current {
         Some(current)
             if current.is_deleting() && stamp::was_written(&current.meta, &desired.manifest) =>

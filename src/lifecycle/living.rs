@@ -12,11 +12,13 @@ use super::pass::Pass;
 use super::recovery::recover_stages;
 use super::report::{Phase, Report, StageReport};
 use super::stage::{Assessment, assess, converge, terraform_key};
+use super::stamp;
 use super::write::{Kind, Write};
 use crate::api::Standing;
 use crate::blueprint::Blueprint;
 use crate::fault::Fault;
 use crate::render::{Outcome, RenderedStage, Rendering};
+use crate::tofu::Progress;
 
 /// Nothing leaves the status as it is.
 pub fn live(pass: &mut Pass) -> Option<Report> {
@@ -29,7 +31,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     let blueprint = match served_by(pass, is_claimed) {
         Ok(blueprint) => blueprint,
         // What was applied stays applied, whatever has become of its Composition.
-        Err(_) if is_claimed && shows_ready(pass) => return None,
+        Err(_) if is_claimed && is_still_ready(pass) => return None,
         Err(verdict) => return Some(Report::only(verdict)),
     };
 
@@ -61,7 +63,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         hold_claim(pass);
     }
     let record_position = pass.writes.len();
-    recover_stages(pass, &rendering);
+    recover_stages(pass, Some(&rendering));
     let mut stages: Vec<_> = (rendering.stages.iter())
         .map(
             |stage| match (stage.run(), assessments.remove(&stage.stage.name)) {
@@ -78,6 +80,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     }
 
     let mut verdict = Health::Ready.because("Ready", "every stage is applied");
+    let mut connection_secret = None;
     if stages
         .iter()
         .all(|stage| stage.verdict.health == Health::Ready)
@@ -87,6 +90,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         match secret.map_or(Ok(()), |secret| publish(pass, secret)) {
             Ok(()) => {
                 withdraw(pass, name.as_deref());
+                connection_secret = name;
                 drop_leavers(pass, &rendering, &mut stages);
             }
             Err(conflict) => verdict = conflict,
@@ -96,6 +100,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         verdict,
         stages: Some(stages),
         fields: Some(rendering.status),
+        connection_secret,
     })
 }
 
@@ -143,10 +148,27 @@ fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Ver
     }
 }
 
-fn shows_ready(pass: &Pass) -> bool {
+/// With nothing to render from, a claim cannot become Ready, but it can stop being so.
+fn is_still_ready(pass: &mut Pass) -> bool {
     let claim = &pass.observed.claim;
-    let ready = conditions::find(&claim.data["status"], "Ready");
-    ready["status"] == "True" && ready["observedGeneration"].as_i64() == claim.metadata.generation
+    let status = &claim.data["status"];
+    let ready = conditions::find(status, "Ready");
+    let secret = status["claimform"]["connectionSecret"].as_str();
+    let mut stages = pass.ledger.stages().to_vec();
+    stages.retain(|stage| stage.departure.is_none());
+    ready["status"] == "True"
+        && ready["observedGeneration"].as_i64() == claim.metadata.generation
+        && secret.is_none_or(|name| {
+            let key = Kind::Secret.key(&claim.namespace().unwrap_or_default(), name);
+            pass.observed.secrets.contains_key(&key)
+        })
+        && stages.iter().all(|stage| {
+            pass.own_terraform(&recorded_key(stage))
+                .is_some_and(|terraform| {
+                    stamp::is_unedited(&terraform.meta)
+                        && matches!(terraform.progress, Progress::Applied { .. })
+                })
+        })
 }
 
 /// A reason to change nothing at all, in any stage.

@@ -10,6 +10,7 @@ mod ledger;
 mod living;
 mod mask;
 mod pass;
+mod policy;
 mod recovery;
 mod report;
 pub mod serving;
@@ -35,9 +36,10 @@ pub use self::write::{Key, Kind, Verb, Write};
 use self::conditions::{Health, Verdict};
 use self::mask::Mask;
 use self::pass::Pass;
-use crate::api::{ClaimRecord, Standing};
+use crate::api::{ClaimRecord, Composition, Standing};
 use crate::blueprint::{Blueprint, Packages};
 use crate::identity::Identity;
+use crate::render::Subject;
 use crate::tofu::{Owner, Source, Terraform};
 
 /// The Composition that owns a claim kind.
@@ -83,6 +85,8 @@ pub struct Fresh {
     pub keys: BTreeSet<Key>,
     /// The claim is going because its CRD is, which is nobody's consent to destroy.
     pub kind_is_going: bool,
+    /// If it is among the keys.
+    pub composition: Option<Arc<Composition>>,
 }
 
 /// How the last attempt to write went wrong.
@@ -97,7 +101,7 @@ pub struct Setback {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub message: String,
-    /// The same write can never succeed.
+    /// A person must change something for it to succeed.
     pub lasting: bool,
 }
 
@@ -127,6 +131,17 @@ impl Observed {
     fn blueprint(&self) -> Option<&Blueprint> {
         let blueprint = self.offer.as_ref()?.blueprint.as_deref()?;
         (self.composition() == Some(&blueprint.composition)).then_some(blueprint)
+    }
+
+    fn subject(&self) -> Subject<'_> {
+        Subject {
+            identity: &self.identity,
+            claim: &self.claim,
+            namespace: self
+                .namespace
+                .as_deref()
+                .map(|namespace| &namespace.metadata),
+        }
     }
 
     fn refusal(&self) -> Option<Verdict> {

@@ -13,7 +13,7 @@ use super::write::{Key, Kind, Write};
 use super::{Observed, stamp};
 use crate::api::{JsonMap, labels};
 use crate::blueprint::Blueprint;
-use crate::render::{Outputs, Rendering, Subject, render};
+use crate::render::{Outputs, Rendering, render};
 use crate::tofu::{
     Owner, Progress, Run, SecretRole, Source, Terraform, decode_outputs, outputs_name,
 };
@@ -90,17 +90,9 @@ impl<'o> Pass<'o> {
         blueprint: &'o Blueprint,
         mut outputs_of: impl FnMut(&mut Self, &Run) -> Option<JsonMap>,
     ) -> Rendering<'o> {
-        let (observed, identity) = (self.observed, self.owner.identity.clone());
         // Labels that the cache has not seen yet could choose another account or policy.
-        self.needs_fresh_view |= observed.namespace.is_none();
-        let subject = Subject {
-            identity: &identity,
-            claim: &observed.claim,
-            namespace: observed
-                .namespace
-                .as_deref()
-                .map(|namespace| &namespace.metadata),
-        };
+        self.needs_fresh_view |= self.observed.namespace.is_none();
+        let subject = self.observed.subject();
         render(
             blueprint,
             &subject,

@@ -4,34 +4,51 @@ use kube::ResourceExt;
 
 use super::departure::recorded_key;
 use super::pass::Pass;
-use super::write::Kind;
+use crate::api::labels;
 use crate::render::Rendering;
 
-/// Puts back the stages of a record that someone deleted, from their objects.
-pub fn recover_stages(pass: &mut Pass, rendering: &Rendering) {
-    let Some(namespace) = &rendering.runner_namespace else {
-        return;
+/// Puts back, from their objects, the stages of a record that was lost. One that cannot be
+/// rendered is retained when it leaves.
+pub fn recover_stages(pass: &mut Pass, rendering: Option<&Rendering>) {
+    let observed = pass.observed;
+    let mut found: Vec<_> = (observed.terraforms.iter())
+        .filter_map(|(key, terraform)| {
+            let name = labels::label(&terraform.meta, labels::STAGE)?;
+            let is_lost = pass.ledger.stage(name).is_none()
+                && pass.owner.owns(&terraform.meta)
+                && key.name == pass.owner.identity.stage_object(name);
+            is_lost.then_some((name, key, terraform))
+        })
+        .collect();
+    let stages = rendering.map_or(&[][..], |rendering| &rendering.stages);
+    let position = |name: &str| {
+        stages
+            .iter()
+            .position(|rendered| rendered.stage.name == name)
     };
-    for rendered in &rendering.stages {
-        let name = &rendered.stage.name;
-        if pass.ledger.stage(name).is_some() {
+    found.sort_by_key(|(name, ..)| position(name));
+    for (name, key, terraform) in found {
+        let rendered = position(name).and_then(|position| stages.get(position));
+        // Anyone who may write `Terraform` objects elsewhere could put our marks on one.
+        let runners = rendering.and_then(|rendering| rendering.runner_namespace.as_ref());
+        if runners.is_some_and(|runners| *runners != key.namespace) {
             continue;
         }
-        let key = Kind::Terraform.key(namespace, &pass.owner.identity.stage_object(name));
-        if let Some(terraform) = pass.own_terraform(&key) {
-            // A cache may still hold the object of a stage that has just been destroyed.
-            pass.needs_fresh_view = true;
-            pass.ledger.place(
-                name,
-                &key,
-                &rendered.code.package.name_any(),
-                terraform.state.clone(),
-            );
-            pass.ledger.update(name, |stage| {
-                stage.may_have_applied = true;
-                stage.deletion_policy = rendered.deletion_policy.unwrap_or(stage.deletion_policy);
-            });
-        }
+        // A cache may still hold the object of a stage that has just been destroyed.
+        pass.looked_at.insert(key.clone());
+        pass.needs_fresh_view = true;
+        let package = rendered.map(|rendered| rendered.code.package.name_any());
+        pass.ledger.place(
+            name,
+            key,
+            &package.unwrap_or_default(),
+            terraform.state.clone(),
+        );
+        let policy = rendered.and_then(|rendered| rendered.deletion_policy);
+        pass.ledger.update(name, |stage| {
+            stage.may_have_applied = true;
+            stage.deletion_policy = policy.unwrap_or(stage.deletion_policy);
+        });
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Report {
     /// Nothing leaves the stages and the mapped fields as they were last shown.
     pub stages: Option<Vec<StageReport>>,
     pub fields: Option<JsonMap>,
+    /// Its name, once it is up to date.
+    pub connection_secret: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +61,7 @@ impl Report {
             verdict,
             stages: None,
             fields: None,
+            connection_secret: None,
         }
     }
 
@@ -79,6 +82,9 @@ impl Report {
         let mut ours = json!({});
         if !pass.owner.composition.is_empty() {
             ours["composition"] = pass.owner.composition.as_str().into();
+        }
+        if let Some(name) = self.connection_secret {
+            ours["connectionSecret"] = name.into();
         }
         match self.stages {
             Some(stages) => ours["stages"] = stages.iter().map(StageReport::to_json).collect(),

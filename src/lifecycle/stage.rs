@@ -1,8 +1,10 @@
 //! Brings one stage that should exist into step with its rendering.
 
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::conditions::{Health, Verdict};
+use super::departure::call_off;
 use super::inputs::{Desired, delete_inputs, desired};
 use super::pass::Pass;
 use super::report::{Phase, StageReport, describe};
@@ -17,7 +19,7 @@ pub enum Assessment<'o> {
     /// Going on would leave its state behind and build everything again.
     Moved(Verdict),
     NotOurs,
-    /// Someone else deleted it, and it is made again once it has gone.
+    /// It was deleted, by hand or for an edit since undone, and is made again once it has gone.
     Leaving(&'o Terraform),
     Outdated(Option<&'o Terraform>, Box<Desired>),
     Current(&'o Terraform),
@@ -89,6 +91,9 @@ pub fn converge(
         Assessment::Moved(verdict) => return report((Phase::Failed, verdict)),
         Assessment::NotOurs => return report((Phase::Failed, pass.conflict(&key))),
         Assessment::Leaving(terraform) => {
+            if terraform.destroys_on_deletion {
+                return report((Phase::Waiting, call_off(pass, &run.stage, terraform)));
+            }
             // tofu-controller lets nothing go without its source.
             let source = ensure_source(pass, package, &run.namespace);
             let waiting = source.err().unwrap_or_else(|| {
@@ -169,6 +174,14 @@ fn follow(
             &terraform_key(run),
             terraform.inputs_secret.as_deref(),
         );
+        // Otherwise a restore, which loses the status, would make it look as if it never ran.
+        if !terraform.never_planned
+            && labels::annotation(&terraform.meta, labels::FIRST_RUN_OF).is_some()
+        {
+            let patch = json!({"metadata": {"annotations": {labels::FIRST_RUN_OF: null}}});
+            pass.writes
+                .push(Write::patch(Kind::Terraform, &terraform.meta, patch));
+        }
     }
     let (phase, doing) = match &terraform.progress {
         Progress::Applied { .. } if pass.outputs(terraform).is_some() => {

@@ -15,8 +15,10 @@ use serde_json::{Value, json};
 use self::evaluate::{Evaluator, Unknown, at};
 use crate::api::{DeletionPolicy, JsonMap};
 use crate::blueprint::{Blueprint, Code, Policy, Stage, Step, read_namespace};
+use crate::expr::{Names, Template};
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::identity::Identity;
+use crate::schema::ClaimSchema;
 use crate::tofu::{Owner, Run, shared_state_key};
 
 /// kubectl's copy of the whole object, which offline input lacks.
@@ -90,7 +92,7 @@ pub fn render<'b>(
         identity: subject.identity.clone(),
         composition: blueprint.composition.clone(),
     };
-    let mut evaluator = Evaluator::new(given_names(blueprint, subject));
+    let mut evaluator = Evaluator::new(given_names(Some(&blueprint.schema), subject));
     // The status is rendered by an evaluator that was never told a secret.
     let mut public = evaluator.clone();
     let mut unknown = Unknown::default();
@@ -164,7 +166,22 @@ pub fn render<'b>(
     }
 }
 
-fn given_names(blueprint: &Blueprint, subject: &Subject) -> [(&'static str, Value); 3] {
+/// A policy from a Composition that has not been compiled, if it needs no more than the claim.
+pub fn unchecked_policy(source: &str, subject: &Subject) -> Option<DeletionPolicy> {
+    let template = Template::compile(source).ok()?;
+    let mut names = Names::default();
+    for (name, value) in given_names(None, subject) {
+        names.set(name, value);
+    }
+    let is_known = template
+        .reads()
+        .iter()
+        .all(|read| names.json().contains_key(&read.root));
+    let rendered = template.render(&names).ok().filter(|_| is_known)?;
+    Policy::read(rendered.as_ref()).ok()
+}
+
+fn given_names(schema: Option<&ClaimSchema>, subject: &Subject) -> [(&'static str, Value); 3] {
     let marks = |marks: Option<&BTreeMap<String, String>>| -> JsonMap {
         (marks.into_iter().flatten())
             .filter(|(key, _)| *key != LAST_APPLIED)
@@ -172,8 +189,19 @@ fn given_names(blueprint: &Blueprint, subject: &Subject) -> [(&'static str, Valu
             .collect()
     };
     let (key, metadata) = (subject.identity.claim(), &subject.claim.metadata);
+    let stored = subject.claim.data.get("spec");
+    let (api_version, spec) = match schema {
+        Some(schema) => (
+            format!("{}/{}", key.group, schema.version()),
+            schema.current_spec(stored),
+        ),
+        None => (
+            subject.claim.types.clone().unwrap_or_default().api_version,
+            json!(stored),
+        ),
+    };
     let claim = json!({
-        "apiVersion": format!("{}/{}", key.group, blueprint.schema.version()),
+        "apiVersion": api_version,
         "kind": key.kind,
         "metadata": {
             "name": key.name,
@@ -181,7 +209,7 @@ fn given_names(blueprint: &Blueprint, subject: &Subject) -> [(&'static str, Valu
             "labels": marks(metadata.labels.as_ref()),
             "annotations": marks(metadata.annotations.as_ref()),
         },
-        "spec": blueprint.schema.current_spec(subject.claim.data.get("spec")),
+        "spec": spec,
     });
     let mut namespace_labels = marks(subject.namespace.and_then(|meta| meta.labels.as_ref()));
     // The API server adds this one, so a file or an absent Namespace must act as if it had.

@@ -74,7 +74,11 @@ pub fn render_connection(
         .map(|(key, text)| (key, ByteString(text.into_bytes())));
     unknown.or(Secret {
         metadata,
-        type_: Some(text("type").unwrap_or_else(|| "Opaque".to_owned())),
+        type_: Some(
+            text("type")
+                .filter(|name| !name.is_empty())
+                .unwrap_or_else(|| "Opaque".to_owned()),
+        ),
         data: Some(data.collect()),
         ..Secret::default()
     })

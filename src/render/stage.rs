@@ -54,6 +54,7 @@ pub fn render_stage(
         name: owner.identity.stage_object(&stage.name),
         source: source_object(&code.package.name_any(), &code.package.spec.digest),
         module: code.directory.clone(),
+        has_outputs: !code.module.outputs.is_empty(),
         settings,
         plain_vars,
         sensitive_vars,

@@ -87,7 +87,7 @@ impl<'o> Status<'o> {
                 message: message.to_owned(),
                 in_apply: reason == "TFExecApplyFailed",
             }
-        } else if seen && conditions.status("HealthCheck") == "False" {
+        } else if seen && self.has_health_checks() && conditions.status("HealthCheck") == "False" {
             Progress::Failed {
                 message: conditions.message("HealthCheck").to_owned(),
                 in_apply: true,
@@ -114,9 +114,7 @@ impl<'o> Status<'o> {
         let has_outputs = match reason {
             "TerraformOutputsWritten" => true,
             "TerraformAppliedSucceed" => false,
-            "TerraformPlannedNoChanges" if self.never_had_outputs() && self.last_plan_ended() => {
-                false
-            }
+            "TerraformPlannedNoChanges" if self.ended_without_outputs() => false,
             _ => return None,
         };
         Some(Progress::Applied { has_outputs })
@@ -145,8 +143,7 @@ impl<'o> Status<'o> {
         let applied = self.at_this_generation("lastPlannedGeneration")
             && !self.has_pending_plan()
             && !self.conditions.is("Apply", "False")
-            && self.last_plan_ended()
-            && (has_outputs || self.never_had_outputs());
+            && ((has_outputs && self.last_plan_ended()) || self.ended_without_outputs());
         applied.then_some(Progress::Applied { has_outputs })
     }
 
@@ -170,16 +167,30 @@ impl<'o> Status<'o> {
             .is_none_or(Vec::is_empty)
     }
 
+    /// Times are in whole seconds, so where outputs once existed, an end in the plan's own second
+    /// could be the end of the pass before.
+    fn ended_without_outputs(&self) -> bool {
+        let clearly_ended =
+            time(&self.fields["lastSuccessfulReconcileAt"]) > time(&self.fields["lastPlanAt"]);
+        self.spec["writeOutputsToSecret"].is_null()
+            || (self.never_had_outputs() && self.last_plan_ended())
+            || (clearly_ended && !self.conditions.is("Output", "True"))
+    }
+
     fn last_plan_ended(&self) -> bool {
         let ended = time(&self.fields["lastSuccessfulReconcileAt"]);
         ended.is_some() && ended >= time(&self.fields["lastPlanAt"])
     }
 
-    /// The checks run once, after the first apply has already reported Ready.
-    fn awaits_health_check(&self) -> bool {
+    fn has_health_checks(&self) -> bool {
         self.spec["healthChecks"]
             .as_array()
             .is_some_and(|checks| !checks.is_empty())
+    }
+
+    /// The checks run once, after the first apply has already reported Ready.
+    fn awaits_health_check(&self) -> bool {
+        self.has_health_checks()
             && self.conditions.status("Apply") == "True"
             && self.conditions.status("HealthCheck").is_empty()
     }
@@ -257,7 +268,7 @@ mod tests {
             .as_object_mut()
             .unwrap()
             .extend(changes.as_object().unwrap().clone());
-        serde_json::from_value(json!({"metadata": {"generation": 2}, "status": status})).unwrap()
+        serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {"writeOutputsToSecret": {}}, "status": status})).unwrap()
     }
 
     const WRITTEN: (&str, &str, &str) = ("Ready", "True", "TerraformOutputsWritten");
@@ -283,7 +294,12 @@ mod tests {
             Progress::PassedOver
         );
         let before_outputs = ("Ready", "True", "TerraformPlannedNoChanges");
-        assert_eq!(verdict(before_outputs, json!({})), Progress::Planning);
+        let running = json!({"lastSuccessfulReconcileAt": "2026-01-01T00:00:00Z"});
+        assert_eq!(verdict(before_outputs, running), Progress::Planning);
+        assert_eq!(
+            verdict(before_outputs, json!({})),
+            Progress::Applied { has_outputs: false }
+        );
         assert_eq!(
             verdict(before_outputs, json!({"availableOutputs": []})),
             Progress::Applied { has_outputs: false }
@@ -323,6 +339,20 @@ mod tests {
         let stale = json!({"observedGeneration": 1, "lastPlannedGeneration": 1});
         let failed = object(&[("Ready", "False", "TFExecPlanFailed")], stale);
         assert_eq!(Progress::of(&failed, None), Progress::Planning);
+    }
+
+    #[test]
+    fn a_health_check_that_was_removed_no_longer_fails() {
+        let mut checked = object(
+            &[WRITTEN, ("HealthCheck", "False", "HealthChecksFailed")],
+            json!({}),
+        );
+        assert_eq!(Progress::of(&checked, None), APPLIED);
+        checked.data["spec"]["healthChecks"] = json!([{}]);
+        assert!(matches!(
+            Progress::of(&checked, None),
+            Progress::Failed { .. }
+        ));
     }
 
     #[test]

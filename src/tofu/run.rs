@@ -21,6 +21,7 @@ pub struct Run {
     /// The name of the `OCIRepository`.
     pub source: String,
     pub module: String,
+    pub has_outputs: bool,
     /// The fields of `Terraform.spec` that the Composition sets.
     pub settings: JsonMap,
     pub plain_vars: JsonMap,
@@ -78,10 +79,12 @@ impl Run {
             set("approvePlan", "auto".into());
         }
         let outputs = self.meta(&outputs_name(&self.name), Some(SecretRole::Outputs));
-        set(
-            "writeOutputsToSecret",
-            json!({"name": outputs.name, "labels": outputs.labels, "annotations": outputs.annotations}),
-        );
+        if self.has_outputs {
+            set(
+                "writeOutputsToSecret",
+                json!({"name": outputs.name, "labels": outputs.labels, "annotations": outputs.annotations}),
+            );
+        }
         if !self.plain_vars.is_empty() {
             set("vars", self.plain_vars.iter().map(variable).collect());
         }

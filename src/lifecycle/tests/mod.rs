@@ -1,3 +1,4 @@
+mod mishaps;
 mod runner;
 mod world;
 

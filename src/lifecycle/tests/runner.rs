@@ -19,7 +19,11 @@ impl World {
                 Kind::Terraform if !object["metadata"]["deletionTimestamp"].is_null() => {
                     self.finalize(&key, &object)
                 }
-                Kind::Terraform if is_new && object["spec"]["approvePlan"] == "auto" => {
+                Kind::Terraform
+                    if is_new
+                        && (object["spec"]["approvePlan"] == "auto"
+                            || self.built.contains(&key.name)) =>
+                {
                     self.apply_stage(&key, &object)
                 }
                 _ => {}

@@ -46,13 +46,15 @@ pub struct World {
     pub objects: BTreeMap<Key, Value>,
     pub now: Timestamp,
     pub setback: Option<Setback>,
+    /// The Composition as an uncached read finds it.
+    pub latest: Option<Arc<Composition>>,
     /// What the runner has done to real infrastructure.
     pub journal: Vec<String>,
     /// Writes left until the controller crashes, if it is to.
     pub crash_after: Option<usize>,
     pub(super) built: BTreeSet<String>,
     packages: Packages,
-    offer: Option<Offer>,
+    pub offer: Option<Offer>,
     version: u64,
 }
 
@@ -83,6 +85,7 @@ impl World {
             objects: BTreeMap::new(),
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
             setback: None,
+            latest: None,
             journal: Vec::new(),
             crash_after: None,
             built: BTreeSet::new(),
@@ -165,6 +168,7 @@ impl World {
                     view.fresh = Some(Fresh {
                         keys,
                         kind_is_going: false,
+                        composition: self.latest.clone(),
                     });
                 }
             }

@@ -1,0 +1,70 @@
+//! Whether a stage that leaves is destroyed. It is only if everything that has a say agrees.
+
+use super::conditions::{Health, Verdict};
+use super::pass::Pass;
+use super::write::Kind;
+use crate::api::{DeletionPolicy, Departure, RecordedStage, labels};
+use crate::render::{RenderedStage, unchecked_policy};
+
+pub fn policy(
+    pass: &mut Pass,
+    stage: &RecordedStage,
+    rendered: Option<&RenderedStage>,
+) -> Result<DeletionPolicy, Verdict> {
+    let says = [
+        Some(stage.deletion_policy),
+        rendered.and_then(|rendered| rendered.deletion_policy),
+        latest_policy(pass, stage),
+    ];
+    let retained = says.contains(&Some(DeletionPolicy::Retain))
+        || pass
+            .observed
+            .fresh
+            .as_ref()
+            .is_some_and(|fresh| fresh.kind_is_going)
+        || bears_a_spared_stage(pass, stage);
+    match labels::annotation(&pass.observed.claim.metadata, labels::DELETION_POLICY) {
+        _ if retained => Ok(DeletionPolicy::Retain),
+        Some("Retain") => Ok(DeletionPolicy::Retain),
+        None | Some("Destroy") => Ok(DeletionPolicy::Destroy),
+        Some(_) => Err(Health::Stalled.because(
+            "InvalidDeletionPolicy",
+            format!(
+                "the annotation {} is not understood, so nothing is destroyed; set it to `Retain`, or remove it",
+                labels::DELETION_POLICY
+            ),
+        )),
+    }
+}
+
+/// What the Composition says at this moment, though it may be too new or too faulty to be served.
+fn latest_policy(pass: &mut Pass, stage: &RecordedStage) -> Option<DeletionPolicy> {
+    if pass.owner.composition.is_empty() {
+        return None;
+    }
+    pass.looked_at
+        .insert(Kind::Composition.key("", &pass.owner.composition));
+    let spec = &pass.observed.fresh.as_ref()?.composition.as_ref()?.spec;
+    let declared = spec
+        .stages
+        .iter()
+        .find(|declared| declared.name == stage.name);
+    let own = declared.and_then(|declared| declared.deletion_policy.as_ref());
+    unchecked_policy(
+        own.unwrap_or(&spec.deletion_policy),
+        &pass.observed.subject(),
+    )
+}
+
+/// A later stage was retained against its own policy, so nobody chose to destroy what it stands on.
+fn bears_a_spared_stage(pass: &Pass, stage: &RecordedStage) -> bool {
+    let mut later = pass
+        .ledger
+        .stages()
+        .iter()
+        .skip_while(|other| other.name != stage.name);
+    later.any(|other| {
+        other.departure == Some(Departure::Retained)
+            && other.deletion_policy == DeletionPolicy::Destroy
+    })
+}

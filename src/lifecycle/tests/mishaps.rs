@@ -1,0 +1,131 @@
+//! Second thoughts, lost objects and late news, none of which may destroy or leak.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::record;
+use super::world::{World, claim_key, identity, terraform_key};
+use crate::api::{Composition, CompositionSpec};
+use crate::lifecycle::{Kind, Write};
+
+const BUILT: [&str; 2] = ["create network", "create database"];
+
+fn delete_claim(world: &mut World) {
+    world.delete(&claim_key());
+    world.settle();
+}
+
+fn break_composition(world: &mut World) {
+    world.offer.as_mut().unwrap().blueprint = None;
+}
+
+#[test]
+fn undoing_an_edit_calls_off_its_destroy() {
+    let mut world = World::ready();
+    world.compose(|spec| spec["stages"][1]["when"] = false.into());
+    world.reconcile();
+    assert!(world.objects[&terraform_key("database")]["metadata"]["deletionTimestamp"].is_string());
+    world.compose(|_| {});
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+    assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_composition_that_is_not_served_yet_can_still_retain() {
+    for policy in [
+        "Retain",
+        "{{ 'Retain' if ns.name == 'shop' else 'Destroy' }}",
+    ] {
+        let mut world = World::ready();
+        let spec = CompositionSpec {
+            deletion_policy: policy.into(),
+            ..CompositionSpec::default()
+        };
+        world.latest = Some(Arc::new(Composition::new("store", spec)));
+        delete_claim(&mut world);
+        assert_eq!(world.journal, BUILT);
+    }
+}
+
+#[test]
+fn what_a_spared_stage_stands_on_is_spared() {
+    let mut world = World::ready();
+    world.edit(&Kind::ClaimRecord.key("", identity().id()), |record| {
+        record["spec"]["stages"][1]["departure"] = "Retained".into();
+    });
+    world.objects.remove(&terraform_key("database"));
+    delete_claim(&mut world);
+    assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn ready_does_not_outlast_its_objects_under_a_broken_composition() {
+    for key in [
+        terraform_key("network"),
+        Kind::Secret.key("shop", "orders-store"),
+    ] {
+        let mut world = World::ready();
+        break_composition(&mut world);
+        world.reconcile();
+        assert_eq!(world.ready_condition()["status"], "True");
+        world.objects.remove(&key);
+        world.reconcile();
+        assert_eq!(world.ready_condition()["reason"], "CompositionInvalid");
+    }
+}
+
+#[test]
+fn a_claim_with_no_record_and_no_composition_leaves_nothing_running_unrecorded() {
+    let mut world = World::ready();
+    break_composition(&mut world);
+    world.objects.retain(|key, _| key.kind != Kind::ClaimRecord);
+    delete_claim(&mut world);
+    assert!(!world.objects.keys().any(|key| key.kind == Kind::Terraform));
+    assert_eq!(record(&world)["standing"], "Retained");
+    assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn objects_that_lost_their_status_are_still_destroyed() {
+    let mut world = World::ready();
+    for stage in ["network", "database"] {
+        world.edit(&terraform_key(stage), |object| {
+            drop(object["status"].take())
+        });
+    }
+    delete_claim(&mut world);
+    assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
+}
+
+#[test]
+fn stages_whose_objects_are_all_gone_are_still_destroyed_in_order() {
+    let mut world = World::ready();
+    world.objects.retain(|key, _| key.kind != Kind::Terraform);
+    delete_claim(&mut world);
+    assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
+}
+
+#[test]
+fn an_object_pointed_at_another_state_is_not_armed() {
+    let mut world = World::ready();
+    break_composition(&mut world);
+    world.edit(&terraform_key("database"), |object| {
+        object["spec"]["workspace"] = "theirs".into()
+    });
+    delete_claim(&mut world);
+    assert_eq!(world.ready_condition()["reason"], "CannotDestroy");
+    assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_copy_of_the_connection_secret_is_left_alone() {
+    let mut world = World::ready();
+    let mut copy: Value = world.objects[&Kind::Secret.key("shop", "orders-store")].clone();
+    copy["metadata"]["name"] = json!("backup");
+    let key = Kind::Secret.key("shop", "backup");
+    world.apply(&Write::create(key.clone(), copy));
+    world.settle();
+    assert!(world.objects.contains_key(&key));
+}
