@@ -10,6 +10,7 @@ mod ledger;
 mod living;
 mod mask;
 mod pass;
+mod policy;
 mod recovery;
 mod report;
 pub mod serving;
@@ -35,9 +36,10 @@ pub use self::write::{Key, Kind, Verb, Write};
 use self::conditions::{Health, Verdict};
 use self::mask::Mask;
 use self::pass::Pass;
-use crate::api::{ClaimRecord, Standing};
+use crate::api::{ClaimRecord, Composition, Standing};
 use crate::blueprint::{Blueprint, Packages};
 use crate::identity::Identity;
+use crate::render::Subject;
 use crate::tofu::{Owner, Source, Terraform};
 
 /// The Composition that owns a claim kind.
@@ -85,6 +87,8 @@ pub struct Fresh {
     pub keys: BTreeSet<Key>,
     /// The claim is going because its CRD is, which is nobody's consent to destroy.
     pub kind_is_going: bool,
+    /// If it is among the keys.
+    pub composition: Option<Arc<Composition>>,
 }
 
 /// How the last attempt to write went wrong.
@@ -99,7 +103,7 @@ pub struct Setback {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub message: String,
-    /// The same write can never succeed.
+    /// A person must change something for it to succeed.
     pub lasting: bool,
 }
 
@@ -147,6 +151,17 @@ impl Observed {
     fn revision(&self) -> Option<&str> {
         self.blueprint()
             .and(self.offer.as_ref()?.revision.as_deref())
+    }
+
+    fn subject(&self) -> Subject<'_> {
+        Subject {
+            identity: &self.identity,
+            claim: &self.claim,
+            namespace: self
+                .namespace
+                .as_deref()
+                .map(|namespace| &namespace.metadata),
+        }
     }
 
     fn refusal(&self) -> Option<Verdict> {
