@@ -41,6 +41,16 @@ spec:
                 required:
                 - name
                 type: object
+              deprecated:
+                description: Shown on the Compositions and claims that use the package.
+                nullable: true
+                properties:
+                  message:
+                    description: Why, and what to use instead.
+                    type: string
+                required:
+                - message
+                type: object
               digest:
                 description: The digest of the artifact's manifest. Immutable.
                 pattern: ^sha256:[0-9a-f]{64}$
@@ -113,6 +123,16 @@ spec:
                     type: string
                 required:
                 - name
+                type: object
+              revoked:
+                description: Nothing more runs from the package, and nothing is destroyed.
+                nullable: true
+                properties:
+                  message:
+                    description: Why, and what to use instead.
+                    type: string
+                required:
+                - message
                 type: object
               secretRef:
                 description: A Docker config Secret in the runner namespace.
@@ -189,7 +209,7 @@ spec:
             description: A claim API, and how each claim maps to Terraform modules.
             properties:
               autoApprove:
-                description: "CEL: which plans apply with no approval. Only `true` is served."
+                description: "CEL: which plans apply with no approval. Default: `plan.destroy == 0 && plan.forget == 0`."
                 minLength: 1
                 x-kubernetes-preserve-unknown-fields: true
               claim:
@@ -365,8 +385,15 @@ spec:
                     name:
                       description: Letters and digits, starting in lower case. It is part of the state's name.
                       type: string
+                    observeOnly:
+                      description: Plans and reads outputs, and never applies or destroys.
+                      type: boolean
                     package:
                       description: Overrides the Composition's `package`.
+                      nullable: true
+                      type: string
+                    renamedFrom:
+                      description: The stage's first name, which stays the name of its state.
                       nullable: true
                       type: string
                     terraform:
@@ -490,6 +517,91 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: planapprovals.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: PlanApproval
+    plural: planapprovals
+    singular: planapproval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claimRef.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.plan
+      name: Plan
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Lets one plan of one claim in its namespace apply, once.
+        properties:
+          spec:
+            description: Lets one plan of one claim apply, once.
+            properties:
+              claimRef:
+                description: The claim, in the approval's own namespace.
+                properties:
+                  apiVersion:
+                    description: "`GROUP/VERSION`; any version of the group will do."
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              plan:
+                description: The plan's `id`, from the claim's status.
+                maxLength: 64
+                minLength: 1
+                type: string
+            required:
+            - claimRef
+            - plan
+            type: object
+            x-kubernetes-validations:
+            - message: an approval is immutable; make another
+              rule: self == oldSelf
+          status:
+            default:
+              used: false
+            description: Whether the approval has been used.
+            nullable: true
+            properties:
+              used:
+                default: false
+                description: Its plan has been let through.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: PlanApproval
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: claimrecords.claimform.dev
 spec:
   group: claimform.dev
@@ -553,11 +665,25 @@ spec:
               composition:
                 description: The Composition that the claim keeps for life.
                 type: string
+              revision:
+                description: The CompositionRevision that it is rendered from.
+                nullable: true
+                type: string
               stages:
                 default: []
                 description: The stages, in the order of their creation. They are deleted in reverse.
                 items:
                   properties:
+                    adoption:
+                      description: |-
+                        Set if the object was written by hand: `Unreviewed` until its first plan is empty or
+                        approved, and then `Reviewed`. It keeps its name and its state's location.
+                      enum:
+                      - Unreviewed
+                      - Reviewed
+                      - null
+                      nullable: true
+                      type: string
                     deletionPolicy:
                       description: What deleting the claim does, as last rendered.
                       enum:
@@ -574,11 +700,19 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    hasResources:
+                      description: >-
+                        Its state was last seen to hold resources, so a plan that finds none has lost
+                        it.
+                      type: boolean
                     mayHaveApplied:
                       description: Set before anything can apply, so that false proves an untouched state.
                       type: boolean
+                    mayMove:
+                      description: The platform team has said that its state is where the Composition now puts it.
+                      type: boolean
                     name:
-                      description: The stage's name in the Composition.
+                      description: The stage's first name.
                       type: string
                     namespace:
                       description: The runner namespace.
@@ -586,8 +720,15 @@ spec:
                     object:
                       description: The name of the Terraform object.
                       type: string
+                    observeOnly:
+                      description: The state is someone else's.
+                      type: boolean
                     package:
                       description: The ModulePackage that it runs.
+                      type: string
+                    renamedTo:
+                      description: Its name in the Composition, if it has been renamed.
+                      nullable: true
                       type: string
                     state:
                       description: The fields of `Terraform.spec` that say where the state is and who reaches it.

@@ -39,6 +39,9 @@ pub const DELETION_POLICY: &str = "claimform.dev/deletion-policy";
 /// Annotation that the platform team sets to `true` on a Composition.
 pub const ALLOW_BREAKING_CHANGES: &str = "claimform.dev/allow-breaking-changes";
 
+/// kubectl's copy of a whole object.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Holds claims, Compositions and packages until what depends on them is gone.
 pub const FINALIZER: &str = "claimform.dev/finalizer";
 

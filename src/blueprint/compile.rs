@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 
 use super::flow::{Ban, Flow};
+use super::gate::Gate;
 use super::names::{Scope, Vocabulary, check_name};
 use super::order::{Needs, order};
 use super::parser::Parser;
@@ -26,6 +27,8 @@ struct Parts {
     locals: Fields,
     stages: Vec<Stage>,
     runner_namespace: Tree,
+    gate: Gate,
+    default_gate: Gate,
     status: Tree,
     connection: Option<Connection>,
 }
@@ -90,6 +93,8 @@ impl Blueprint {
             schema,
             steps: steps.collect(),
             runner_namespace: parts.runner_namespace,
+            gate: parts.gate,
+            default_gate: parts.default_gate,
             status: parts.status,
             connection: parts.connection,
         })
@@ -132,10 +137,8 @@ impl Parts {
                 Arc::new(parser.layer(&spec.terraform, at("terraform"))),
             ],
             deletion_policy: Policy::parse(parser, &spec.deletion_policy, at("deletionPolicy")),
+            gate: Gate::parse(parser, spec.auto_approve.as_ref(), &at("autoApprove")),
         };
-        if let Some(gate) = &spec.auto_approve {
-            parser.cel(gate, &at("autoApprove"), Scope::Approval);
-        }
         let namespace = spec
             .runner_namespace
             .as_ref()
@@ -152,6 +155,8 @@ impl Parts {
             stages: stages.collect(),
             locals: parser.fields(&spec.locals, &at("locals"), Scope::Claim),
             runner_namespace,
+            gate: inherited.gate.clone(),
+            default_gate: Gate::parse(parser, None, &at("autoApprove")),
             status: parse_status(parser, &spec.status),
             connection: (spec.connection_secret.as_ref())
                 .map(|secret| Connection::parse(parser, secret)),
@@ -246,8 +251,9 @@ impl Parts {
                 &[Ban::Outputs, Ban::Secrets],
             ));
             let when = stage.when.iter().map(|when| (&when.path, &when.uses));
-            faults.extend(flow.faults(when.collect(), &[Ban::Secrets]));
+            faults.extend(flow.faults(when.chain(stage.gate.uses()).collect(), &[Ban::Secrets]));
         }
+        faults.extend(flow.faults(self.gate.uses(), &[Ban::Secrets]));
         faults.extend(flow.faults(self.status.uses(), &[Ban::NamedSecrets]));
         if let Some(connection) = &self.connection {
             faults.extend(flow.faults(connection.envelope.uses(), &[Ban::Secrets]));
@@ -273,16 +279,15 @@ fn check_counts(spec: &CompositionSpec) -> Result<(), Fault> {
 }
 
 fn duplicate_stages(spec: &CompositionSpec) -> Vec<Fault> {
-    let mut seen = BTreeSet::new();
-    let repeats = spec
-        .stages
-        .iter()
-        .enumerate()
-        .filter(|(_, stage)| !seen.insert(&stage.name));
-    repeats
-        .map(|(index, stage)| {
-            let cause = format!("an earlier stage is also named `{}`", stage.name);
-            Problem::new(cause, "give each its own name").at(&stage_path(index).key("name"))
-        })
-        .collect()
+    let (mut names, mut first_names) = (BTreeSet::new(), BTreeSet::new());
+    let faults = spec.stages.iter().enumerate().filter_map(|(index, stage)| {
+        let first_name = stage.renamed_from.as_ref().unwrap_or(&stage.name);
+        let cause = match (names.insert(&stage.name), first_names.insert(first_name)) {
+            (false, _) => format!("an earlier stage is also named `{}`", stage.name),
+            (true, false) => format!("an earlier stage's state is also named after `{first_name}`"),
+            (true, true) => return None,
+        };
+        Some(Problem::new(cause, "give each its own name").at(&stage_path(index).key("name")))
+    });
+    faults.collect()
 }

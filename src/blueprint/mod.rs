@@ -2,6 +2,7 @@
 
 mod compile;
 mod flow;
+mod gate;
 mod names;
 mod order;
 mod parser;
@@ -13,15 +14,14 @@ pub mod testing;
 mod tests;
 mod tree;
 
+pub use gate::Gate;
 pub use published::Connection;
 pub use stage::{Code, Packages, Policy, Stage, missing_package};
 pub use tree::{Fields, Node, Parsed, Tree, Uses};
 
-use std::collections::BTreeSet;
+use crate::api::JsonMap;
 
-use crate::api::{CompositionSpec, JsonMap};
-use crate::expr::Cel;
-use crate::fault::{Fault, FieldPath, Problem};
+use crate::fault::{FieldPath, Problem};
 use crate::schema::{ClaimSchema, is_dns_label};
 
 /// The first segment of the path of a fault in [`Site::terraform_defaults`].
@@ -41,6 +41,9 @@ pub struct Blueprint {
     pub runner_namespace: Tree,
     /// Each follows all that it needs.
     pub steps: Vec<Step>,
+    /// For the removal of a stage that the Composition no longer has.
+    pub gate: Gate,
+    pub default_gate: Gate,
     pub status: Tree,
     pub connection: Option<Connection>,
 }
@@ -62,29 +65,6 @@ impl Blueprint {
             Step::Local { .. } => None,
         })
     }
-}
-
-/// Each stage whose `autoApprove` could hold a plan back, and where that is written or omitted.
-pub fn gates(spec: &CompositionSpec) -> impl Iterator<Item = (&str, FieldPath)> {
-    spec.stages.iter().enumerate().filter_map(|(index, stage)| {
-        let (field, parent) = match &stage.auto_approve {
-            Some(own) => (Some(own), stage_path(index)),
-            None => (spec.auto_approve.as_ref(), FieldPath::dotted("spec")),
-        };
-        let gate = field.and_then(|field| Cel::from_field(field).ok());
-        let is_open = gate.is_some_and(|gate| gate.is_always_true());
-        (!is_open).then(|| (stage.name.as_str(), parent.key("autoApprove")))
-    })
-}
-
-/// Why the controller cannot serve a Composition that may well render.
-pub fn approval_faults(spec: &CompositionSpec) -> Vec<Fault> {
-    let problem = Problem::new(
-        "the controller cannot hold a plan for approval yet, so it serves only `autoApprove: true`",
-        "set that to apply every plan unreviewed, destructive ones too",
-    );
-    let paths: BTreeSet<_> = gates(spec).map(|(_, path)| path).collect();
-    paths.iter().map(|path| problem.clone().at(path)).collect()
 }
 
 fn stage_path(index: usize) -> FieldPath {

@@ -5,17 +5,23 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::gate::Gate;
 use super::names::{Scope, check_name};
 use super::parser::{Layer, Parser};
 use super::tree::{Fields, Node, Parsed, Tree, Uses};
-use crate::api::{self, DeletionPolicy, Module, ModulePackage};
+use crate::api::{self, DeletionPolicy, JsonMap, Module, ModulePackage};
 use crate::expr::Cel;
 use crate::fault::{Fault, FieldPath, Problem};
+use crate::tofu::{Intent, StateLocation, settings};
 
 pub type Packages = BTreeMap<String, Arc<ModulePackage>>;
 
 pub struct Stage {
     pub name: String,
+    /// Its identity, which outlasts a rename.
+    pub first_name: String,
+    pub observe_only: bool,
+    pub gate: Gate,
     pub path: FieldPath,
     pub vars: Fields,
     /// The variables that travel in a Secret.
@@ -43,6 +49,7 @@ pub struct Policy {
 pub struct Inherited {
     pub settings: Vec<Arc<Layer>>,
     pub deletion_policy: Arc<Policy>,
+    pub gate: Gate,
 }
 
 impl Code {
@@ -119,12 +126,30 @@ impl Stage {
         inherited: &Inherited,
     ) -> Self {
         parser.keep(check_name(&stage.name), &path.key("name"));
-        if let Some(gate) = &stage.auto_approve {
-            parser.cel(gate, &path.key("autoApprove"), Scope::Approval);
+        if let Some(first_name) = &stage.renamed_from {
+            parser.keep(check_name(first_name), &path.key("renamedFrom"));
+        }
+        for (field, is_set) in [
+            ("autoApprove", stage.auto_approve.is_some()),
+            ("deletionPolicy", stage.deletion_policy.is_some()),
+        ] {
+            if is_set && stage.observe_only {
+                let problem = Problem::new(
+                    "a stage that is `observeOnly` never applies or destroys",
+                    "remove this field",
+                );
+                parser.faults.push(problem.at(&path.key(field)));
+            }
         }
         let own_settings = Arc::new(parser.layer(&stage.terraform, path.key("terraform")));
         let parsed = Self {
             name: stage.name.clone(),
+            first_name: stage.renamed_from.as_ref().unwrap_or(&stage.name).clone(),
+            observe_only: stage.observe_only,
+            gate: match &stage.auto_approve {
+                Some(own) => Gate::parse(parser, Some(own), &path.key("autoApprove")),
+                None => inherited.gate.clone(),
+            },
             vars: parser.fields(&stage.vars, &path.key("vars"), Scope::Stage),
             sensitive_vars: (module.iter().flat_map(|module| &module.variables))
                 .filter(|(_, variable)| variable.sensitive)
@@ -148,7 +173,31 @@ impl Stage {
         if let Some(module) = module {
             parser.faults.extend(parsed.variable_faults(module));
         }
+        let mut constants = JsonMap::new();
+        for layer in &parsed.settings {
+            if let Some(Value::Object(fields)) = layer.fields.constant_part() {
+                settings::merge(&mut constants, fields);
+            }
+        }
+        parser.faults.extend(parsed.backend_fault(&constants));
         parsed
+    }
+
+    pub fn intent(&self) -> Intent {
+        match (self.observe_only, self.gate.is_open()) {
+            (true, _) => Intent::Observe,
+            (false, true) => Intent::Apply,
+            (false, false) => Intent::Hold,
+        }
+    }
+
+    pub fn backend_fault(&self, settings: &JsonMap) -> Option<Fault> {
+        let problem = Problem::new(
+            "`cloud` and `backendConfig.disable` save no plan, so none can be judged or observed",
+            "use another backend, or set `autoApprove: true` on a stage that is not `observeOnly`",
+        );
+        (self.intent() != Intent::Apply && !StateLocation::of(settings).saves_plans())
+            .then(|| problem.at(&self.path))
     }
 
     fn variable_faults(&self, module: &Module) -> Vec<Fault> {
@@ -204,7 +253,11 @@ impl Stage {
         let trees = self.vars.values().chain(layers);
         let trees = trees.chain([&self.deletion_policy.template]);
         let when = self.when.iter().map(|when| (&when.path, &when.uses));
-        trees.flat_map(Tree::uses).chain(when).collect()
+        trees
+            .flat_map(Tree::uses)
+            .chain(when)
+            .chain(self.gate.uses())
+            .collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sorts the documents of the offline commands by kind, and admits each as the API server would.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
@@ -12,13 +12,19 @@ use serde_json::Value;
 use super::Failure;
 use super::site::LoadedSite;
 use crate::api::{self, Composition, ModulePackage};
-use crate::blueprint::{Blueprint, Packages, approval_faults, gates, missing_package};
+use crate::blueprint::{Blueprint, Packages, missing_package};
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::identity::ClaimKey;
 use crate::manifest::Document;
 use crate::schema::admit_object;
 
-const OUR_KINDS: [&str; 3] = ["ModulePackage", "Composition", "ClaimRecord"];
+const OUR_KINDS: [&str; 5] = [
+    "ModulePackage",
+    "Composition",
+    "CompositionRevision",
+    "PlanApproval",
+    "ClaimRecord",
+];
 
 pub struct Input<'d> {
     pub namespaces: BTreeMap<String, ObjectMeta>,
@@ -35,8 +41,7 @@ pub struct Claim<'d> {
 
 pub struct Served<'d> {
     pub blueprint: Blueprint,
-    /// Those whose plans could need approval.
-    pub gated_stages: BTreeSet<String>,
+
     pub document: &'d Document,
 }
 
@@ -117,14 +122,13 @@ impl Reader {
             let composition = self.keep(document, admit::<Composition>(&crd, document));
             let served = composition.and_then(|composition| {
                 let blueprint = self.compile(document, &composition, packages, site)?;
-                let doubts = approval_faults(&composition.spec);
-                let doubts = doubts.iter().chain(blueprint.schema.warnings());
+                let doubts = blueprint.schema.warnings().iter();
                 self.warnings
                     .extend(doubts.map(|fault| document.describe(fault)));
-                let gated = gates(&composition.spec).map(|(stage, _)| stage.to_owned());
+
                 Some(Arc::new(Served {
                     blueprint,
-                    gated_stages: gated.collect(),
+
                     document,
                 }))
             });

@@ -14,7 +14,7 @@ use crate::fault::{Fault, FieldPath, Problem};
 use crate::identity::Identity;
 use crate::manifest::{self, Document};
 use crate::render::{Outcome, Outputs, Rendering, Subject, render, shared_state};
-use crate::tofu::{Intent, Run, inputs_name, shared_state_key, source_manifest};
+use crate::tofu::{Run, inputs_name, source_manifest};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,6 +86,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     for claim in &input.claims {
         let blueprint = &claim.served_by.blueprint;
         let subject = Subject {
+            adoptions: Vec::new(),
             identity: &Identity::new(&loaded.site.cluster_name, claim.key.clone()),
             claim: &claim.object,
             namespace: input.namespaces.get(&claim.key.namespace),
@@ -136,16 +137,8 @@ impl Printout {
                         self.objects
                             .push(source_manifest(&rendered.code.package, &run.namespace));
                     }
-                    let is_gated = claim.served_by.gated_stages.contains(&run.stage);
-                    self.add_run(
-                        run,
-                        if is_gated {
-                            Intent::Hold
-                        } else {
-                            Intent::Apply
-                        },
-                    );
-                    if let Some(key) = shared_state_key(&run.namespace, &run.name, &run.state().0)
+                    self.add_run(run);
+                    if let Some(key) = run.state_key()
                         && let Some(other) = self
                             .states
                             .insert(key, name.clone())
@@ -189,11 +182,12 @@ impl Printout {
             .extend(described.map(|fault| format!("{fault}\n  while rendering {name} ({place})")));
     }
 
-    fn add_run(&mut self, run: &Run, intent: Intent) {
+    fn add_run(&mut self, run: &Run) {
         let inputs = (!run.sensitive_vars.is_empty()).then(|| inputs_name(&run.name, 1));
         self.objects
             .extend(inputs.as_deref().map(|name| run.inputs_secret(name)));
-        self.objects.push(run.terraform(inputs.as_deref(), intent));
+        self.objects
+            .push(run.terraform(inputs.as_deref(), run.intent));
     }
 }
 

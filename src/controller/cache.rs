@@ -10,6 +10,8 @@ use kube::core::{DynamicObject, ObjectMeta};
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 
+use crate::api::labels;
+
 /// Namespace and name.
 type Name = (String, String);
 
@@ -31,8 +33,8 @@ pub enum Change<T> {
 }
 
 pub struct Cache<T> {
-    /// The label that the watch selects by.
-    pub label: Option<&'static str>,
+    /// The label that the watch selects by, and whether an object must have it or lack it.
+    selection: Option<(&'static str, bool)>,
     state: Mutex<State<T>>,
 }
 
@@ -61,6 +63,18 @@ fn name_of(meta: &ObjectMeta) -> Name {
 }
 
 impl<T: Cached> Cache<T> {
+    pub fn without(label: &'static str) -> Self {
+        Self {
+            selection: Some((label, false)),
+            ..Self::new(None)
+        }
+    }
+
+    pub fn selector(&self) -> Option<String> {
+        self.selection
+            .map(|(label, present)| format!("{}{label}", if present { "" } else { "!" }))
+    }
+
     pub fn new(label: Option<&'static str>) -> Self {
         let state = State {
             objects: HashMap::new(),
@@ -69,7 +83,7 @@ impl<T: Cached> Cache<T> {
             listing: None,
         };
         Self {
-            label,
+            selection: label.map(|label| (label, true)),
             state: Mutex::new(state),
         }
     }
@@ -96,8 +110,8 @@ impl<T: Cached> Cache<T> {
         let mut state = self.state.lock();
         let read = state.read(object)?;
         let meta = read.metadata();
-        let selected =
-            (self.label).is_none_or(|label| crate::api::labels::label(meta, label).is_some());
+        let selected = (self.selection)
+            .is_none_or(|(label, present)| labels::label(meta, label).is_some() == present);
         // An older one may have been deleted since, and no event would remove it again.
         if selected && version(meta) > state.watched {
             state.list(&read);

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::cache::version;
 use super::stores::{Stores, typed};
-use crate::api::{ClaimRecord, Composition, ModulePackage};
+use crate::api::{ClaimRecord, Composition, ModulePackage, PlanApproval};
 use crate::lifecycle::{Event, Key, Kind, Refusal, Verb, Write};
 use crate::tofu::{source_resource, terraform_resource};
 
@@ -211,7 +211,8 @@ impl Cluster {
 /// Nothing for a claim, whose kind varies.
 pub fn shared_resource(kind: Kind) -> Option<ApiResource> {
     Some(match kind {
-        Kind::Claim => return None,
+        Kind::Claim | Kind::Plan => return None,
+        Kind::PlanApproval => typed::<PlanApproval>(),
         Kind::ClaimRecord => typed::<ClaimRecord>(),
         Kind::Terraform => terraform_resource(),
         Kind::Source => source_resource(),

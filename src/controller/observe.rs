@@ -11,10 +11,10 @@ use kube::core::{ApiResource, DynamicObject};
 use super::cache::{Cache, Cached};
 use super::cluster::{Cluster, Error};
 use super::stores::{Stores, typed};
-use crate::api::{ClaimRecord, Composition};
+use crate::api::{ClaimRecord, Composition, PlanApproval};
 use crate::identity::{Identity, source_object};
 use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer};
-use crate::tofu::{source_resource, terraform_resource};
+use crate::tofu::{Plan, Terraform, plan_secret_names, source_resource, terraform_resource};
 
 pub fn from_caches(
     stores: &Stores,
@@ -22,12 +22,17 @@ pub fn from_caches(
     claim: Arc<DynamicObject>,
     offer: Option<Offer>,
 ) -> Observed {
+    let claim_key = identity.claim().to_string();
+    // Ours come last, so that they win over a stale view of an object just adopted.
+    let terraforms = (stores.strangers.indexed(&claim_key).into_iter())
+        .chain(stores.terraforms.indexed(identity.id()));
     let mut observed = Observed {
         claim,
         offer,
         namespace: stores.namespaces.get("", &identity.claim().namespace),
         record: stores.records.get("", identity.id()),
-        terraforms: by_key(Kind::Terraform, stores.terraforms.indexed(identity.id())),
+        terraforms: by_key(Kind::Terraform, terraforms),
+        approvals: by_key(Kind::PlanApproval, stores.approvals.indexed(&claim_key)),
         secrets: by_key(Kind::Secret, stores.secrets.indexed(identity.id())),
         sources: BTreeMap::new(),
         packages: BTreeMap::new(),
@@ -141,6 +146,27 @@ pub async fn reread(
                 )
                 .await?
             }
+            Kind::PlanApproval => {
+                refresh(
+                    cluster,
+                    &stores.approvals,
+                    &typed::<PlanApproval>(),
+                    key,
+                    &mut observed.approvals,
+                )
+                .await?
+            }
+            Kind::Plan => {
+                let terraform = observed
+                    .terraforms
+                    .get(&Kind::Terraform.key(&key.namespace, &key.name));
+                if let Some(terraform) =
+                    terraform.filter(|terraform| terraform.plan.get().is_none())
+                {
+                    let plan = read_plan(cluster, &key.namespace, terraform).await?;
+                    terraform.plan.get_or_init(|| plan);
+                }
+            }
             Kind::Composition => {
                 composition = get(
                     cluster,
@@ -160,6 +186,34 @@ pub async fn reread(
         composition,
     });
     Ok(Some(observed))
+}
+
+async fn read_plan(
+    cluster: &Cluster,
+    namespace: &str,
+    terraform: &Arc<Terraform>,
+) -> Result<Plan, Error> {
+    let [binary, json] = plan_secret_names(terraform);
+    let binary = read_chunks(cluster, namespace, &binary).await?;
+    let json = read_chunks(cluster, namespace, &json).await?;
+    Ok(tokio::task::block_in_place(|| {
+        Plan::read(terraform, &binary, &json)
+    }))
+}
+
+async fn read_chunks(cluster: &Cluster, namespace: &str, name: &str) -> Result<Vec<Secret>, Error> {
+    let resource = typed::<Secret>();
+    if let Some(whole) = cluster.get(&resource, namespace, name).await? {
+        return Ok(vec![Secret::read(whole, None)?]);
+    }
+    let mut chunks = Vec::new();
+    while let Some(chunk) = cluster
+        .get(&resource, namespace, &format!("{name}-{}", chunks.len()))
+        .await?
+    {
+        chunks.push(Secret::read(chunk, None)?);
+    }
+    Ok(chunks)
 }
 
 async fn get<T: Cached>(

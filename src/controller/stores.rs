@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, broadcast, oneshot};
 
 use super::cache::{Cache, Cached, Change};
-use crate::api::{ClaimRecord, Composition, ModulePackage, labels};
+use crate::api::{ClaimRecord, Composition, ModulePackage, PlanApproval, labels};
 use crate::identity::ClaimKey;
 use crate::lifecycle::{Kind, claim_of};
 use crate::tofu::{Source, Terraform, shared_state_key, source_resource, terraform_resource};
@@ -36,6 +36,9 @@ pub struct Stores {
     pub records: Cache<ClaimRecord>,
     pub namespaces: Cache<Namespace>,
     pub terraforms: Cache<Terraform>,
+    /// Hand-written `Terraform` objects, among which some may be handed over to us.
+    pub strangers: Cache<Terraform>,
+    pub approvals: Cache<PlanApproval>,
     pub sources: Cache<Source>,
     pub secrets: Cache<Secret>,
     pub triggers: broadcast::Sender<Trigger>,
@@ -59,6 +62,8 @@ impl Stores {
             records: Cache::new(None),
             namespaces: Cache::new(None),
             terraforms: Cache::new(Some(labels::CLAIM_ID)),
+            strangers: Cache::without(labels::CLAIM_ID),
+            approvals: Cache::new(None),
             sources: Cache::new(Some(labels::SOURCE)),
             secrets: Cache::new(Some(labels::CLAIM_ID)),
             triggers: broadcast::Sender::new(TRIGGER_BACKLOG),
@@ -118,6 +123,26 @@ impl Stores {
             ),
             self.watch(
                 client,
+                terraform_resource(),
+                |s| &s.strangers,
+                |s, change| {
+                    s.trigger_each(change, |terraform| {
+                        adopter(&terraform.meta).map(Trigger::Claim)
+                    });
+                },
+            ),
+            self.watch(
+                client,
+                typed::<PlanApproval>(),
+                |s| &s.approvals,
+                |s, change| {
+                    s.trigger_each(change, |approval| {
+                        Some(Trigger::Claim(approved_claim(approval)))
+                    });
+                },
+            ),
+            self.watch(
+                client,
                 source_resource(),
                 |s| &s.sources,
                 |s, _| s.trigger(Trigger::All),
@@ -136,7 +161,8 @@ impl Stores {
     /// Takes in the result of one of our writes.
     pub fn learn(&self, kind: Kind, object: DynamicObject) -> serde_json::Result<()> {
         match kind {
-            Kind::Claim => Ok(()),
+            Kind::Claim | Kind::Plan => Ok(()),
+            Kind::PlanApproval => self.approvals.learn(object).map(drop),
             Kind::ClaimRecord => self.records.learn(object).map(drop),
             Kind::Terraform => self.terraforms.learn(object).map(drop),
             Kind::Source => self.sources.learn(object).map(drop),
@@ -170,7 +196,7 @@ impl Stores {
         let (filled, on_filled) = oneshot::channel();
         let (stores, mut filled) = (Arc::clone(self), Some(filled));
         let config = watcher::Config {
-            label_selector: cache(self).label.map(str::to_owned),
+            label_selector: cache(self).selector(),
             ..watcher::Config::default()
         };
         let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
@@ -216,6 +242,26 @@ fn its_claim(meta: &ObjectMeta) -> Option<Trigger> {
     ClaimKey::parse(labels::annotation(meta, labels::CLAIM)?).map(Trigger::Claim)
 }
 
+fn adopter(meta: &ObjectMeta) -> Option<ClaimKey> {
+    ClaimKey::parse(labels::annotation(meta, labels::ADOPT)?.rsplit_once('/')?.0)
+}
+
+/// An approval reaches no claim outside its own namespace.
+fn approved_claim(approval: &PlanApproval) -> ClaimKey {
+    let claim = &approval.spec.claim_ref;
+    ClaimKey {
+        group: claim
+            .api_version
+            .split('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
+        kind: claim.kind.clone(),
+        namespace: approval.metadata.namespace.clone().unwrap_or_default(),
+        name: claim.name.clone(),
+    }
+}
+
 fn parse<K: DeserializeOwned>(object: DynamicObject) -> serde_json::Result<K> {
     serde_json::from_value(serde_json::to_value(object)?)
 }
@@ -229,10 +275,14 @@ fn claim_id(meta: &ObjectMeta) -> Vec<String> {
 
 /// The states that a record lays claim to.
 pub fn state_keys(record: &ClaimRecord) -> Vec<String> {
-    (record.spec.stages.iter())
-        .filter_map(|stage| shared_state_key(&stage.namespace, &stage.object, &stage.state))
-        .map(|key| crate::identity::hash(&[&key]))
-        .collect()
+    (record
+        .spec
+        .stages
+        .iter()
+        .filter(|stage| !stage.observe_only))
+    .filter_map(|stage| shared_state_key(&stage.namespace, &stage.object, &stage.state))
+    .map(|key| crate::identity::hash(&[&key]))
+    .collect()
 }
 
 macro_rules! cached_whole {
@@ -260,6 +310,7 @@ cached_whole! {
     Crd => |_| Vec::new(),
     Namespace => |_| Vec::new(),
     ClaimRecord => state_keys,
+    PlanApproval => |approval| vec![approved_claim(approval).to_string()],
     Secret => |secret| claim_id(&secret.metadata),
 }
 
@@ -273,7 +324,8 @@ impl Cached for Terraform {
     }
 
     fn index_keys(&self) -> Vec<String> {
-        claim_id(&self.meta)
+        let adopter = adopter(&self.meta).map(|claim| claim.to_string());
+        claim_id(&self.meta).into_iter().chain(adopter).collect()
     }
 }
 

@@ -4,14 +4,18 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Outlook;
+use super::holding::PAUSED;
 
 /// Sorted by what must happen next. A claim shows the last of these that applies to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
     Ready,
+    /// Ready, with a difference that is not being repaired.
+    Drifted,
     /// Waiting on something else that is named too.
     Waiting,
     Working,
+    AwaitingApproval,
     /// Something is wrong, and is being tried again.
     Failing,
     /// A person must act.
@@ -36,35 +40,50 @@ impl Health {
 }
 
 impl Verdict {
+    pub fn is_ready(&self) -> bool {
+        self.health <= Health::Drifted
+    }
+
     pub fn outlook(&self) -> Outlook {
         match self.health {
-            Health::Ready => Outlook::Ready,
+            _ if self.reason == PAUSED => Outlook::Paused,
+            Health::Ready | Health::Drifted => Outlook::Ready,
+            Health::AwaitingApproval => Outlook::AwaitingApproval,
             Health::Waiting | Health::Working => Outlook::Working,
             Health::Failing | Health::Stalled => Outlook::Failed,
         }
     }
 
+    pub fn condition(
+        &self,
+        kind: &str,
+        holds: bool,
+        (earlier_status, generation): (&Value, i64),
+        now: Timestamp,
+    ) -> Value {
+        let status = if holds { "True" } else { "False" };
+        let earlier = find(earlier_status, kind);
+        let since = earlier["lastTransitionTime"]
+            .as_str()
+            .filter(|_| earlier["status"] == status);
+        json!({
+            "type": kind,
+            "status": status,
+            "reason": self.reason,
+            "message": self.message,
+            "observedGeneration": generation,
+            "lastTransitionTime": since.map_or_else(|| format!("{now:.0}"), str::to_owned),
+        })
+    }
+
     /// Ready always; Reconciling or Stalled beside it while it is false, and never both.
     pub fn conditions(&self, earlier_status: &Value, generation: i64, now: Timestamp) -> Value {
-        let condition = |kind: &str, holds: bool| {
-            let status = if holds { "True" } else { "False" };
-            let earlier = find(earlier_status, kind);
-            let since = earlier["lastTransitionTime"]
-                .as_str()
-                .filter(|_| earlier["status"] == status);
-            json!({
-                "type": kind,
-                "status": status,
-                "reason": self.reason,
-                "message": self.message,
-                "observedGeneration": generation,
-                "lastTransitionTime": since.map_or_else(|| format!("{now:.0}"), str::to_owned),
-            })
-        };
+        let condition =
+            |kind, holds| self.condition(kind, holds, (earlier_status, generation), now);
         match self.health {
-            Health::Ready => json!([condition("Ready", true)]),
+            Health::Ready | Health::Drifted => json!([condition("Ready", true)]),
             Health::Stalled => json!([condition("Ready", false), condition("Stalled", true)]),
-            Health::Waiting | Health::Working | Health::Failing => {
+            Health::Waiting | Health::Working | Health::AwaitingApproval | Health::Failing => {
                 json!([condition("Ready", false), condition("Reconciling", true)])
             }
         }
@@ -81,9 +100,12 @@ pub fn find<'s>(status: &'s Value, kind: &str) -> &'s Value {
 
 /// Short enough for an Event's note, which holds 1 kB.
 pub fn shortened(message: &str) -> String {
-    const LONGEST: usize = 900;
-    match message.len() > LONGEST {
-        true => format!("{}…", &message[..message.floor_char_boundary(LONGEST)]),
-        false => message.to_owned(),
+    cut(message, 900)
+}
+
+pub fn cut(text: &str, most_bytes: usize) -> String {
+    match text.len() > most_bytes {
+        true => format!("{}…", &text[..text.floor_char_boundary(most_bytes)]),
+        false => text.to_owned(),
     }
 }

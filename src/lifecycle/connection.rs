@@ -99,7 +99,7 @@ fn without_our_marks(current: &ObjectMeta) -> ObjectMeta {
     meta
 }
 
-fn owner_reference(claim: &DynamicObject) -> OwnerReference {
+pub fn owner_reference(claim: &DynamicObject) -> OwnerReference {
     let types = claim.types.clone().unwrap_or_default();
     OwnerReference {
         api_version: types.api_version,

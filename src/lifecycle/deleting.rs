@@ -1,5 +1,6 @@
 //! One step for a claim that has been deleted.
 
+use super::approvals;
 use super::conditions::Health;
 use super::connection::withdraw;
 use super::departure::depart;
@@ -24,7 +25,7 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
     let rendering = observed.blueprint().map(|blueprint| {
         pass.render(blueprint, |pass, run| {
             let terraform = pass.own_terraform(&terraform_key(run))?;
-            pass.outputs(terraform)
+            pass.standing_outputs(terraform)
         })
     });
     recover_stages(pass, rendering.as_ref());
@@ -37,6 +38,7 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
         });
     }
     withdraw(pass, None);
+    approvals::delete_all(pass);
     pass.writes.extend(pass.ledger.close());
     pass.writes.extend(Write::finalizer(
         Kind::Claim,

@@ -3,14 +3,18 @@
 //! It works from the record alone. A rendering, where there is one, serves only to mend.
 
 use k8s_openapi::jiff::SignedDuration;
+use kube::ResourceExt;
 
 use super::conditions::{Health, Verdict};
+use super::holding::{hindrance, pause, revocation};
 use super::inputs::{delete_inputs, desired};
+use super::moves::moved_field;
 use super::pass::Pass;
 use super::policy::policy;
-use super::report::{Phase, StageReport, describe};
+use super::removal::pass_the_gate;
+use super::report::{Phase, Shown, StageReport, describe};
 use super::source::ensure_source;
-use super::stage::{moved_field, terraform_key};
+use super::stage::terraform_key;
 use super::stamp;
 use super::write::{Key, Kind, Write};
 use crate::api::{DeletionPolicy, Departure, ModulePackage, RecordedStage, labels};
@@ -20,6 +24,9 @@ use crate::tofu::{Intent, Progress, Run, Terraform};
 /// How long a retained stage's running apply is awaited. Cutting one short loses track of what it
 /// has made, but one whose runner has died never ends.
 const LONGEST_APPLY_AWAITED: SignedDuration = SignedDuration::from_hours(1);
+
+/// A stage as it renders now, at the state that it has.
+type Mend<'m> = (&'m Run, &'m ModulePackage);
 
 /// Reports on the leaving stages that have not gone yet. One at a time is worked on.
 pub fn depart(
@@ -32,25 +39,28 @@ pub fn depart(
         if stage.departure == Some(Departure::Retained) || !is_leaving(&stage.name) {
             continue;
         }
-        let (phase, verdict) = match reports.last() {
-            Some(later) => {
-                let message = format!("to go after {}", later.name);
-                (Phase::Waiting, Health::Waiting.because("Deleting", message))
-            }
+        let mut shown = match reports.last() {
+            Some(later) => Shown::waiting(
+                Health::Waiting.because("Deleting", format!("to go after {}", later.name)),
+            ),
             None => match take_down(pass, stage, rendering) {
                 Ok(()) => continue,
-                Err(verdict) => (Phase::Deleting, verdict),
+                Err(shown) if shown.phase == Phase::AwaitingApproval => shown,
+                Err(shown) => Shown {
+                    phase: Phase::Deleting,
+                    ..shown
+                },
             },
         };
+        if shown.verdict.reason == "Progressing" {
+            shown.verdict.reason = "Deleting";
+        }
         reports.push(StageReport {
-            name: stage.name.clone(),
-            phase,
+            name: stage.renamed_to.as_ref().unwrap_or(&stage.name).clone(),
             package: Some(stage.package.clone()),
+            deprecated: None,
             object: Some(recorded_key(stage)),
-            verdict: match verdict.reason {
-                "Progressing" => verdict.health.because("Deleting", verdict.message),
-                _ => verdict,
-            },
+            shown,
         });
     }
     reports.reverse();
@@ -66,67 +76,120 @@ fn take_down(
     pass: &mut Pass,
     stage: &RecordedStage,
     rendering: Option<&Rendering>,
-) -> Result<(), Verdict> {
+) -> Result<(), Shown> {
     pass.needs_fresh_view = true;
-    let mut stages = rendering.iter().flat_map(|rendering| &rendering.stages);
-    let rendered = stages.find(|rendered| rendered.stage.name == stage.name);
+    let rendered = rendering.and_then(|rendering| rendering.stage(&stage.name));
     let key = recorded_key(stage);
-    let policy = policy(pass, stage, rendered)?;
+    let policy = match stage.may_have_applied {
+        true => policy(pass, stage, rendered).map_err(Shown::waiting)?,
+        false => DeletionPolicy::Retain,
+    };
     let is_anothers = pass.terraform(&key).is_some();
     let mend = rendered
         .and_then(|rendered| Some((rendered.run()?, &*rendered.code.package)))
-        .filter(|(run, _)| terraform_key(run) == key && moved_field(pass, run).is_none());
-    match (pass.own_terraform(&key), policy) {
-        (Some(terraform), DeletionPolicy::Retain) => Err(retain(pass, stage, terraform)),
-        (Some(terraform), DeletionPolicy::Destroy) => Err(destroy(pass, stage, terraform, mend)),
+        .filter(|(run, package)| {
+            terraform_key(run) == key
+                && moved_field(pass, run).is_none()
+                && revocation(package).is_none()
+        });
+    let verdict = match (pass.own_terraform(&key), policy) {
         (None, _) if !stage.may_have_applied || stage.departure == Some(Departure::Destroying) => {
             delete_inputs(pass, &key, None);
             pass.ledger.forget(&stage.name);
-            Ok(())
+            return Ok(());
         }
-        (None, DeletionPolicy::Destroy) if !is_anothers => Err(match (mend, rendering.zip(rendered)) {
-            (Some(mend), _) => rewrite(pass, None, mend, Intent::Destroy).err().unwrap_or_else(destroying),
-            (None, Some((rendering, RenderedStage { outcome: Outcome::Waiting(_), .. }))) => {
-                revive_for_outputs(pass, rendering);
-                Health::Failing.because("CannotDestroy", format!("{key} is gone, and can be made again to destroy its resources only once the stages that it reads give outputs; {}", leave_them()))
-            }
-            (None, _) => Health::Stalled.because("CannotDestroy", format!("{key} is gone and cannot be rendered again, so nothing can destroy its resources; restore the stage in the Composition, {}", leave_them())),
-        }),
-        (None, _) => {
+        (None, _) if policy == DeletionPolicy::Retain || is_anothers => {
             delete_inputs(pass, &key, None);
             pass.ledger.update(&stage.name, |stage| {
                 stage.departure = Some(Departure::Retained)
             });
-            Ok(())
+            return Ok(());
         }
+        (Some(terraform), DeletionPolicy::Retain) => {
+            // Saved first, so that the object's absence is never taken for a finished destroy.
+            pass.ledger
+                .update(&stage.name, |stage| stage.departure = None);
+            pass.save_record();
+            let_go(pass, &stage.name, terraform)
+        }
+        (terraform, _) => match (hindrance(pass, stage), terraform) {
+            (Some(hindrance), _) => escape(pass, stage, terraform, mend, hindrance),
+            (None, None) => recreate(pass, &key, rendering.zip(rendered), mend),
+            (None, Some(terraform)) => {
+                let is_living = pass.observed.claim.metadata.deletion_timestamp.is_none();
+                if let Some(rendering) = rendering.filter(|_| is_living && !terraform.is_deleting())
+                {
+                    pass_the_gate(pass, rendering, stage, terraform)?;
+                }
+                destroy(pass, stage, terraform, mend)
+            }
+        },
+    };
+    Err(Shown::waiting(verdict))
+}
 
+/// A stage whose package may not run can still be destroyed with the one that has replaced it.
+fn escape(
+    pass: &mut Pass,
+    stage: &RecordedStage,
+    terraform: Option<&Terraform>,
+    mend: Option<Mend>,
+    hindrance: Verdict,
+) -> Verdict {
+    let can_arm = terraform
+        .is_none_or(|terraform| terraform.destroys_on_deletion || !terraform.is_deleting());
+    let mend = mend.filter(|(_, package)| {
+        package.name_any() != stage.package && pause(pass).is_none() && can_arm
+    });
+    match mend.map(|mend| rewrite(pass, terraform, mend, Intent::Destroy)) {
+        Some(Ok(_)) => destroying(),
+        Some(Err(waiting)) => waiting,
+        None => hindrance,
     }
 }
 
-fn retain(pass: &mut Pass, stage: &RecordedStage, terraform: &Terraform) -> Verdict {
-    // Saved first, so that the object's absence is never taken for a finished destroy.
-    pass.ledger
-        .update(&stage.name, |stage| stage.departure = None);
-    pass.save_record();
-    match terraform.destroys_on_deletion {
-        true => call_off(pass, &stage.name, terraform),
-        false => let_go(pass, terraform),
+/// For a stage whose object someone else removed, and whose resources are still there.
+fn recreate(
+    pass: &mut Pass,
+    key: &Key,
+    rendered: Option<(&Rendering, &RenderedStage)>,
+    mend: Option<Mend>,
+) -> Verdict {
+    if let Some(mend) = mend {
+        return rewrite(pass, None, mend, Intent::Destroy)
+            .err()
+            .unwrap_or_else(destroying);
     }
+    let (health, remedy) = match rendered {
+        Some((rendering, rendered)) if matches!(rendered.outcome, Outcome::Waiting(_)) => {
+            revive_for_outputs(pass, rendering);
+            (
+                Health::Failing,
+                "wait for the stages that it reads to give outputs",
+            )
+        }
+        _ => (Health::Stalled, "restore the stage in the Composition"),
+    };
+    let message = format!(
+        "{key} is gone, and must be rendered again to destroy its resources; {remedy}, {}",
+        leave_them()
+    );
+    health.because("CannotDestroy", message)
 }
 
-/// Stops a destroy that is queued or failing. One that is running goes on.
-pub fn call_off(pass: &mut Pass, stage: &str, terraform: &Terraform) -> Verdict {
-    pass.ledger.update(stage, |stage| stage.departure = None);
-    pass.write_with_care(Write::patch(
-        Kind::Terraform,
-        &terraform.meta,
-        terraform.disarm_patch(),
-    ));
-    Health::Working.because("Progressing", "calling off its destroy")
-}
-
-/// Removes an object that is not set to destroy, with no runner.
-fn let_go(pass: &mut Pass, terraform: &Terraform) -> Verdict {
+/// Removes an object with no runner, and keeps its state. A destroy that is queued or failing is
+/// called off first; one that is running goes on.
+pub fn let_go(pass: &mut Pass, stage: &str, terraform: &Terraform) -> Verdict {
+    pass.needs_fresh_view = true;
+    if terraform.destroys_on_deletion {
+        pass.ledger.update(stage, |stage| stage.departure = None);
+        pass.writes.push(Write::patch(
+            Kind::Terraform,
+            &terraform.meta,
+            terraform.disarm_patch(),
+        ));
+        return Health::Working.because("Deleting", "calling off its destroy");
+    }
     if let Some(since) = terraform.applying_since
         && !pass.has_elapsed(since, LONGEST_APPLY_AWAITED)
     {
@@ -158,12 +221,12 @@ fn destroy(
     pass: &mut Pass,
     stage: &RecordedStage,
     terraform: &Terraform,
-    mend: Option<(&Run, &ModulePackage)>,
+    mend: Option<Mend>,
 ) -> Verdict {
     let armed = terraform.destroys_on_deletion;
     if terraform.is_deleting() && !armed {
         // A pass that is under way has read that it need not destroy, so arming now is too late.
-        return let_go(pass, terraform);
+        return let_go(pass, &stage.name, terraform);
     }
     if !terraform.is_deleting() {
         let restored = mend
@@ -171,7 +234,12 @@ fn destroy(
             .is_some_and(|mend| rewrite(pass, Some(terraform), mend, Intent::Destroy).is_ok());
         if !restored {
             if let Some(field) = terraform.state.difference(&stage.state) {
-                return Health::Stalled.because("CannotDestroy", format!("the `{field}` of {} was edited, so another state would be destroyed; undo that, {}", recorded_key(stage), leave_them()));
+                let key = recorded_key(stage);
+                let cause = format!("the `{field}` of {key} was edited, so another state would go");
+                return Health::Stalled.because(
+                    "CannotDestroy",
+                    format!("{cause}; undo that, {}", leave_them()),
+                );
             }
             pass.writes.push(Write::patch(
                 Kind::Terraform,
@@ -188,6 +256,14 @@ fn destroy(
     if !terraform.is_deleting() {
         pass.writes
             .push(Write::delete(Kind::Terraform, &terraform.meta).whatever_its_version());
+        return destroying();
+    }
+    if terraform.suspended {
+        pass.writes.push(Write::patch(
+            Kind::Terraform,
+            &terraform.meta,
+            terraform.arm_patch(),
+        ));
         return destroying();
     }
     if pass.never_applied(terraform) {
@@ -241,6 +317,7 @@ fn revive_for_outputs(pass: &mut Pass, rendering: &Rendering) {
         let has_state = (pass.ledger.stage(&run.stage))
             .is_some_and(|stage| stage.may_have_applied && stage.departure.is_none());
         if has_state
+            && revocation(&rendered.code.package).is_none()
             && moved_field(pass, run).is_none()
             && pass.terraform(&terraform_key(run)).is_none()
         {
@@ -254,10 +331,12 @@ fn revive_for_outputs(pass: &mut Pass, rendering: &Rendering) {
 fn rewrite(
     pass: &mut Pass,
     current: Option<&Terraform>,
-    (run, package): (&Run, &ModulePackage),
+    (run, package): Mend,
     intent: Intent,
 ) -> Result<bool, Verdict> {
     ensure_source(pass, package, &run.namespace)?;
+    pass.ledger
+        .update(&run.stage, |stage| stage.package = package.name_any());
     let desired = desired(pass, run, current, intent);
     let write = match current {
         Some(current)
@@ -270,5 +349,6 @@ fn rewrite(
     };
     pass.writes
         .extend(desired.new_inputs.into_iter().chain([write]));
+
     Ok(true)
 }

@@ -3,9 +3,7 @@
 use serde_json::json;
 
 use super::write::{Kind, Write};
-use crate::api::{
-    ClaimRecord, ClaimRecordSpec, DeletionPolicy, RecordedClaim, RecordedStage, Standing, labels,
-};
+use crate::api::{ClaimRecord, ClaimRecordSpec, RecordedClaim, RecordedStage, Standing, labels};
 use crate::identity::ClaimKey;
 use crate::tofu::{Owner, StateLocation};
 
@@ -14,6 +12,8 @@ pub struct Ledger {
     record: ClaimRecord,
     /// What the API server will hold once the writes given out so far are made.
     saved: Option<ClaimRecordSpec>,
+    /// The annotation that accepts a move has been acted on, and is still to be removed.
+    took_state_moved: bool,
 }
 
 pub fn claim_of(record: &ClaimRecord) -> ClaimKey {
@@ -66,6 +66,7 @@ impl Ledger {
         Self {
             record,
             saved: stored.map(|record| record.spec.clone()),
+            took_state_moved: false,
         }
     }
 
@@ -111,12 +112,39 @@ impl Ledger {
             package: package.to_owned(),
             state: state.0,
             departure: None,
+            may_move: false,
             ..earlier.cloned().unwrap_or_default()
         };
         match earlier {
             Some(_) => self.update(name, |stage| *stage = placed),
             None => self.record.spec.stages.push(placed),
         }
+    }
+
+    /// Whether the platform team has accepted a move. Their word serves one stall.
+    pub fn take_state_moved(&mut self) -> bool {
+        let annotations = self.record.metadata.annotations.as_mut();
+        let given = annotations
+            .and_then(|marks| marks.remove(labels::STATE_MOVED))
+            .is_some();
+        self.took_state_moved |= given;
+        given
+    }
+
+    pub fn allow_moves(&mut self) {
+        self.record
+            .spec
+            .stages
+            .iter_mut()
+            .for_each(|stage| stage.may_move = true);
+    }
+
+    pub fn how_to_accept_a_move(&self) -> String {
+        let name = self.record.metadata.name.as_deref().unwrap_or_default();
+        format!(
+            "have the platform team accept it with: kubectl annotate claimrecord {name} {}=true",
+            labels::STATE_MOVED
+        )
     }
 
     pub fn forget(&mut self, name: &str) {
@@ -141,10 +169,11 @@ impl Ledger {
     /// Nothing if the record is unchanged.
     pub fn save(&mut self) -> Option<Write> {
         let earlier = self.saved.replace(self.record.spec.clone());
+        let lost_a_mark = std::mem::take(&mut self.took_state_moved);
         let (meta, body) = (&self.record.metadata, json!(self.record));
         match earlier {
             None => Some(Write::create(Kind::ClaimRecord.key_of(meta), body)),
-            Some(earlier) if earlier == self.record.spec => None,
+            Some(earlier) if earlier == self.record.spec && !lost_a_mark => None,
             Some(_) => Some(Write::replace(Kind::ClaimRecord, meta, body)),
         }
     }

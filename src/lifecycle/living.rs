@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
+use super::approvals;
 use super::conditions::{self, Health, Verdict};
 use super::connection::{publish, withdraw};
 use super::departure::{depart, recorded_key};
+use super::holding::pause;
 use super::mask::Mask;
-use super::pass::Pass;
+use super::moves::refuse_broken_rename;
+use super::pass::{Pass, applied_outputs};
 use super::recovery::recover_stages;
-use super::report::{Phase, Report, StageReport};
-use super::stage::{Assessment, assess, converge, terraform_key};
+use super::report::{Phase, Report, Shown, StageReport};
+use super::stage::{Assessment, assess, converge};
 use super::stamp;
 use super::write::{Kind, Write};
 use crate::api::Standing;
 use crate::blueprint::Blueprint;
 use crate::fault::Fault;
 use crate::render::{Outcome, RenderedStage, Rendering};
-use crate::tofu::Progress;
 
 /// Nothing leaves the status as it is.
 pub fn live(pass: &mut Pass) -> Option<Report> {
@@ -27,6 +29,15 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         (observed.record.as_ref()).is_some_and(|record| record.spec.standing == Standing::Claimed);
     if is_claimed {
         hold_claim(pass);
+    }
+    if observed.refusal().is_none() {
+        approvals::tie_to_claim(pass);
+    }
+    if let Some(mut paused) = pause(pass) {
+        if shows_ready(pass) {
+            paused.health = Health::Ready;
+        }
+        return Some(Report::only(paused));
     }
     let blueprint = match served_by(pass, is_claimed) {
         Ok(blueprint) => blueprint,
@@ -65,14 +76,15 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     let record_position = pass.writes.len();
     recover_stages(pass, Some(&rendering));
     let mut stages: Vec<_> = (rendering.stages.iter())
-        .map(
-            |stage| match (stage.run(), assessments.remove(&stage.stage.name)) {
+        .map(|stage| {
+            let shown = match (stage.run(), assessments.remove(&stage.stage.first_name)) {
                 (Some(run), Some(assessment)) => {
-                    converge(pass, run, &stage.code.package, assessment)
+                    converge(pass, &rendering, (stage, run), assessment)
                 }
-                _ => unrendered(pass, stage),
-            },
-        )
+                _ => unrendered(stage),
+            };
+            report(pass, stage, shown)
+        })
         .collect();
     record_order_and_policies(pass, &rendering);
     if let Some(write) = pass.ledger.save() {
@@ -81,10 +93,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
 
     let mut verdict = Health::Ready.because("Ready", "every stage is applied");
     let mut connection_secret = None;
-    if stages
-        .iter()
-        .all(|stage| stage.verdict.health == Health::Ready)
-    {
+    if stages.iter().all(|stage| stage.shown.verdict.is_ready()) {
         let secret = rendering.connection.take().and_then(Result::ok);
         let name = secret.as_ref().map(ResourceExt::name_any);
         match secret.map_or(Ok(()), |secret| publish(pass, secret)) {
@@ -148,16 +157,19 @@ fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Ver
     }
 }
 
+fn shows_ready(pass: &Pass) -> bool {
+    let claim = &pass.observed.claim;
+    let ready = conditions::find(&claim.data["status"], "Ready");
+    ready["status"] == "True" && ready["observedGeneration"].as_i64() == claim.metadata.generation
+}
+
 /// With nothing to render from, a claim cannot become Ready, but it can stop being so.
 fn is_still_ready(pass: &mut Pass) -> bool {
     let claim = &pass.observed.claim;
-    let status = &claim.data["status"];
-    let ready = conditions::find(status, "Ready");
-    let secret = status["claimform"]["connectionSecret"].as_str();
+    let secret = claim.data["status"]["claimform"]["connectionSecret"].as_str();
     let mut stages = pass.ledger.stages().to_vec();
     stages.retain(|stage| stage.departure.is_none());
-    ready["status"] == "True"
-        && ready["observedGeneration"].as_i64() == claim.metadata.generation
+    shows_ready(pass)
         && secret.is_none_or(|name| {
             let key = Kind::Secret.key(&claim.namespace().unwrap_or_default(), name);
             pass.observed.secrets.contains_key(&key)
@@ -165,8 +177,7 @@ fn is_still_ready(pass: &mut Pass) -> bool {
         && stages.iter().all(|stage| {
             pass.own_terraform(&recorded_key(stage))
                 .is_some_and(|terraform| {
-                    stamp::is_unedited(&terraform.meta)
-                        && matches!(terraform.progress, Progress::Applied { .. })
+                    stamp::is_unedited(&terraform.meta) && applied_outputs(terraform).is_some()
                 })
         })
 }
@@ -186,15 +197,18 @@ fn obstacle(
         );
         return Some(Health::Stalled.because("RenderFailed", message));
     }
-    let moved = assessments
+    let moved = rendering
+        .stages
         .iter()
-        .find_map(|(stage, assessment)| match assessment {
-            Assessment::Moved(verdict) => Some(
-                verdict
-                    .health
-                    .because(verdict.reason, format!("{stage}: {}", verdict.message)),
-            ),
-            _ => None,
+        .find_map(|RenderedStage { stage, .. }| {
+            let verdict = match assessments.get(&stage.first_name) {
+                Some(Assessment::Moved(verdict)) => verdict.clone(),
+                _ => refuse_broken_rename(pass, rendering, stage)?,
+            };
+            Some(verdict.health.because(
+                verdict.reason,
+                format!("{}: {}", stage.name, verdict.message),
+            ))
         });
     moved.or_else(|| pass.observed.refusal())
 }
@@ -205,57 +219,59 @@ fn held(
     stage: &RenderedStage,
     assessments: &BTreeMap<String, Assessment>,
 ) -> StageReport {
-    let mut report = unrendered(pass, stage);
-    if let (Some(run), Some(assessment)) = (stage.run(), assessments.get(&stage.stage.name)) {
-        report.phase = match assessment {
-            Assessment::Current(terraform) if pass.outputs(terraform).is_some() => {
-                report.object = Some(terraform_key(run));
-                Phase::Ready
-            }
-            Assessment::Moved(_) | Assessment::NotOurs => Phase::Failed,
-            _ => Phase::Waiting,
-        };
-    }
-    report
+    let mut shown = unrendered(stage);
+    shown.phase = match assessments.get(&stage.stage.first_name) {
+        Some(Assessment::Current(terraform)) if pass.outputs(terraform).is_some() => Phase::Ready,
+        Some(Assessment::Moved(_) | Assessment::NotOurs) => Phase::Failed,
+        _ => shown.phase,
+    };
+    report(pass, stage, shown)
 }
 
-fn unrendered(pass: &Pass, stage: &RenderedStage) -> StageReport {
+fn unrendered(stage: &RenderedStage) -> Shown {
     let waiting = |message: String| Health::Waiting.because("Progressing", message);
-    let (phase, verdict) = match &stage.outcome {
-        Outcome::Skipped => (Phase::Skipped, Health::Ready.because("Ready", "")),
+    match &stage.outcome {
+        Outcome::Skipped => Shown {
+            phase: Phase::Skipped,
+            ..Shown::ready()
+        },
         Outcome::Waiting(stages) => {
             let stages: Vec<_> = stages.iter().map(String::as_str).collect();
-            (
-                Phase::Waiting,
-                waiting(format!("waiting for {}", stages.join(", "))),
-            )
+            Shown::waiting(waiting(format!("waiting for {}", stages.join(", "))))
         }
-        Outcome::Faulty => (Phase::Failed, waiting(String::new())),
-        Outcome::Rendered(_) => (Phase::Waiting, waiting(String::new())),
-    };
-    let recorded = pass.ledger.stage(&stage.stage.name);
-    let running =
-        recorded.filter(|recorded| recorded.may_have_applied && recorded.departure.is_none());
+        Outcome::Faulty => Shown::new(Phase::Failed, waiting(String::new())),
+        Outcome::Rendered(_) => Shown::waiting(waiting(String::new())),
+    }
+}
+
+fn report(pass: &Pass, stage: &RenderedStage, shown: Shown) -> StageReport {
+    let package = (shown.phase != Phase::Skipped).then_some(&stage.code.package);
+    let recorded = pass.ledger.stage(&stage.stage.first_name);
     StageReport {
         name: stage.stage.name.clone(),
-        phase,
-        package: (phase != Phase::Skipped).then(|| stage.code.package.name_any()),
-        object: running.map(recorded_key),
-        verdict,
+        package: package.map(|package| package.name_any()),
+        deprecated: package
+            .and_then(|package| Some(package.spec.deprecated.as_ref()?.message.clone())),
+        object: package
+            .and(recorded)
+            .filter(|recorded| recorded.departure.is_none())
+            .map(recorded_key),
+        shown,
     }
 }
 
 fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering) {
     for rendered in &rendering.stages {
         if let Some(policy) = rendered.deletion_policy {
-            pass.ledger
-                .update(&rendered.stage.name, |stage| stage.deletion_policy = policy);
+            pass.ledger.update(&rendered.stage.first_name, |stage| {
+                stage.deletion_policy = policy
+            });
         }
     }
     let order: Vec<_> = rendering
         .stages
         .iter()
-        .map(|stage| stage.stage.name.as_str())
+        .map(|stage| stage.stage.first_name.as_str())
         .collect();
     pass.ledger.reorder(&order);
 }
@@ -264,20 +280,15 @@ fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering) {
 /// stage is not destroyed for a successor that cannot be built.
 fn drop_leavers(pass: &mut Pass, rendering: &Rendering, stages: &mut Vec<StageReport>) {
     let stays = |name: &str| {
-        let mut stages = rendering.stages.iter();
-        stages.any(|stage| stage.stage.name == name && !matches!(stage.outcome, Outcome::Skipped))
+        rendering
+            .stage(name)
+            .is_some_and(|stage| !matches!(stage.outcome, Outcome::Skipped))
     };
     for leaver in depart(pass, Some(rendering), |name| !stays(name)) {
         match stages.iter_mut().find(|stage| stage.name == leaver.name) {
             Some(skipped) => *skipped = leaver,
             None => stages.push(leaver),
         }
-    }
-    for skipped in stages
-        .iter_mut()
-        .filter(|stage| stage.phase == Phase::Skipped)
-    {
-        skipped.object = None;
     }
     pass.save_record();
 }

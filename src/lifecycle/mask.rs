@@ -52,7 +52,7 @@ impl Mask {
 
 fn is_plain_output(observed: &Observed, stage: &str, output: &str) -> bool {
     let mut stages = observed.blueprint().into_iter().flat_map(Blueprint::stages);
-    let declared = stages.find(|(found, _)| found.name == stage);
+    let declared = stages.find(|(found, _)| found.first_name == stage);
     declared
         .and_then(|(_, code)| code.module.outputs.get(output))
         .is_some_and(|output| !output.sensitive)

@@ -1,18 +1,26 @@
 //! Every decision that the controller makes: from what was observed to writes and a status.
 //! Synchronous, with no client and no clock.
 
+mod approvals;
 mod conditions;
 mod connection;
 mod deleting;
 mod departure;
+mod gate;
+mod holding;
 mod inputs;
 mod ledger;
 mod living;
 mod mask;
+mod moves;
+mod observing;
 mod pass;
+mod plan_view;
 mod policy;
 mod recovery;
+mod removal;
 mod report;
+mod runs;
 pub mod serving;
 mod source;
 mod stage;
@@ -36,7 +44,7 @@ pub use self::write::{Key, Kind, Verb, Write};
 use self::conditions::{Health, Verdict};
 use self::mask::Mask;
 use self::pass::Pass;
-use crate::api::{ClaimRecord, Composition, Standing};
+use crate::api::{ClaimRecord, Composition, PlanApproval, Standing};
 use crate::blueprint::{Blueprint, Packages};
 use crate::identity::Identity;
 use crate::render::Subject;
@@ -74,6 +82,8 @@ pub struct Observed {
     pub terraforms: BTreeMap<Key, Arc<Terraform>>,
     pub sources: BTreeMap<Key, Arc<Source>>,
     pub secrets: BTreeMap<Key, Arc<Secret>>,
+    /// Those in the claim's namespace that name it.
+    pub approvals: BTreeMap<Key, Arc<PlanApproval>>,
     /// Those that the record names.
     pub packages: Packages,
     pub fresh: Option<Fresh>,
@@ -161,6 +171,7 @@ impl Observed {
                 .namespace
                 .as_deref()
                 .map(|namespace| &namespace.metadata),
+            adoptions: Vec::new(),
         }
     }
 
@@ -191,6 +202,7 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         None => living::live(&mut pass),
         Some(_) => deleting::delete(&mut pass),
     };
+    holding::hold_back(&mut pass);
     let mut event = None;
     let mut outlook = Outlook::Ready;
     if let Some(report) = report {
@@ -205,7 +217,8 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
 
     let is_fresh =
         (observed.fresh.as_ref()).is_some_and(|fresh| pass.looked_at.is_subset(&fresh.keys));
-    if !is_fresh && !pass.writes.is_empty() && (pass.needs_fresh_view || pass.used_outputs) {
+    let is_risky = !pass.writes.is_empty() && (pass.needs_fresh_view || pass.used_outputs);
+    if pass.awaits_plan || (is_risky && !is_fresh) {
         return Decision::Reread(pass.looked_at);
     }
     Decision::Act(Actions {

@@ -9,13 +9,16 @@ use kube::core::ObjectMeta;
 
 use super::conditions::{Health, Verdict};
 use super::ledger::Ledger;
+use super::recovery::adoptions;
+use super::runs::Runs;
 use super::write::{Key, Kind, Write};
 use super::{Observed, stamp};
 use crate::api::{JsonMap, labels};
 use crate::blueprint::Blueprint;
-use crate::render::{Outputs, Rendering, render};
+use crate::render::{Outputs, Rendering, Subject, render};
 use crate::tofu::{
-    Owner, Progress, Run, SecretRole, Source, Terraform, decode_outputs, outputs_name,
+    Approval, Owner, Plan, Progress, Run, SecretRole, Source, Terraform, decode_outputs,
+    outputs_name,
 };
 
 /// How long a stage may show no change before the claim says so.
@@ -35,6 +38,7 @@ pub struct Pass<'o> {
     pub needs_fresh_view: bool,
     /// Outputs and the status that vouches for them come through separate watches.
     pub used_outputs: bool,
+    pub awaits_plan: bool,
 }
 
 impl<'o> Pass<'o> {
@@ -49,6 +53,7 @@ impl<'o> Pass<'o> {
             looked_at: BTreeSet::new(),
             needs_fresh_view: observed.setback.is_some(),
             used_outputs: false,
+            awaits_plan: false,
         }
     }
 
@@ -92,7 +97,10 @@ impl<'o> Pass<'o> {
     ) -> Rendering<'o> {
         // Labels that the cache has not seen yet could choose another account or policy.
         self.needs_fresh_view |= self.observed.namespace.is_none();
-        let subject = self.observed.subject();
+        let subject = Subject {
+            adoptions: adoptions(self),
+            ..self.observed.subject()
+        };
         render(
             blueprint,
             &subject,
@@ -102,9 +110,20 @@ impl<'o> Pass<'o> {
 
     /// The outputs of an object that has applied its spec, once they can be read.
     pub fn outputs(&mut self, terraform: &Terraform) -> Option<JsonMap> {
-        let Progress::Applied { has_outputs } = terraform.progress else {
-            return None;
+        self.read_outputs(terraform, applied_outputs(terraform)?)
+    }
+
+    /// The outputs of its state as that stands, though a plan to change it may be waiting.
+    pub fn standing_outputs(&mut self, terraform: &Terraform) -> Option<JsonMap> {
+        let written = match terraform.progress {
+            Progress::Applied { has_outputs } => Some(has_outputs),
+            Progress::Pending { has_outputs } => has_outputs,
+            _ => None,
         };
+        self.read_outputs(terraform, applied_outputs(terraform).or(written)?)
+    }
+
+    fn read_outputs(&mut self, terraform: &Terraform, has_outputs: bool) -> Option<JsonMap> {
         if !has_outputs {
             return Some(JsonMap::new());
         }
@@ -114,6 +133,15 @@ impl<'o> Pass<'o> {
         } = Kind::Terraform.key_of(&terraform.meta);
         self.secret(&Kind::Secret.key(&namespace, &outputs_name(&name)))
             .map(decode_outputs)
+    }
+
+    /// Nothing until it has been read, which the step then asks for.
+    pub fn plan(&mut self, terraform: &'o Terraform) -> Option<&'o Plan> {
+        self.looked_at
+            .extend([Kind::Terraform, Kind::Plan].map(|kind| kind.key_of(&terraform.meta)));
+        let plan = terraform.plan.get();
+        self.awaits_plan |= plan.is_none();
+        plan
     }
 
     /// Whether this object cannot have changed anything, nor any before it.
@@ -163,5 +191,18 @@ impl<'o> Pass<'o> {
             "Conflict",
             format!("{key} exists and was not made for this claim, so it is left as it is; remove or rename it"),
         )
+    }
+}
+
+/// Whether an object has outputs, if it has applied its present inputs and is not failing.
+pub fn applied_outputs(terraform: &Terraform) -> Option<bool> {
+    let runs = Runs::of(terraform);
+    match (terraform.approval, &terraform.progress) {
+        (Approval::Automatic, Progress::Applied { has_outputs }) => Some(*has_outputs),
+        (Approval::Automatic, _) | (_, Progress::Failed { .. } | Progress::Locked { .. }) => None,
+        _ => runs
+            .applied
+            .filter(|_| runs.failed.is_none())
+            .map(|applied| applied.has_outputs),
     }
 }

@@ -3,7 +3,7 @@
 use super::conditions::{Health, Verdict};
 use super::pass::Pass;
 use super::write::Kind;
-use crate::api::{DeletionPolicy, Departure, RecordedStage, labels};
+use crate::api::{Adoption, DeletionPolicy, Departure, RecordedStage, labels};
 use crate::render::{RenderedStage, unchecked_policy};
 
 pub fn policy(
@@ -16,7 +16,10 @@ pub fn policy(
         rendered.and_then(|rendered| rendered.deletion_policy),
         latest_policy(pass, stage),
     ];
-    let retained = says.contains(&Some(DeletionPolicy::Retain))
+    // Deleting the claim is how one backs out of an adoption whose plan looks wrong.
+    let is_not_ours = stage.observe_only || stage.adoption == Some(Adoption::Unreviewed);
+    let retained = is_not_ours
+        || says.contains(&Some(DeletionPolicy::Retain))
         || pass
             .observed
             .fresh
@@ -48,7 +51,7 @@ fn latest_policy(pass: &mut Pass, stage: &RecordedStage) -> Option<DeletionPolic
     let declared = spec
         .stages
         .iter()
-        .find(|declared| declared.name == stage.name);
+        .find(|declared| *declared.renamed_from.as_ref().unwrap_or(&declared.name) == stage.name);
     let own = declared.and_then(|declared| declared.deletion_policy.as_ref());
     unchecked_policy(
         own.unwrap_or(&spec.deletion_policy),

@@ -4,27 +4,64 @@ use kube::ResourceExt;
 
 use super::departure::recorded_key;
 use super::pass::Pass;
-use crate::api::labels;
-use crate::render::Rendering;
+use crate::api::{Adoption, labels};
+use crate::render::{Adopted, Rendering};
+use crate::tofu::StateLocation;
+
+/// The hand-written objects that are, or are to be, this claim's. The record's come first.
+pub fn adoptions(pass: &Pass) -> Vec<Adopted> {
+    let recorded = pass
+        .ledger
+        .stages()
+        .iter()
+        .filter(|stage| stage.adoption.is_some());
+    let recorded = recorded.map(|stage| Adopted {
+        stage: stage.name.clone(),
+        namespace: None,
+        object: stage.object.clone(),
+        state: StateLocation(stage.state.clone()),
+    });
+    let offered = pass
+        .observed
+        .terraforms
+        .iter()
+        .filter_map(|(key, terraform)| {
+            let stage = pass.owner.handed_to(&terraform.meta)?;
+            let has_its_own_state = pass.ledger.stages().iter().any(|recorded| {
+                recorded.may_have_applied
+                    && (recorded.name == stage || recorded.renamed_to.as_deref() == Some(stage))
+            });
+            (!has_its_own_state).then(|| Adopted {
+                stage: stage.to_owned(),
+                namespace: Some(key.namespace.clone()),
+                object: key.name.clone(),
+                state: terraform.state.clone(),
+            })
+        });
+    recorded.chain(offered).collect()
+}
 
 /// Puts back, from their objects, the stages of a record that was lost. One that cannot be
 /// rendered is retained when it leaves.
 pub fn recover_stages(pass: &mut Pass, rendering: Option<&Rendering>) {
     let observed = pass.observed;
+    let stages = rendering.map_or(&[][..], |rendering| &rendering.stages);
     let mut found: Vec<_> = (observed.terraforms.iter())
         .filter_map(|(key, terraform)| {
-            let name = labels::label(&terraform.meta, labels::STAGE)?;
+            let shown = labels::label(&terraform.meta, labels::STAGE)?;
+            let declared = stages.iter().find(|rendered| rendered.stage.name == shown);
+            let name = declared.map_or(shown, |rendered| &rendered.stage.first_name);
             let is_lost = pass.ledger.stage(name).is_none()
                 && pass.owner.owns(&terraform.meta)
-                && key.name == pass.owner.identity.stage_object(name);
+                && (key.name == pass.owner.identity.stage_object(name)
+                    || pass.owner.handed_to(&terraform.meta).is_some());
             is_lost.then_some((name, key, terraform))
         })
         .collect();
-    let stages = rendering.map_or(&[][..], |rendering| &rendering.stages);
     let position = |name: &str| {
         stages
             .iter()
-            .position(|rendered| rendered.stage.name == name)
+            .position(|rendered| rendered.stage.first_name == name)
     };
     found.sort_by_key(|(name, ..)| position(name));
     for (name, key, terraform) in found {
@@ -45,8 +82,14 @@ pub fn recover_stages(pass: &mut Pass, rendering: Option<&Rendering>) {
             terraform.state.clone(),
         );
         let policy = rendered.and_then(|rendered| rendered.deletion_policy);
+        let adoption = pass
+            .owner
+            .handed_to(&terraform.meta)
+            .and(Some(Adoption::Unreviewed));
         pass.ledger.update(name, |stage| {
-            stage.may_have_applied = true;
+            stage.observe_only = rendered.is_some_and(|rendered| rendered.stage.observe_only);
+            stage.may_have_applied = !stage.observe_only;
+            stage.adoption = adoption;
             stage.deletion_policy = policy.unwrap_or(stage.deletion_policy);
         });
     }

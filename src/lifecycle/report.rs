@@ -15,27 +15,53 @@ pub enum Phase {
     Waiting,
     Skipped,
     Planning,
+    AwaitingApproval,
     Applying,
     Ready,
+    Drifted,
     Failed,
     Deleting,
 }
 
-impl Phase {
-    pub fn of_waiting(verdict: &Verdict) -> Self {
+/// How a stage stands.
+pub struct Shown {
+    pub phase: Phase,
+    pub verdict: Verdict,
+    pub plan: Option<Value>,
+}
+
+impl Shown {
+    pub fn new(phase: Phase, verdict: Verdict) -> Self {
+        Self {
+            phase,
+            verdict,
+            plan: None,
+        }
+    }
+
+    pub fn ready() -> Self {
+        Self::new(Phase::Ready, Health::Ready.because("Ready", ""))
+    }
+
+    pub fn drifted(message: &str) -> Self {
+        Self::new(Phase::Drifted, Health::Drifted.because("Drifted", message))
+    }
+
+    pub fn waiting(verdict: Verdict) -> Self {
         match verdict.health >= Health::Failing {
-            true => Self::Failed,
-            false => Self::Waiting,
+            true => Self::new(Phase::Failed, verdict),
+            false => Self::new(Phase::Waiting, verdict),
         }
     }
 }
 
 pub struct StageReport {
     pub name: String,
-    pub phase: Phase,
     pub package: Option<String>,
+    /// Why its package should no longer be used.
+    pub deprecated: Option<String>,
     pub object: Option<Key>,
-    pub verdict: Verdict,
+    pub shown: Shown,
 }
 
 pub struct Report {
@@ -68,9 +94,11 @@ impl Report {
     pub fn verdict(&self) -> Verdict {
         let mut verdict = self.verdict.clone();
         for stage in self.stages.iter().flatten() {
-            if stage.verdict.health > verdict.health {
-                let message = format!("{}: {}", stage.name, stage.verdict.message);
-                verdict = stage.verdict.health.because(stage.verdict.reason, message);
+            let own = &stage.shown.verdict;
+            if own.health > verdict.health {
+                verdict = own
+                    .health
+                    .because(own.reason, format!("{}: {}", stage.name, own.message));
             }
         }
         verdict.message = shortened(&verdict.message);
@@ -89,7 +117,7 @@ impl Report {
         }
         if let Some(revision) = pass.ledger.revision() {
             ours["revision"] = revision.into();
-    }
+        }
 
         if let Some(name) = self.connection_secret {
             ours["connectionSecret"] = name.into();
@@ -103,10 +131,24 @@ impl Report {
         }
         let mut status = (self.fields.or_else(|| earlier.as_object().cloned())).unwrap_or_default();
         status.insert("observedGeneration".into(), generation.into());
-        status.insert(
-            "conditions".into(),
-            verdict.conditions(earlier, generation, pass.now),
-        );
+        let mut all = verdict.conditions(earlier, generation, pass.now);
+        let mut stages = ours["stages"].as_array().into_iter().flatten();
+        if let (Some(all), Some(stage)) = (
+            all.as_array_mut(),
+            stages.find(|stage| stage["deprecated"].is_string()),
+        ) {
+            let text = |field: &str| stage[field].as_str().unwrap_or_default();
+            let notice = Health::Ready.because(
+                "Deprecated",
+                format!(
+                    "the package {} is deprecated: {}",
+                    text("package"),
+                    text("deprecated")
+                ),
+            );
+            all.push(notice.condition("PackageDeprecated", true, (earlier, generation), pass.now));
+        }
+        status.insert("conditions".into(), all);
         status.insert("claimform".into(), ours);
 
         let shown = conditions::find(earlier, "Ready");
@@ -123,9 +165,15 @@ impl Report {
 
 impl StageReport {
     fn to_json(&self) -> Value {
-        let mut shown = json!({"name": self.name, "phase": self.phase});
-        if !self.verdict.message.is_empty() {
-            shown["message"] = shortened(&self.verdict.message).into();
+        let mut shown = json!({"name": self.name, "phase": self.shown.phase});
+        if !self.shown.verdict.message.is_empty() {
+            shown["message"] = shortened(&self.shown.verdict.message).into();
+        }
+        if let Some(plan) = &self.shown.plan {
+            shown["plan"] = plan.clone();
+        }
+        if let Some(message) = &self.deprecated {
+            shown["deprecated"] = shortened(message).into();
         }
         if let Some(package) = &self.package {
             shown["package"] = package.as_str().into();

@@ -17,6 +17,12 @@ pub fn source_key(package: &ModulePackage, namespace: &str) -> Key {
     )
 }
 
+pub fn failure(package: &str, message: &str) -> Verdict {
+    let cause = message.lines().next().unwrap_or_default();
+    let message = format!("Flux cannot fetch or verify the package {package}: {cause}");
+    Health::Failing.because("SourceFailed", message)
+}
+
 /// Fails with the reason to wait, unless the source holds exactly the package's digest.
 pub fn ensure_source(
     pass: &mut Pass,
@@ -53,11 +59,7 @@ pub fn ensure_source(
     }
     let since = match &source.state {
         SourceState::Ready { revision } if *revision == package.spec.digest => return Ok(()),
-        SourceState::Failed { message } => {
-            let cause = message.lines().next().unwrap_or_default();
-            let message = format!("Flux cannot fetch or verify the package {name}: {cause}");
-            return Err(Health::Failing.because("SourceFailed", message));
-        }
+        SourceState::Failed { message, .. } => return Err(failure(&name, message)),
         SourceState::Ready { .. } => None,
         SourceState::Fetching { since } => *since,
     };

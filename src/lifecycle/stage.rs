@@ -4,15 +4,21 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::conditions::{Health, Verdict};
-use super::departure::call_off;
+use super::departure::let_go;
+use super::gate::Gate;
+use super::holding::revocation;
 use super::inputs::{Desired, delete_inputs, desired};
+use super::moves::{refuse_move, vacate};
+use super::observing::observe;
 use super::pass::Pass;
-use super::report::{Phase, StageReport, describe};
+use super::report::{Phase, Shown, describe};
+use super::runs::Runs;
 use super::source::ensure_source;
 use super::stamp;
 use super::write::{Key, Kind, Write};
-use crate::api::{ModulePackage, labels};
-use crate::tofu::{Intent, Progress, Run, Terraform};
+use crate::api::{Adoption, ModulePackage, labels};
+use crate::render::{RenderedStage, Rendering};
+use crate::tofu::{Approval, Intent, Progress, Run, Terraform};
 
 /// How a stage's object compares with its rendering. Finding that out writes nothing.
 pub enum Assessment<'o> {
@@ -21,7 +27,7 @@ pub enum Assessment<'o> {
     NotOurs,
     /// It was deleted, by hand or for an edit since undone, and is made again once it has gone.
     Leaving(&'o Terraform),
-    Outdated(Option<&'o Terraform>, Box<Desired>),
+    Outdated(Option<&'o Terraform>, Intent, Box<Desired>),
     Current(&'o Terraform),
 }
 
@@ -30,119 +36,171 @@ pub fn terraform_key(run: &Run) -> Key {
 }
 
 pub fn assess<'o>(pass: &mut Pass<'o>, run: &Run) -> Assessment<'o> {
-    if let Some(field) = moved_field(pass, run) {
-        return Assessment::Moved(Health::Stalled.because(
-            "StateMoved",
-            format!("its `{field}` has changed, which would strand its state and build everything again; restore the earlier value"),
-        ));
+    if let Some(stall) = refuse_move(pass, run) {
+        return Assessment::Moved(stall);
     }
-    match pass.terraform(&terraform_key(run)) {
-        Some(terraform) if !pass.owner.owns(&terraform.meta) => Assessment::NotOurs,
+    let current = pass.terraform(&terraform_key(run));
+    let is_ours =
+        |meta| pass.owner.owns(meta) || (run.adopted && pass.owner.handed_to(meta).is_some());
+    match current {
+        Some(terraform) if !is_ours(&terraform.meta) => Assessment::NotOurs,
         Some(terraform) if terraform.is_deleting() => Assessment::Leaving(terraform),
-        current => {
-            let desired = desired(pass, run, current, Intent::Apply);
+        _ => {
+            let intent = intent(pass, run, current);
+            let desired = desired(pass, run, current, intent);
             match current.filter(|current| stamp::is_current(&current.meta, &desired.manifest)) {
                 Some(current) => Assessment::Current(current),
-                None => Assessment::Outdated(current, Box::new(desired)),
+                None => Assessment::Outdated(current, intent, Box::new(desired)),
             }
         }
     }
 }
 
-pub fn moved_field(pass: &mut Pass, run: &Run) -> Option<&'static str> {
-    let recorded = pass
+fn intent(pass: &mut Pass, run: &Run, current: Option<&Terraform>) -> Intent {
+    if run.intent != Intent::Apply {
+        return run.intent;
+    }
+    let adoption = pass
         .ledger
         .stage(&run.stage)
-        .filter(|stage| stage.may_have_applied)?;
-    if recorded.namespace != run.namespace {
-        return Some("runnerNamespace");
+        .and_then(|stage| stage.adoption);
+    if run.adopted && adoption != Some(Adoption::Reviewed) {
+        return Intent::Hold;
     }
-    let field = run.state().difference(&recorded.state)?;
-    // A wrong backend or service account is often why the first plan never came about.
-    let never_started = pass
-        .own_terraform(&terraform_key(run))
-        .is_some_and(|terraform| {
-            pass.never_applied(terraform)
-                && (matches!(terraform.progress, Progress::Failed { .. })
-                    || pass
-                        .silent_since(&terraform.meta, terraform.active_at)
-                        .is_some())
-        });
-    pass.needs_fresh_view |= never_started;
-    (!never_started).then_some(field)
+    // `auto` applies any saved plan as it is, be it of other inputs or a destroy plan. So an object
+    // that has been held stays so until a plan of these very inputs has come out empty.
+    let held = current
+        .filter(|current| current.approval != Approval::Automatic && run.state().saves_plans());
+    let is_safe = held.is_none_or(|current| {
+        current.approval == Approval::Held
+            && matches!(current.progress, Progress::Applied { .. })
+            && stamp::is_current(
+                &current.meta,
+                &desired(pass, run, held, Intent::Hold).manifest,
+            )
+    });
+    if is_safe { Intent::Apply } else { Intent::Hold }
 }
 
 /// Updates the ledger and asks for the writes, which must follow the record's.
-pub fn converge(
+pub fn converge<'o>(
+    pass: &mut Pass<'o>,
+    rendering: &Rendering,
+    (rendered, run): (&RenderedStage, &Run),
+    assessment: Assessment<'o>,
+) -> Shown {
+    let package = &*rendered.code.package;
+    if let Some(revoked) = revocation(package) {
+        return Shown::waiting(revoked);
+    }
+    match assessment {
+        Assessment::Moved(verdict) => Shown::waiting(verdict),
+        Assessment::NotOurs => Shown::waiting(pass.conflict(&terraform_key(run))),
+        Assessment::Leaving(terraform) if terraform.destroys_on_deletion || terraform.suspended => {
+            Shown::waiting(Verdict {
+                reason: "Progressing",
+                ..let_go(pass, &run.stage, terraform)
+            })
+        }
+        Assessment::Leaving(terraform) => {
+            // tofu-controller lets nothing go without its source.
+            let source = ensure_source(pass, package, &run.namespace);
+            let doing = "its Terraform object is being deleted, and will be made again";
+            Shown::waiting(
+                source
+                    .err()
+                    .unwrap_or_else(|| describe(pass, terraform, doing)),
+            )
+        }
+        Assessment::Outdated(current, intent, desired) => {
+            match rewrite(pass, run, package, current, (intent, *desired)) {
+                Ok(()) => Shown::new(
+                    Phase::Planning,
+                    Health::Working.because("Progressing", "planning"),
+                ),
+                Err(waiting) => Shown::waiting(waiting),
+            }
+        }
+        Assessment::Current(terraform) => {
+            record(
+                pass,
+                run,
+                package,
+                terraform.approval == Approval::Automatic,
+            );
+            // A registry that is down does not undo what has been applied.
+            let source = ensure_source(pass, package, &run.namespace);
+            if let (Progress::NoSource, Err(waiting)) = (&terraform.progress, source) {
+                return Shown::waiting(waiting);
+            }
+            tidy(pass, terraform);
+            let judge = |plan| {
+                rendering.judge(
+                    &rendered.stage.gate,
+                    (&rendered.stage.name, &run.name),
+                    plan,
+                )
+            };
+            let shown = match (run.intent, terraform.approval) {
+                (Intent::Observe, _) => observe(pass, terraform),
+                (_, Approval::Automatic) => follow(pass, terraform),
+                _ => Gate {
+                    stage: &run.stage,
+                    terraform,
+                    judge: &judge,
+                    removing: false,
+                }
+                .tend(pass),
+            };
+            match shown.verdict.is_ready() && pass.outputs(terraform).is_none() {
+                true => fetch_outputs_again(pass, terraform),
+                false => shown,
+            }
+        }
+    }
+}
+
+fn rewrite(
     pass: &mut Pass,
     run: &Run,
     package: &ModulePackage,
-    assessment: Assessment,
-) -> StageReport {
-    let key = terraform_key(run);
-    let report = |(phase, verdict)| StageReport {
-        name: run.stage.clone(),
-        phase,
-        package: Some(package.name_any()),
-        object: Some(key.clone()),
-        verdict,
-    };
-    let (current, desired) = match assessment {
-        Assessment::Moved(verdict) => return report((Phase::Failed, verdict)),
-        Assessment::NotOurs => return report((Phase::Failed, pass.conflict(&key))),
-        Assessment::Leaving(terraform) => {
-            if terraform.destroys_on_deletion {
-                return report((Phase::Waiting, call_off(pass, &run.stage, terraform)));
-            }
-            // tofu-controller lets nothing go without its source.
-            let source = ensure_source(pass, package, &run.namespace);
-            let waiting = source.err().unwrap_or_else(|| {
-                describe(
-                    pass,
-                    terraform,
-                    "its Terraform object is being deleted, and will be made again",
-                )
-            });
-            return report((Phase::Waiting, waiting));
-        }
-        Assessment::Current(terraform) => {
-            record(pass, run, package, true);
-            return report(follow(pass, run, package, terraform));
-        }
-        Assessment::Outdated(current, desired) => (current, desired),
-    };
-
+    current: Option<&Terraform>,
+    (intent, desired): (Intent, Desired),
+) -> Result<(), Verdict> {
     let recorded = pass
         .ledger
         .stage(&run.stage)
         .map(|stage| stage.may_have_applied);
-    if let Err(waiting) = ensure_source(pass, package, &run.namespace) {
-        if recorded != Some(true) {
-            record(pass, run, package, current.is_some());
-        }
-        return report((Phase::of_waiting(&waiting), waiting));
+    let source = ensure_source(pass, package, &run.namespace);
+    if source.is_err() && recorded.is_none() && !run.adopted {
+        record(pass, run, package, false);
     }
-    record(pass, run, package, true);
+    source?;
+    vacate(pass, run)?;
+    record(pass, run, package, intent == Intent::Apply);
     let Desired {
         mut manifest,
         new_inputs,
-    } = *desired;
+    } = desired;
+    let mut runs = match current.filter(|current| stamp::was_written(&current.meta, &manifest)) {
+        Some(same_inputs) => Runs::of(same_inputs),
+        None => Runs::fresh(pass, current),
+    };
+    runs.window = None;
+    manifest = runs.onto(manifest);
     pass.writes.extend(new_inputs);
     pass.writes.push(match current {
         Some(current) => stamp::replace(Kind::Terraform, &current.meta, manifest, pass.now),
         None => {
             pass.needs_fresh_view |= recorded.is_some();
-            if recorded != Some(true) {
+            if intent == Intent::Apply && recorded != Some(true) {
                 let claim_uid = pass.observed.claim.uid();
                 manifest["metadata"]["annotations"][labels::FIRST_RUN_OF] = claim_uid.into();
             }
-            stamp::create(key.clone(), manifest, pass.now)
+            stamp::create(terraform_key(run), manifest, pass.now)
         }
     });
-    report((
-        Phase::Planning,
-        Health::Working.because("Progressing", "planning"),
-    ))
+    Ok(())
 }
 
 fn record(pass: &mut Pass, run: &Run, package: &ModulePackage, may_apply: bool) {
@@ -152,55 +210,81 @@ fn record(pass: &mut Pass, run: &Run, package: &ModulePackage, may_apply: bool) 
         &package.name_any(),
         run.state(),
     );
-    pass.ledger
-        .update(&run.stage, |stage| stage.may_have_applied |= may_apply);
+    pass.ledger.update(&run.stage, |stage| {
+        stage.renamed_to = (run.shown_stage != run.stage).then(|| run.shown_stage.clone());
+        stage.observe_only = run.intent == Intent::Observe;
+        stage.may_have_applied |= may_apply || (run.adopted && !stage.observe_only);
+        stage.adoption = stage
+            .adoption
+            .or(run.adopted.then_some(Adoption::Unreviewed));
+    });
 }
 
-/// For an object that already has the right spec.
-fn follow(
-    pass: &mut Pass,
-    run: &Run,
-    package: &ModulePackage,
-    terraform: &Terraform,
-) -> (Phase, Verdict) {
-    // A registry that is down does not undo what has been applied.
-    let source = ensure_source(pass, package, &run.namespace);
-    if matches!(
+/// Removes what the object no longer needs, once a pass with its present spec has ended.
+fn tidy(pass: &mut Pass, terraform: &Terraform) {
+    if !matches!(
         terraform.progress,
-        Progress::Applied { .. } | Progress::Failed { .. }
+        Progress::Applied { .. } | Progress::Pending { .. } | Progress::Failed { .. }
     ) {
-        delete_inputs(
-            pass,
-            &terraform_key(run),
-            terraform.inputs_secret.as_deref(),
-        );
-        // Otherwise a restore, which loses the status, would make it look as if it never ran.
-        if !terraform.never_planned
-            && labels::annotation(&terraform.meta, labels::FIRST_RUN_OF).is_some()
-        {
-            let patch = json!({"metadata": {"annotations": {labels::FIRST_RUN_OF: null}}});
-            pass.writes
-                .push(Write::patch(Kind::Terraform, &terraform.meta, patch));
-        }
+        return;
     }
-    let (phase, doing) = match &terraform.progress {
-        Progress::Applied { .. } if pass.outputs(terraform).is_some() => {
-            return (Phase::Ready, Health::Ready.because("Ready", ""));
-        }
-        Progress::Applied { .. } | Progress::PassedOver => {
-            if !terraform.run_requested {
-                let patch = terraform.run_now_patch();
-                pass.write_with_care(Write::patch(Kind::Terraform, &terraform.meta, patch));
-            }
-            (Phase::Planning, "planning")
-        }
-        Progress::NoSource => match source {
-            Err(waiting) => return (Phase::of_waiting(&waiting), waiting),
-            Ok(()) => (Phase::Planning, "planning"),
-        },
-        Progress::Planning => (Phase::Planning, "planning"),
+    delete_inputs(
+        pass,
+        &Kind::Terraform.key_of(&terraform.meta),
+        terraform.inputs_secret.as_deref(),
+    );
+    // Otherwise a restore, which loses the status, would make it look as if it never ran.
+    if !terraform.never_planned
+        && labels::annotation(&terraform.meta, labels::FIRST_RUN_OF).is_some()
+    {
+        let patch = json!({"metadata": {"annotations": {labels::FIRST_RUN_OF: null}}});
+        pass.writes
+            .push(Write::patch(Kind::Terraform, &terraform.meta, patch));
+    }
+}
+
+/// For an object that applies by itself.
+fn follow(pass: &mut Pass, terraform: &Terraform) -> Shown {
+    let mut runs = Runs::of(terraform);
+    if runs.take_request(pass) {
+        runs.save(pass, terraform, terraform.run_now_patch());
+    } else if terraform.progress == Progress::PassedOver {
+        ask_for_a_pass(pass, terraform);
+    }
+    let (phase, doing) = match terraform.progress {
+        Progress::Applied { .. } => return Shown::ready(),
         Progress::Applying => (Phase::Applying, "applying"),
         Progress::Failed { .. } | Progress::Locked { .. } => (Phase::Failed, "failed"),
+        Progress::Planning
+        | Progress::Pending { .. }
+        | Progress::PassedOver
+        | Progress::NoSource => (Phase::Planning, "planning"),
     };
-    (phase, describe(pass, terraform, doing))
+    Shown::new(phase, describe(pass, terraform, doing))
+}
+
+/// For a stage whose outputs' Secret has been deleted, which tofu-controller leaves until its
+/// interval is over.
+fn fetch_outputs_again(pass: &mut Pass, terraform: &Terraform) -> Shown {
+    let key = Kind::Terraform.key_of(&terraform.meta);
+    let is_at_rest = matches!(
+        terraform.progress,
+        Progress::Applied { has_outputs: true }
+            | Progress::Pending {
+                has_outputs: Some(true)
+            }
+    );
+    if is_at_rest && !pass.writes.iter().any(|write| write.key == key) {
+        ask_for_a_pass(pass, terraform);
+    }
+    Shown::new(Phase::Planning, describe(pass, terraform, "planning"))
+}
+
+fn ask_for_a_pass(pass: &mut Pass, terraform: &Terraform) {
+    let patch = match terraform.approval {
+        Approval::Automatic if !terraform.run_requested => terraform.run_now_patch(),
+        Approval::Held => terraform.replan_patch(),
+        Approval::Automatic | Approval::Window => return,
+    };
+    pass.write_with_care(stamp::patch(&terraform.meta, patch, pass.now));
 }

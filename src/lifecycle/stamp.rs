@@ -11,6 +11,8 @@ use super::write::{Key, Kind, Write, has_marks};
 use crate::api::labels;
 use crate::identity::hash;
 
+const REMOVAL: &str = "removal";
+
 struct Stamp<'m> {
     hash: &'m str,
     generation: i64,
@@ -30,10 +32,15 @@ fn spec_hash(manifest: &Value) -> String {
     hash(&[&manifest["spec"].to_string()])
 }
 
-fn stamped(mut manifest: Value, generation: i64, now: Timestamp) -> Value {
-    let stamp = format!("{}/{generation}/{now:.0}", spec_hash(&manifest));
-    manifest["metadata"]["annotations"][labels::WRITTEN] = stamp.into();
-    manifest
+fn stamped(manifest: Value, generation: i64, now: Timestamp) -> Value {
+    let hash = spec_hash(&manifest);
+    stamped_as(manifest, &hash, generation, now)
+}
+
+fn stamped_as(mut body: Value, hash: &str, generation: i64, now: Timestamp) -> Value {
+    body["metadata"]["annotations"][labels::WRITTEN] =
+        format!("{hash}/{generation}/{now:.0}").into();
+    body
 }
 
 pub fn written_at(meta: &ObjectMeta) -> Option<Timestamp> {
@@ -55,6 +62,28 @@ pub fn is_current(meta: &ObjectMeta, manifest: &Value) -> bool {
 
 pub fn create(key: Key, manifest: Value, now: Timestamp) -> Write {
     Write::create(key, stamped(manifest, 1, now))
+}
+
+/// Steers an object without that counting as an edit. A patch with a `spec` must change it.
+pub fn patch(meta: &ObjectMeta, mut patch: Value, now: Timestamp) -> Write {
+    if let Some(stamp) = stamp_of(meta).filter(|_| is_unedited(meta) && patch["spec"].is_object()) {
+        patch = stamped_as(patch, stamp.hash, stamp.generation + 1, now);
+    }
+    Write::patch(Kind::Terraform, meta, patch)
+}
+
+/// From here on the object matches no rendering, so a stage that comes back is written afresh.
+pub fn begin_removal(meta: &ObjectMeta, patch: Value, now: Timestamp) -> Write {
+    let generation = meta.generation.unwrap_or_default() + 1;
+    Write::patch(
+        Kind::Terraform,
+        meta,
+        stamped_as(patch, REMOVAL, generation, now),
+    )
+}
+
+pub fn is_removal(meta: &ObjectMeta) -> bool {
+    is_unedited(meta) && stamp_of(meta).is_some_and(|stamp| stamp.hash == REMOVAL)
 }
 
 /// A write that leaves the spec as it is makes no new generation. Where that is not foreseen, as

@@ -15,6 +15,9 @@ pub enum Kind {
     Claim,
     ClaimRecord,
     Terraform,
+    /// The last plan of the `Terraform` object of the same name. It is only read.
+    Plan,
+    PlanApproval,
     Source,
     Secret,
     Composition,

@@ -81,6 +81,10 @@ impl Evaluator {
         self.names.set("stage", json!({"name": name, "id": object}));
     }
 
+    pub fn set_plan(&mut self, plan: Value) {
+        self.names.set("plan", plan);
+    }
+
     pub fn set_local(&mut self, name: &str, value: Result<Option<Value>, Unknown>) {
         match value {
             Ok(Some(value)) => {

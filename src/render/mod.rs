@@ -13,24 +13,34 @@ use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
 use self::evaluate::{Evaluator, Unknown, at};
-use crate::api::{DeletionPolicy, JsonMap};
-use crate::blueprint::{Blueprint, Code, Policy, Stage, Step, read_namespace};
+use crate::api::{DeletionPolicy, JsonMap, labels};
+use crate::blueprint::{Blueprint, Code, Gate, Policy, Stage, Step, read_namespace};
 use crate::expr::{Names, Template};
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::identity::Identity;
 use crate::schema::ClaimSchema;
-use crate::tofu::{Owner, Run, shared_state_key};
-
-/// kubectl's copy of the whole object, which offline input lacks.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::tofu::{Owner, Run, StateLocation};
 
 pub struct Subject<'s> {
     pub identity: &'s Identity,
     pub claim: &'s DynamicObject,
     pub namespace: Option<&'s ObjectMeta>,
+    pub adoptions: Vec<Adopted>,
+}
+
+/// A hand-written object, which keeps its name and its state as a stage's.
+pub struct Adopted {
+    /// The stage's name, or its first name.
+    pub stage: String,
+    /// Where it must be to count, until it has been taken over.
+    pub namespace: Option<String>,
+    pub object: String,
+    pub state: StateLocation,
 }
 
 pub struct Rendering<'b> {
+    pub blueprint: &'b Blueprint,
+    evaluator: Evaluator,
     pub runner_namespace: Option<String>,
     pub stages: Vec<RenderedStage<'b>>,
     pub status: JsonMap,
@@ -52,6 +62,35 @@ pub enum Outcome {
     Waiting(BTreeSet<String>),
     Faulty,
     Rendered(Box<Run>),
+}
+
+impl<'b> Rendering<'b> {
+    pub fn stage(&self, first_name: &str) -> Option<&RenderedStage<'b>> {
+        self.stages
+            .iter()
+            .find(|rendered| rendered.stage.first_name == first_name)
+    }
+
+    /// Whether a plan of the stage with this name and object may apply, or why that is not known.
+    pub fn judge(
+        &self,
+        gate: &Gate,
+        (stage, object): (&str, &str),
+        plan: Option<Value>,
+    ) -> Result<bool, String> {
+        let (Some(rule), Some(plan)) = (gate.rule(), plan) else {
+            return gate.is_open().then_some(true).ok_or_else(String::new);
+        };
+        let mut evaluator = self.evaluator.clone();
+        evaluator.enter_stage(stage, object);
+        evaluator.set_plan(plan);
+        evaluator
+            .decide(rule)
+            .map_err(|unknown| match unknown.faults.first() {
+                Some(fault) => fault.to_string(),
+                None => "`autoApprove` reads outputs that are not known yet".to_owned(),
+            })
+    }
 }
 
 impl RenderedStage<'_> {
@@ -116,22 +155,39 @@ pub fn render<'b>(
         };
         let namespace =
             runner_namespace.get_or_insert_with(|| render_namespace(&evaluator, blueprint));
-        evaluator.enter_stage(&stage.name, &subject.identity.stage_object(&stage.name));
+        let adopted = subject.adoptions.iter().find(|adopted| {
+            (adopted.stage == stage.first_name
+                || (adopted.namespace.is_some() && adopted.stage == stage.name))
+                && adopted
+                    .namespace
+                    .as_ref()
+                    .is_none_or(|place| namespace.as_ref().ok() == Some(place))
+        });
+        let object = adopted.map_or_else(
+            || subject.identity.stage_object(&stage.first_name),
+            |adopted| adopted.object.clone(),
+        );
+        evaluator.enter_stage(&stage.name, &object);
+        let place = stage::Place {
+            owner: &owner,
+            namespace,
+            object,
+            adopted,
+        };
         let deletion_policy = unknown.absorb(render_policy(&evaluator, &stage.deletion_policy));
         let its_turn = match outputs {
             Outputs::Given(_) => Ok(()),
             Outputs::Observed(_) => evaluator.require(&stage.depends_on),
         };
-        let outcome =
-            match stage::render_stage(&evaluator, (stage, code), &owner, namespace, its_turn) {
-                Ok(None) => Outcome::Skipped,
-                Ok(Some(run)) => Outcome::Rendered(Box::new(run)),
-                Err(found) if found.faults.is_empty() => Outcome::Waiting(found.waits_for),
-                Err(found) => {
-                    unknown.faults.extend(found.faults);
-                    Outcome::Faulty
-                }
-            };
+        let outcome = match stage::render_stage(&evaluator, (stage, code), place, its_turn) {
+            Ok(None) => Outcome::Skipped,
+            Ok(Some(run)) => Outcome::Rendered(Box::new(run)),
+            Err(found) if found.faults.is_empty() => Outcome::Waiting(found.waits_for),
+            Err(found) => {
+                unknown.faults.extend(found.faults);
+                Outcome::Faulty
+            }
+        };
         let outputs = outputs.of(&stage.name, &outcome);
         public.set_outputs(&stage.name, declared(outputs.clone(), code, false));
         evaluator.set_outputs(&stage.name, declared(outputs, code, true));
@@ -155,6 +211,8 @@ pub fn render<'b>(
     faults.sort();
     faults.dedup();
     Rendering {
+        blueprint,
+        evaluator,
         runner_namespace: runner_namespace.and_then(Result::ok),
         stages,
         status: match status {
@@ -184,7 +242,7 @@ pub fn unchecked_policy(source: &str, subject: &Subject) -> Option<DeletionPolic
 fn given_names(schema: Option<&ClaimSchema>, subject: &Subject) -> [(&'static str, Value); 3] {
     let marks = |marks: Option<&BTreeMap<String, String>>| -> JsonMap {
         (marks.into_iter().flatten())
-            .filter(|(key, _)| *key != LAST_APPLIED)
+            .filter(|(key, _)| *key != labels::LAST_APPLIED)
             .map(|(key, value)| (key.clone(), value.as_str().into()))
             .collect()
     };
@@ -258,8 +316,8 @@ fn shared_state_fault(stages: &[RenderedStage]) -> Option<Fault> {
     let mut users = BTreeMap::new();
     stages.iter().find_map(|rendered| {
         let run = rendered.run()?;
-        let key = shared_state_key(&run.namespace, &run.name, &run.state().0)?;
-        let other = users.insert(key, &run.stage)?;
+        let key = run.state_key()?;
+        let other = users.insert(key, &run.shown_stage)?;
         Some(shared_state(&format!("the stage `{other}`")).at(&rendered.stage.path))
     })
 }

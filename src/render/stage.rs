@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Adopted;
 use super::evaluate::{Evaluator, Unknown};
 use crate::api::JsonMap;
 use crate::blueprint::{Code, Stage};
@@ -11,12 +12,24 @@ use crate::identity::source_object;
 use crate::tofu::{Owner, Run, settings};
 use kube::ResourceExt;
 
+/// Whose the stage's object is, and where.
+pub struct Place<'p> {
+    pub owner: &'p Owner,
+    pub namespace: &'p Result<String, Unknown>,
+    pub object: String,
+    pub adopted: Option<&'p Adopted>,
+}
+
 /// Nothing if the stage is skipped.
 pub fn render_stage(
     evaluator: &Evaluator,
     (stage, code): (&Stage, &Code),
-    owner: &Owner,
-    namespace: &Result<String, Unknown>,
+    Place {
+        owner,
+        namespace,
+        object,
+        adopted,
+    }: Place,
     its_turn: Result<(), Unknown>,
 ) -> Result<Option<Run>, Unknown> {
     if let Some(when) = &stage.when
@@ -27,13 +40,16 @@ pub fn render_stage(
     let mut unknown = Unknown::default();
     unknown.absorb(its_turn);
     let namespace = unknown.absorb(namespace.clone()).unwrap_or_default();
-    let settings = unknown
+    let mut settings = unknown
         .absorb(render_settings(evaluator, stage))
         .unwrap_or_default();
     let vars = unknown
         .absorb(render_vars(evaluator, stage, code))
         .unwrap_or_default();
 
+    if let Some(adopted) = adopted {
+        adopted.state.pin(&mut settings);
+    }
     let size: usize = (settings.values().chain(vars.values()))
         .map(|value| value.to_string().len())
         .sum();
@@ -49,9 +65,12 @@ pub fn render_stage(
         .partition(|(name, _)| stage.sensitive_vars.contains(name));
     unknown.or(Some(Run {
         owner: owner.clone(),
-        stage: stage.name.clone(),
+        stage: stage.first_name.clone(),
+        shown_stage: stage.name.clone(),
+        intent: stage.intent(),
+        adopted: adopted.is_some(),
         namespace,
-        name: owner.identity.stage_object(&stage.name),
+        name: object,
         source: source_object(&code.package.name_any(), &code.package.spec.digest),
         module: code.directory.clone(),
         has_outputs: !code.module.outputs.is_empty(),
@@ -72,6 +91,7 @@ fn render_settings(evaluator: &Evaluator, stage: &Stage) -> Result<JsonMap, Unkn
             settings::merge(&mut merged, fields);
         }
     }
+    unknown.faults.extend(stage.backend_fault(&merged));
     unknown.or(merged)
 }
 

@@ -40,6 +40,7 @@ impl Case<'_> {
         let mut claim = blueprint.schema.admit(&claim).unwrap();
         claim["status"] = map(self.earlier_status).into();
         let subject = Subject {
+            adoptions: Vec::new(),
             identity: &identity(),
             claim: &serde_json::from_value(claim).unwrap(),
             namespace: Some(&yaml::<ObjectMeta>("labels: {team: red}")),

@@ -3,11 +3,13 @@
 mod cause;
 mod outputs;
 mod owner;
+mod plan;
 mod progress;
 mod run;
 pub mod settings;
 mod source;
 mod state;
+mod steering;
 mod terraform;
 
 use kube::core::{ApiResource, GroupVersionKind};
@@ -15,11 +17,12 @@ use kube::core::{ApiResource, GroupVersionKind};
 pub use cause::cause;
 pub use outputs::decode_outputs;
 pub use owner::{Owner, SecretRole};
+pub use plan::{Action, Plan, Step, Summary, plan_secret_names};
 pub use progress::Progress;
 pub use run::{Intent, Run, inputs_name, inputs_number, outputs_name, stored_inputs};
 pub use source::{Source, SourceState, source_manifest};
 pub use state::{StateLocation, shared_state_key};
-pub use terraform::Terraform;
+pub use terraform::{Approval, Terraform};
 
 /// tofu-controller's own finalizer. An object that lacks it goes without destroying anything.
 const FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";

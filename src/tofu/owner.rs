@@ -60,6 +60,14 @@ impl Owner {
         }
     }
 
+    /// The stage of this claim that the platform team has handed a hand-written object to.
+    pub fn handed_to<'m>(&self, meta: &'m ObjectMeta) -> Option<&'m str> {
+        let (claim, stage) = labels::annotation(meta, labels::ADOPT)?.rsplit_once('/')?;
+        let is_anothers =
+            labels::label(meta, labels::CLAIM_ID).is_some_and(|id| id != self.identity.id());
+        (claim == self.identity.claim().to_string() && !is_anothers).then_some(stage)
+    }
+
     /// Either mark is enough, so that an object stays ours when someone strips its labels.
     pub fn owns(&self, meta: &ObjectMeta) -> bool {
         labels::label(meta, labels::CLAIM_ID) == Some(self.identity.id())

@@ -8,6 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
+use super::Approval;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     Planning,
@@ -15,6 +17,11 @@ pub enum Progress {
     /// This generation's values are applied, and any outputs are in their Secret.
     Applied {
         has_outputs: bool,
+    },
+    /// A plan of this generation waits for approval. Once its pass has ended, `has_outputs` says
+    /// whether the outputs of the state as it stands are in their Secret.
+    Pending {
+        has_outputs: Option<bool>,
     },
     /// tofu-controller ended a pass without planning this generation, and will not look again
     /// until the interval is over.
@@ -31,6 +38,10 @@ pub enum Progress {
 }
 
 impl Progress {
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Pending { .. })
+    }
+
     /// `settled` is the last verdict on the same generation of the same object.
     pub(super) fn of(object: &DynamicObject, settled: Option<&Self>) -> Self {
         let status = Status::of(object);
@@ -92,11 +103,20 @@ impl<'o> Status<'o> {
                 message: conditions.message("HealthCheck").to_owned(),
                 in_apply: true,
             }
-        } else if !self.at_this_generation("lastPlannedGeneration") {
+        } else if !self.is_planned() {
             match seen && conditions.is("Ready", "True") {
                 true => Progress::PassedOver,
                 false => Progress::Planning,
             }
+        } else if self.has_pending_plan() && Approval::of(self.spec) == Approval::Held {
+            let has_outputs = match reason {
+                "TerraformOutputsWritten" => Some(true),
+                "Progressing" if conditions.is("Output", "True") && self.last_plan_ended() => {
+                    Some(true)
+                }
+                _ => self.ended_without_outputs().then_some(false),
+            };
+            Progress::Pending { has_outputs }
         } else if self.has_pending_plan() || self.awaits_health_check() {
             Progress::Applying
         } else if conditions.is("Ready", "True") && seen {
@@ -147,6 +167,13 @@ impl<'o> Status<'o> {
         applied.then_some(Progress::Applied { has_outputs })
     }
 
+    /// Opening a window makes a generation whose plan is that of the one before.
+    fn is_planned(&self) -> bool {
+        self.at_this_generation("lastPlannedGeneration")
+            || (Approval::of(self.spec) == Approval::Window
+                && self.fields["lastPlannedGeneration"] == self.conditions.generation - 1)
+    }
+
     fn at_this_generation(&self, field: &str) -> bool {
         self.fields[field] == self.conditions.generation
     }
@@ -173,6 +200,7 @@ impl<'o> Status<'o> {
         let clearly_ended =
             time(&self.fields["lastSuccessfulReconcileAt"]) > time(&self.fields["lastPlanAt"]);
         self.spec["writeOutputsToSecret"].is_null()
+            || self.spec["destroy"] == true
             || (self.never_had_outputs() && self.last_plan_ended())
             || (clearly_ended && !self.conditions.is("Output", "True"))
     }
@@ -239,7 +267,7 @@ impl<'o> Conditions<'o> {
     }
 }
 
-fn time(value: &Value) -> Option<Timestamp> {
+pub(super) fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
 
@@ -268,7 +296,7 @@ mod tests {
             .as_object_mut()
             .unwrap()
             .extend(changes.as_object().unwrap().clone());
-        serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {"writeOutputsToSecret": {}}, "status": status})).unwrap()
+        serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {"approvePlan": "auto", "writeOutputsToSecret": {}}, "status": status})).unwrap()
     }
 
     const WRITTEN: (&str, &str, &str) = ("Ready", "True", "TerraformOutputsWritten");

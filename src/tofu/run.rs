@@ -3,7 +3,11 @@
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::{FINALIZER, Owner, SecretRole, StateLocation, source_resource, terraform_resource};
+use super::steering::hold;
+use super::{
+    FINALIZER, Owner, SecretRole, StateLocation, shared_state_key, source_resource,
+    terraform_resource,
+};
 use crate::api::JsonMap;
 
 /// Auto-loaded files are read in name order, so this one wins over tofu-controller's own.
@@ -15,7 +19,14 @@ const INPUTS_INFIX: &str = "-inputs-";
 #[derive(Clone)]
 pub struct Run {
     pub owner: Owner,
+    /// The stage's first name, which is its identity.
     pub stage: String,
+    /// Its name in the Composition.
+    pub shown_stage: String,
+    /// What the Composition asks for.
+    pub intent: Intent,
+    /// The object was written by hand.
+    pub adopted: bool,
     pub namespace: String,
     pub name: String,
     /// The name of the `OCIRepository`.
@@ -32,8 +43,10 @@ pub struct Run {
 pub enum Intent {
     /// Apply every plan.
     Apply,
-    /// Plan, and apply nothing.
+    /// Plan, and wait for each plan to be judged.
     Hold,
+    /// Plan without the state's lock, and never apply.
+    Observe,
     /// Apply nothing, and destroy when deleted.
     Destroy,
 }
@@ -41,7 +54,9 @@ pub enum Intent {
 impl Run {
     /// `inputs` names the Secret that holds the sensitive variables, if there are any.
     pub fn terraform(&self, inputs: Option<&str>, intent: Intent) -> Value {
-        let mut metadata = self.meta(&self.name, None);
+        let mut metadata =
+            self.owner
+                .meta(&self.namespace, &self.name, Some(&self.shown_stage), None);
         if intent == Intent::Destroy {
             metadata.finalizers = Some(vec![FINALIZER.to_owned()]);
         }
@@ -75,10 +90,21 @@ impl Run {
             "destroyResourcesOnDeletion",
             (intent == Intent::Destroy).into(),
         );
-        if intent == Intent::Apply {
-            set("approvePlan", "auto".into());
+        match intent {
+            Intent::Apply => drop(set("approvePlan", "auto".into())),
+            Intent::Hold | Intent::Observe => {
+                set("approvePlan", hold(0).into());
+                if self.state().saves_plans() {
+                    set("storeReadablePlan", "json".into());
+                }
+            }
+            Intent::Destroy => {}
         }
-        let outputs = self.meta(&outputs_name(&self.name), Some(SecretRole::Outputs));
+        if intent == Intent::Observe {
+            set("planOnly", true.into());
+            set("plan", json!({"lock": false}));
+        }
+        let outputs = self.secret_meta(&outputs_name(&self.name), SecretRole::Outputs);
         if self.has_outputs {
             set(
                 "writeOutputsToSecret",
@@ -105,20 +131,26 @@ impl Run {
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": self.meta(name, Some(SecretRole::Inputs)),
+            "metadata": self.secret_meta(name, SecretRole::Inputs),
             "immutable": true,
             "type": "Opaque",
             "data": {INPUTS_KEY: data_encoding::BASE64.encode(content.as_bytes())},
         })
     }
 
+    /// Equal for two runs that would both write one state.
+    pub fn state_key(&self) -> Option<String> {
+        shared_state_key(&self.namespace, &self.name, &self.state().0)
+            .filter(|_| self.intent != Intent::Observe)
+    }
+
     pub fn state(&self) -> StateLocation {
         StateLocation::of(&self.settings)
     }
 
-    fn meta(&self, name: &str, role: Option<SecretRole>) -> kube::core::ObjectMeta {
+    fn secret_meta(&self, name: &str, role: SecretRole) -> kube::core::ObjectMeta {
         self.owner
-            .meta(&self.namespace, name, Some(&self.stage), role)
+            .meta(&self.namespace, name, Some(&self.stage), Some(role))
     }
 }
 

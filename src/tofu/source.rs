@@ -63,6 +63,7 @@ pub enum SourceState {
     },
     Failed {
         message: String,
+        unverified: bool,
     },
 }
 
@@ -86,6 +87,7 @@ impl Source {
         let state = match (failure, status["artifact"]["revision"].as_str()) {
             (Some((kind, _)), _) => SourceState::Failed {
                 message: conditions.message(kind).to_owned(),
+                unverified: conditions.is("SourceVerified", "False"),
             },
             (None, Some(revision)) if is_ready => SourceState::Ready {
                 revision: revision.to_owned(),

@@ -33,6 +33,29 @@ impl StateLocation {
         Self(location)
     }
 
+    pub fn saves_plans(&self) -> bool {
+        !self.0.contains_key("cloud")
+            && self
+                .0
+                .get("backendConfig")
+                .is_none_or(|backend| backend["disable"] != true)
+    }
+
+    /// Makes `settings` point at this state, whoever they say reaches it.
+    pub fn pin(&self, settings: &mut JsonMap) {
+        for (field, _) in FIELDS
+            .iter()
+            .filter(|(field, _)| *field != "serviceAccountName")
+        {
+            settings.remove(*field);
+            settings.extend(
+                self.0
+                    .get_key_value(*field)
+                    .map(|(field, value)| (field.clone(), value.clone())),
+            );
+        }
+    }
+
     /// The first field in which this differs from a recorded location.
     pub fn difference(&self, recorded: &JsonMap) -> Option<&'static str> {
         let mut fields = FIELDS.iter().map(|(field, _)| *field);

@@ -1,15 +1,15 @@
-//! A `Terraform` object as we observe it, and the small patches that steer one.
+//! A `Terraform` object as we observe it.
 
-use k8s_openapi::jiff::Timestamp;
+use std::sync::{Arc, OnceLock};
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::core::{DynamicObject, ObjectMeta};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::progress::Conditions;
+use super::progress::{Conditions, time};
 use super::run::INPUTS_PATH;
-use super::{FINALIZER, Progress, StateLocation};
+use super::{FINALIZER, Plan, Progress, StateLocation};
 use crate::api::labels;
-
-const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 /// Trimmed to what we use; its variables are not kept.
 #[derive(Clone, Debug)]
@@ -18,44 +18,89 @@ pub struct Terraform {
     pub source: String,
     pub inputs_secret: Option<String>,
     pub state: StateLocation,
+    pub approval: Approval,
     pub destroys_on_deletion: bool,
+    pub suspended: bool,
+    /// As written in the spec.
+    pub interval: String,
+    pub retry_interval: SignedDuration,
     pub progress: Progress,
     /// When Ready last changed.
     pub active_at: Option<Timestamp>,
     pub applying_since: Option<Timestamp>,
+    pub planned_at: Option<Timestamp>,
+    /// Its last plan, once someone has read it. Every view of that same plan shares this.
+    pub plan: Arc<OnceLock<Plan>>,
     /// tofu-controller saves a plan's status before it applies, so this object has changed nothing.
     pub never_planned: bool,
     /// A pass has been asked for, and has not ended.
     pub run_requested: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Approval {
+    /// Every plan applies.
+    Automatic,
+    /// None does.
+    Held,
+    /// The one that was pending does.
+    Window,
+}
+
+impl Approval {
+    pub(super) fn of(spec: &Value) -> Self {
+        match (spec["approvePlan"] == "auto", spec["remediation"].is_null()) {
+            (false, _) => Self::Held,
+            (true, true) => Self::Automatic,
+            (true, false) => Self::Window,
+        }
+    }
+}
+
 impl Terraform {
     /// `earlier` is the last view of the object of this name, whose verdict outlasts a flap.
-    pub fn read(object: DynamicObject, earlier: Option<&Self>) -> Self {
+    pub fn read(mut object: DynamicObject, earlier: Option<&Self>) -> Self {
+        // It would hold a second copy of the whole spec.
+        object
+            .metadata
+            .annotations
+            .as_mut()
+            .map(|marks| marks.remove(labels::LAST_APPLIED));
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
         let settled = earlier.filter(|earlier| {
             earlier.meta.uid == object.metadata.uid
                 && earlier.meta.generation == object.metadata.generation
         });
+        let progress = Progress::of(&object, settled.map(|earlier| &earlier.progress));
+        let planned_at = time(&status["lastPlanAt"]);
+        let same_plan = settled.filter(|earlier| {
+            earlier.planned_at == planned_at
+                && earlier.progress.is_pending() == progress.is_pending()
+        });
         let conditions = Conditions::of(&object);
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut mappings = spec["fileMappings"].as_array().into_iter().flatten();
         let inputs = mappings.find(|mapping| mapping["path"] == INPUTS_PATH);
-        let requested = labels::annotation(&object.metadata, REQUESTED_AT);
+        let requested = labels::annotation(&object.metadata, labels::REQUESTED_AT);
         Self {
-            source: spec["sourceRef"]["name"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned(),
-            inputs_secret: inputs
-                .and_then(|mapping| mapping["secretRef"]["name"].as_str())
-                .map(str::to_owned),
+            source: text(&spec["sourceRef"]["name"]),
+            inputs_secret: inputs.map(|mapping| text(&mapping["secretRef"]["name"])),
             state: spec.as_object().map(StateLocation::of).unwrap_or_default(),
+            approval: Approval::of(spec),
             destroys_on_deletion: spec["destroyResourcesOnDeletion"] == true,
-            progress: Progress::of(&object, settled.map(|earlier| &earlier.progress)),
+            suspended: spec["suspend"] == true,
+            interval: text(&spec["interval"]),
+            retry_interval: (text(&spec["retryInterval"]).parse())
+                .unwrap_or(SignedDuration::from_secs(15)),
+            progress,
             active_at: conditions.changed_at("Ready"),
             applying_since: (conditions.changed_at("Apply"))
                 .filter(|_| conditions.status("Apply") == "Unknown"),
-            never_planned: status["lastPlanAt"].is_null()
+            planned_at,
+            plan: same_plan
+                .map(|earlier| Arc::clone(&earlier.plan))
+                .unwrap_or_default(),
+            never_planned: planned_at.is_none()
                 && ["Plan", "Apply"]
                     .iter()
                     .all(|kind| conditions.status(kind).is_empty()),
@@ -72,32 +117,10 @@ impl Terraform {
         labels::has_finalizer(&self.meta, FINALIZER)
     }
 
-    /// Stops applies and makes deletion destroy, whatever was edited by hand. The finalizer is
-    /// set here because tofu-controller may not have seen the object yet.
-    pub fn arm_patch(&self) -> Value {
-        json!({
-            "metadata": {"finalizers": labels::finalizers_with(&self.meta, FINALIZER, true)},
-            "spec": {
-                "destroyResourcesOnDeletion": true,
-                "approvePlan": null,
-                "force": null,
-                "suspend": null,
-                "targets": null,
-            },
-        })
-    }
-
-    pub fn disarm_patch(&self) -> Value {
-        json!({"spec": {"destroyResourcesOnDeletion": false}})
-    }
-
-    /// Lets a deleted object go with no runner.
-    pub fn release_patch(&self) -> Value {
-        json!({"metadata": {"finalizers": labels::finalizers_with(&self.meta, FINALIZER, false)}})
-    }
-
-    /// Asks for a pass now, rather than when the interval ends.
-    pub fn run_now_patch(&self) -> Value {
-        json!({"metadata": {"annotations": {REQUESTED_AT: self.meta.resource_version}}})
+    /// The time between its passes.
+    pub fn period(&self) -> SignedDuration {
+        self.interval
+            .parse()
+            .unwrap_or(SignedDuration::from_hours(1))
     }
 }

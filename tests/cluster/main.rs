@@ -3,9 +3,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod admission;
+mod approvals;
 mod changes;
 mod deletion;
+mod holds;
 mod ownership;
 mod restarts;
+mod runs;
 mod serving;
+mod state;
 mod support;

@@ -152,6 +152,9 @@ impl World {
             secrets: of_kind(Kind::Secret)
                 .map(|(key, object)| (key.clone(), Arc::new(parse(object))))
                 .collect(),
+            approvals: of_kind(Kind::PlanApproval)
+                .map(|(key, object)| (key.clone(), Arc::new(parse(object))))
+                .collect(),
             packages: self.packages.clone(),
             fresh: None,
             setback: self.setback.clone(),

@@ -1,4 +1,5 @@
 mod api;
+mod plans;
 mod sandbox;
 mod scene;
 

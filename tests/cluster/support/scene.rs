@@ -28,6 +28,11 @@ impl Scene {
         Self::set(name, Box::new(SANDBOX.turn.write()))
     }
 
+    /// A second scene for a test that has its turn already.
+    pub fn beside(name: &str) -> Self {
+        Self::set(name, Box::new(()))
+    }
+
     fn set(name: &str, turn: Box<dyn Any>) -> Self {
         SANDBOX.start_controller();
         let runners = format!("{name}-runners");

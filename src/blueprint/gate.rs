@@ -1,0 +1,44 @@
+//! `autoApprove`: which of a stage's plans apply with nobody looking.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::names::Scope;
+use super::parser::Parser;
+use super::tree::{Parsed, Uses};
+use crate::expr::Cel;
+use crate::fault::FieldPath;
+
+const DEFAULT: &str = "plan.destroy == 0 && plan.forget == 0";
+
+/// Nothing stands for a rule that did not parse, whose fault keeps the Blueprint from being made.
+#[derive(Clone)]
+pub struct Gate(Option<Arc<Parsed<Cel>>>);
+
+impl Gate {
+    pub(super) fn parse(parser: &mut Parser, field: Option<&Value>, path: &FieldPath) -> Self {
+        Self(
+            parser
+                .cel(field.unwrap_or(&DEFAULT.into()), path, Scope::Approval)
+                .map(Arc::new),
+        )
+    }
+
+    /// The literal `true`, under which tofu-controller applies by itself.
+    pub fn is_open(&self) -> bool {
+        self.rule()
+            .is_some_and(|rule| rule.expression.is_always_true())
+    }
+
+    pub fn rule(&self) -> Option<&Parsed<Cel>> {
+        self.0.as_deref()
+    }
+
+    pub(super) fn uses(&self) -> Vec<(&FieldPath, &Uses)> {
+        self.rule()
+            .map(|rule| (&rule.path, &rule.uses))
+            .into_iter()
+            .collect()
+    }
+}

@@ -1,0 +1,327 @@
+//! The plan gate. A gated object rests with nothing approved; each plan that it makes is judged,
+//! and one that may apply gets a window that admits that saved plan alone.
+
+use k8s_openapi::jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::approvals;
+use super::conditions::{Health, Verdict, shortened};
+use super::pass::Pass;
+use super::plan_view::{self, Cause};
+use super::report::{Phase, Shown, describe};
+use super::runs::{Applied, Failed, Moment, Runs, Window};
+use crate::api::Adoption;
+use crate::tofu::{Approval, Plan, Progress, Summary, Terraform};
+
+/// A plan knows nothing of what has happened in the cloud since it was made. One that waits is
+/// made again after this long, or its interval if that is longer, which voids any approval of it.
+const SHORTEST_PLAN_LIFE: SignedDuration = SignedDuration::from_hours(24);
+
+/// Gives `autoApprove`'s answer for a plan, or why there is none.
+pub type Judge<'j> = &'j dyn Fn(Option<Value>) -> Result<bool, String>;
+
+pub struct Gate<'g, 'o> {
+    /// The stage's name in the record.
+    pub stage: &'g str,
+    pub terraform: &'o Terraform,
+    pub judge: Judge<'g>,
+    /// The plans are destroy plans, of a stage that is leaving.
+    pub removing: bool,
+}
+
+impl<'o> Gate<'_, 'o> {
+    pub fn tend(&self, pass: &mut Pass<'o>) -> Shown {
+        let terraform = self.terraform;
+        let mut runs = Runs::of(terraform);
+        if terraform.approval == Approval::Window {
+            return self.attend_window(pass, runs);
+        }
+        if runs.take_request(pass) {
+            runs.applied
+                .iter_mut()
+                .for_each(|applied| applied.at = None);
+            runs.failed.iter_mut().for_each(|failed| failed.at = None);
+            return self.replan(pass, &runs);
+        }
+        match terraform.progress {
+            Progress::Applied { has_outputs } => self.note_no_changes(pass, runs, has_outputs),
+            Progress::Pending { .. } => match pass.plan(terraform) {
+                Some(plan) => self.decide(pass, runs, plan),
+                None => self.meanwhile(pass, &runs, Phase::Planning),
+            },
+            Progress::PassedOver => self.replan(pass, &runs),
+            Progress::Failed { .. } | Progress::Locked { .. } => {
+                Shown::new(Phase::Failed, describe(pass, terraform, "failed"))
+            }
+            Progress::Planning | Progress::Applying | Progress::NoSource => {
+                self.meanwhile(pass, &runs, Phase::Planning)
+            }
+        }
+    }
+
+    /// While a run is under way, the last result stands.
+    fn meanwhile(&self, pass: &mut Pass, runs: &Runs, phase: Phase) -> Shown {
+        match (&runs.failed, runs.applied) {
+            (Some(failed), _) => Shown::new(
+                Phase::Failed,
+                Health::Failing.because("StageFailed", &failed.message),
+            ),
+            (None, Some(_)) if runs.drifted => {
+                Shown::drifted("it differed from its last plan, and is being looked at again")
+            }
+            (None, Some(_)) => Shown::ready(),
+            (None, None) => {
+                let doing = if phase == Phase::Applying {
+                    "applying"
+                } else {
+                    "planning"
+                };
+                Shown::new(phase, describe(pass, self.terraform, doing))
+            }
+        }
+    }
+
+    fn replan(&self, pass: &mut Pass, runs: &Runs) -> Shown {
+        runs.save(pass, self.terraform, self.terraform.replan_patch());
+        self.meanwhile(pass, runs, Phase::Planning)
+    }
+
+    fn attend_window(&self, pass: &mut Pass, runs: Runs) -> Shown {
+        let terraform = self.terraform;
+        let shown = self.meanwhile(pass, &runs, Phase::Applying);
+        // A window that is not ours to attend is shut by `hold_back`.
+        let Some(window) = runs.window.clone() else {
+            return shown;
+        };
+        approvals::mark_used(pass, &window.plan);
+        let (mut after, at) = (runs, Some(Moment::of(pass.now)));
+        match terraform.progress {
+            Progress::Applied { has_outputs } => {
+                (after.applied, after.failed, after.drifted) =
+                    (Some(Applied { has_outputs, at }), None, false);
+                pass.ledger.update(self.stage, |stage| {
+                    stage.has_resources = window.leaves_resources
+                });
+                self.note_reviewed(pass);
+            }
+            Progress::Failed { .. } | Progress::Locked { .. } => {
+                after.failed = Some(Failed {
+                    count: after
+                        .failed
+                        .map_or(0, |failed| failed.count)
+                        .saturating_add(1),
+                    at,
+                    message: shortened(&describe(pass, terraform, "failed").message),
+                });
+            }
+            _ => return shown,
+        }
+        after.window = None;
+        after.save(
+            pass,
+            terraform,
+            terraform.close_window_patch(&window.interval),
+        );
+        shown
+    }
+
+    fn note_no_changes(&self, pass: &mut Pass<'o>, runs: Runs, has_outputs: bool) -> Shown {
+        let shown = self.meanwhile(pass, &runs, Phase::Planning);
+        let mut after = runs.clone();
+        (after.failed, after.drifted) = (None, false);
+        after
+            .applied
+            .get_or_insert(Applied {
+                has_outputs,
+                at: None,
+            })
+            .has_outputs = has_outputs;
+        if after == runs {
+            return shown;
+        }
+        // A destroy plan with nothing to destroy is not stored.
+        if !self.removing {
+            let Some(plan) = pass.plan(self.terraform) else {
+                return shown;
+            };
+            plan.summary
+                .iter()
+                .for_each(|summary| self.note_state(pass, summary));
+        }
+        self.note_reviewed(pass);
+        after.save(pass, self.terraform, json!({}));
+        shown
+    }
+
+    fn note_state(&self, pass: &mut Pass, summary: &Summary) {
+        pass.ledger.update(self.stage, |stage| {
+            stage.may_have_applied |= summary.had_state;
+            stage.has_resources |= summary.had_resources;
+        });
+    }
+
+    fn note_reviewed(&self, pass: &mut Pass) {
+        pass.ledger.update(self.stage, |stage| {
+            stage.adoption = stage.adoption.and(Some(Adoption::Reviewed))
+        });
+    }
+
+    fn decide(&self, pass: &mut Pass<'o>, mut runs: Runs, plan: &Plan) -> Shown {
+        let terraform = self.terraform;
+        if let Ok(summary) = &plan.summary {
+            if let Some(stall) = self.missing_state(pass, summary) {
+                return self.wait(
+                    pass,
+                    &runs,
+                    terraform.period(),
+                    Shown::new(Phase::Failed, stall),
+                );
+            }
+            self.note_state(pass, summary);
+        }
+        if approvals::is_approved(pass, &plan.id) {
+            return self.open_window(pass, runs, plan);
+        }
+        // What differs straight after an apply will differ after the next one too.
+        if let (Some(applied), None) = (&mut runs.applied, &runs.failed)
+            && let Some(at) = applied.at.map(Moment::time)
+        {
+            if !pass.has_elapsed(at, terraform.period()) {
+                return Shown::ready();
+            }
+            if terraform
+                .planned_at
+                .is_none_or(|planned| planned.duration_since(at) < terraform.period())
+            {
+                applied.at = None;
+                return self.replan(pass, &runs);
+            }
+        }
+
+        let cause = Cause::of(self.removing, runs.applied.is_some(), plan);
+        let Err(why) = self.may_apply(pass, plan, cause) else {
+            let resting = (runs.failed.as_ref())
+                .and_then(|failed| Some((failed.at?.time(), backoff(terraform, failed.count))));
+            return match resting.is_none_or(|(since, delay)| pass.has_elapsed(since, delay)) {
+                true => self.open_window(pass, runs, plan),
+                false => self.meanwhile(pass, &runs, Phase::Planning),
+            };
+        };
+        let request = plan_view::request_for_approval(pass, plan, why);
+        let mut shown = match (&runs.failed, cause) {
+            (Some(failed), _) => {
+                let message = format!(
+                    "{} To try again, {request}",
+                    plan_view::brief(&failed.message)
+                );
+                Shown::new(
+                    Phase::Failed,
+                    Health::Failing.because("StageFailed", message),
+                )
+            }
+            (None, Cause::Drift) => Shown::drifted(&format!("it has drifted; {request}")),
+            (None, _) => Shown::new(
+                Phase::AwaitingApproval,
+                Health::AwaitingApproval.because("AwaitingApproval", request),
+            ),
+        };
+        shown.plan = Some(plan_view::for_status(pass, plan, cause, true));
+        if cause == Cause::Drift && !runs.drifted {
+            runs.drifted = true;
+            runs.save(pass, terraform, json!({}));
+            return shown;
+        }
+        self.wait(
+            pass,
+            &runs,
+            terraform.period().max(SHORTEST_PLAN_LIFE),
+            shown,
+        )
+    }
+
+    /// Fails with what to tell the approver, if there is anything beyond the plan itself.
+    fn may_apply(&self, pass: &Pass, plan: &Plan, cause: Cause) -> Result<(), Option<String>> {
+        let adoption = pass
+            .ledger
+            .stage(self.stage)
+            .and_then(|stage| stage.adoption);
+        if adoption == Some(Adoption::Unreviewed) {
+            return Err(Some(
+                "it is the first since the object was adopted".to_owned(),
+            ));
+        }
+        let summary = plan.summary.as_ref().ok();
+        match (
+            (self.judge)(summary.map(|summary| plan_view::for_judging(summary, cause))),
+            &plan.summary,
+        ) {
+            (Ok(true), _) => Ok(()),
+            (Ok(false), _) => Err(None),
+            (Err(_), Err(why)) => Err(Some(format!("it cannot be judged, as {why}"))),
+            (Err(why), Ok(_)) => Err(Some(format!("it cannot be judged: {why}"))),
+        }
+    }
+
+    fn missing_state(&self, pass: &mut Pass, summary: &Summary) -> Option<Verdict> {
+        let had_resources = pass
+            .ledger
+            .stage(self.stage)
+            .is_some_and(|stage| stage.has_resources);
+        if summary.had_state || !had_resources {
+            return None;
+        }
+        if pass.ledger.take_state_moved() {
+            pass.ledger
+                .update(self.stage, |stage| stage.has_resources = false);
+            return None;
+        }
+        let message = format!(
+            "it has applied before, yet its state is now empty, so its plan would build everything \
+             again; restore the state and ask for a run, or {}",
+            pass.ledger.how_to_accept_a_move()
+        );
+        Some(Health::Stalled.because("StateMissing", message))
+    }
+
+    /// Shows a plan that waits, until it is too old.
+    fn wait(&self, pass: &mut Pass, runs: &Runs, life: SignedDuration, shown: Shown) -> Shown {
+        if self
+            .terraform
+            .planned_at
+            .is_some_and(|planned| pass.has_elapsed(planned, life))
+        {
+            runs.save(pass, self.terraform, self.terraform.replan_patch());
+        }
+        shown
+    }
+
+    fn open_window(&self, pass: &mut Pass, mut runs: Runs, plan: &Plan) -> Shown {
+        let terraform = self.terraform;
+        let leaves_resources = plan
+            .summary
+            .as_ref()
+            .is_ok_and(|summary| summary.leaves_resources);
+        pass.ledger.update(self.stage, |stage| {
+            stage.may_have_applied = true;
+            stage.has_resources &= leaves_resources;
+        });
+        runs.window = Some(Window {
+            plan: plan.id.clone(),
+            interval: terraform.interval.clone(),
+            leaves_resources,
+        });
+        // The claim may have been edited or paused since this view of it.
+        pass.needs_fresh_view = true;
+        runs.save(pass, terraform, terraform.open_window_patch());
+        approvals::mark_used(pass, &plan.id);
+        self.meanwhile(pass, &runs, Phase::Applying)
+    }
+}
+
+/// Each window is a new generation, which tofu-controller would try at once.
+fn backoff(terraform: &Terraform, failures: u32) -> SignedDuration {
+    let doubled = terraform
+        .retry_interval
+        .saturating_mul(1 << failures.saturating_sub(1).min(20));
+    doubled.min(terraform.period().max(terraform.retry_interval))
+}

@@ -1,0 +1,86 @@
+//! Stops what must not run. This needs no rendering, so it holds whatever else is wrong.
+
+use kube::ResourceExt;
+
+use super::conditions::{Health, Verdict};
+use super::departure::recorded_key;
+use super::pass::Pass;
+use super::runs::Runs;
+use super::source::source_key;
+use super::write::{Kind, Write};
+use crate::api::{ModulePackage, RecordedStage, labels};
+use crate::tofu::{Approval, SourceState};
+
+pub fn pause(pass: &Pass) -> Option<Verdict> {
+    let annotation = labels::annotation(&pass.observed.claim.metadata, labels::PAUSED)?;
+    // Whoever wrote `True` or `yes` did not mean for things to go on.
+    (!annotation.eq_ignore_ascii_case("false")).then(|| {
+        let message = format!(
+            "nothing runs until the annotation {} is removed",
+            labels::PAUSED
+        );
+        Health::Waiting.because(PAUSED, message)
+    })
+}
+
+pub const PAUSED: &str = "Paused";
+
+pub fn revocation(package: &ModulePackage) -> Option<Verdict> {
+    let notice = package.spec.revoked.as_ref()?;
+    let message = format!(
+        "the package {} is revoked, so nothing runs from it until the platform team names another: {}",
+        package.name_any(),
+        notice.message
+    );
+    Some(Health::Stalled.because("PackageRevoked", message))
+}
+
+/// Why the stage's object may not run as it stands.
+pub fn hindrance(pass: &mut Pass, stage: &RecordedStage) -> Option<Verdict> {
+    let package = pass.observed.packages.get(&stage.package);
+    let unverified = package.and_then(|package| {
+        // Flux leaves the old artifact in place, and tofu-controller would go on running it.
+        match &pass.source(&source_key(package, &stage.namespace))?.state {
+            SourceState::Failed {
+                message,
+                unverified: true,
+            } => Some(super::source::failure(&stage.package, message)),
+            _ => None,
+        }
+    });
+    package
+        .and_then(|package| revocation(package))
+        .or(unverified)
+        .or_else(|| pause(pass))
+}
+
+/// For the objects that this step is not writing anyway.
+pub fn hold_back(pass: &mut Pass) {
+    let observed = pass.observed;
+    for (key, terraform) in &observed.terraforms {
+        if !pass.owner.owns(&terraform.meta) || pass.writes.iter().any(|write| write.key == *key) {
+            continue;
+        }
+        let recorded = pass
+            .ledger
+            .stages()
+            .iter()
+            .find(|stage| recorded_key(stage) == *key)
+            .cloned();
+        let runs = Runs::of(terraform);
+        if terraform.approval == Approval::Window && runs.window.is_none() {
+            // Restored from a backup with no status, it would plan afresh and apply unjudged.
+            let patch = terraform.close_window_patch(&Runs::resting_interval(terraform));
+            runs.save(pass, terraform, patch);
+        } else if !terraform.suspended
+            && recorded.is_some_and(|stage| hindrance(pass, &stage).is_some())
+        {
+            // This counts as an edit, so the whole spec is written again when the cause ends.
+            pass.write_with_care(Write::patch(
+                Kind::Terraform,
+                &terraform.meta,
+                terraform.suspend_patch(),
+            ));
+        }
+    }
+}

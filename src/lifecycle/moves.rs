@@ -1,0 +1,95 @@
+//! Changes that would part a stage from its state.
+
+use super::conditions::{Health, Verdict};
+use super::departure::{let_go, recorded_key};
+use super::inputs::delete_inputs;
+use super::pass::Pass;
+use super::stage::terraform_key;
+use crate::blueprint::Stage;
+use crate::render::Rendering;
+use crate::tofu::{Progress, Run};
+
+/// The field that would take a stage that may have applied away from its state.
+pub fn moved_field(pass: &mut Pass, run: &Run) -> Option<&'static str> {
+    let recorded = pass
+        .ledger
+        .stage(&run.stage)
+        .filter(|stage| stage.may_have_applied)?;
+    if recorded.namespace != run.namespace {
+        return Some("runnerNamespace");
+    }
+    let field = run.state().difference(&recorded.state)?;
+    // A wrong backend or service account is often why the first plan never came about.
+    let never_started = pass
+        .own_terraform(&terraform_key(run))
+        .is_some_and(|terraform| {
+            pass.never_applied(terraform)
+                && (matches!(terraform.progress, Progress::Failed { .. })
+                    || pass
+                        .silent_since(&terraform.meta, terraform.active_at)
+                        .is_some())
+        });
+    pass.needs_fresh_view |= never_started;
+    (!never_started).then_some(field)
+}
+
+/// A stall, unless the platform team has accepted the move.
+pub fn refuse_move(pass: &mut Pass, run: &Run) -> Option<Verdict> {
+    let field = moved_field(pass, run)?;
+    if pass
+        .ledger
+        .stage(&run.stage)
+        .is_some_and(|stage| stage.may_move)
+    {
+        return None;
+    }
+    if pass.ledger.take_state_moved() {
+        // Later stages are not rendered until this one is Ready, and need the same word.
+        pass.ledger.allow_moves();
+        return None;
+    }
+    let message = format!(
+        "its `{field}` has changed, which would strand its state and build everything again; \
+         restore the earlier value, or move the state and {}",
+        pass.ledger.how_to_accept_a_move()
+    );
+    Some(Health::Stalled.because("StateMoved", message))
+}
+
+/// After a second rename, it is easy to give the last name rather than the first.
+pub fn refuse_broken_rename(pass: &Pass, rendering: &Rendering, stage: &Stage) -> Option<Verdict> {
+    let is_known = pass.ledger.stage(&stage.first_name).is_some();
+    let mut recorded = pass.ledger.stages().iter().filter(|other| {
+        other.departure.is_none() && !is_known && rendering.stage(&other.name).is_none()
+    });
+    let same = recorded.find(|other| {
+        [&stage.first_name, &stage.name]
+            .iter()
+            .any(|name| other.renamed_to.as_ref() == Some(name))
+            || (other.name == stage.name && other.renamed_to.is_none())
+    })?;
+    let message = format!(
+        "its state is named after `{0}`, and it would be built again under another name; set its `renamedFrom` to `{0}`",
+        same.name
+    );
+    Some(Health::Stalled.because("StateMoved", message))
+}
+
+/// Removes a stage's object from where it was, so that two never work on one state.
+pub fn vacate(pass: &mut Pass, run: &Run) -> Result<(), Verdict> {
+    let earlier = pass.ledger.stage(&run.stage).map(recorded_key);
+    let Some(earlier) = earlier.filter(|earlier| *earlier != terraform_key(run)) else {
+        return Ok(());
+    };
+    pass.needs_fresh_view = true;
+    match pass.own_terraform(&earlier) {
+        Some(terraform) => Err(Verdict {
+            reason: "Progressing",
+            ..let_go(pass, &run.stage, terraform)
+        }),
+        None => {
+            delete_inputs(pass, &earlier, None);
+            Ok(())
+        }
+    }
+}

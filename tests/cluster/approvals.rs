@@ -1,0 +1,239 @@
+//! No change destroys anything unseen.
+
+use serde_json::{Value, json};
+
+use crate::support::{Object, SANDBOX, Scene, assert_mentions, condition, phases, stdout_of};
+
+fn id_of(claim: &Object) -> Value {
+    claim.get()["status"]["id"].clone()
+}
+
+#[test]
+fn an_edit_in_place_applies_and_each_replacement_waits() {
+    let scene = Scene::new("gate").gated();
+    let claim = scene.ready_claim(json!({}));
+    let id = id_of(&claim);
+
+    scene.claim("orders", json!({"size": 30, "subnets": ["a"]}));
+    let edited = claim.until_ready();
+    assert_eq!(edited["status"]["seen"]["subnet_ids"], json!(["subnet-a"]));
+    assert_eq!(
+        (&edited["status"]["seen"]["size"], &edited["status"]["id"]),
+        (&json!(30), &id)
+    );
+
+    claim.patch(json!({"spec": {"engine": "mysql-8675309"}}));
+    let waiting = claim.until_reason("AwaitingApproval");
+    let plan = claim.until_plan();
+    assert_eq!(
+        plan,
+        json!({
+            "id": plan["id"], "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
+            "resources": [{"address": "terraform_data.database", "action": "replace"}],
+        })
+    );
+    assert_eq!(
+        phases(&waiting),
+        ["network Ready", "database AwaitingApproval"]
+    );
+    assert_mentions(
+        &condition(&waiting, "Reconciling")["message"],
+        &[
+            "replaces 1 resource",
+            "claimform approve -n gate store/orders",
+        ],
+    );
+    assert!(!waiting["status"].to_string().contains("8675309"));
+    assert_eq!((id_of(&claim), scene.journal().len()), (id.clone(), 3));
+
+    let approval = scene.approve(&plan);
+    let replaced = claim.until_ready()["status"]["id"].clone();
+    assert_ne!(replaced, id);
+    assert_eq!(
+        scene.journal()[3..],
+        ["destroy database", "create database"]
+    );
+    assert_eq!(approval.get()["status"]["used"], true);
+
+    // The same digest, which tofu-controller's own approval would let through.
+    claim.patch(json!({"spec": {"engine": "oracle"}}));
+    assert_ne!(claim.until_plan()["id"], plan["id"]);
+    assert_eq!((id_of(&claim), scene.journal().len()), (replaced, 5));
+
+    // Deleting the claim is consent, whatever is waiting.
+    claim.delete();
+    claim.until_gone();
+    assert_eq!(scene.journal()[5], "destroy database");
+    assert_eq!(approval.find(), None);
+}
+
+#[test]
+fn an_approval_covers_one_plan_once_in_its_own_namespace() {
+    let scene = Scene::new("once").with_one_stage().gated();
+    let claim = scene.ready_claim(json!({"engine": "a"}));
+    let plan_for = |engine: &str| {
+        claim.patch(json!({"spec": {"engine": engine}}));
+        claim.until_plan()
+    };
+    // The controller ties each approval to its claim, which shows that it has been looked at.
+    let offer = |approval: &Value| {
+        Object::apply(approval).until("it looked at", |found| {
+            found["metadata"]["ownerReferences"].is_array()
+        })
+    };
+
+    let outdated = plan_for("b");
+    plan_for("c");
+    let current = plan_for("b");
+    let mut elsewhere = scene.approval("elsewhere", &current);
+    elsewhere["metadata"]["namespace"] = scene.runners.as_str().into();
+    let elsewhere = Object::apply(&elsewhere);
+    assert_eq!(
+        offer(&scene.approval("outdated", &outdated))["status"]["used"],
+        false
+    );
+    assert_eq!(claim.until_plan(), current);
+    assert_eq!(scene.journal(), ["create database"]);
+
+    let approval = scene.approve(&current);
+    claim.until_ready();
+    assert_mentions(
+        &approval
+            .try_patch(json!({"spec": {"plan": "other"}}))
+            .unwrap_err()
+            .into(),
+        &["immutable"],
+    );
+    let next = plan_for("a");
+    assert_eq!(
+        offer(&scene.approval("again", &current))["status"]["used"],
+        false
+    );
+    assert_eq!(claim.until_plan(), next);
+    assert_eq!(elsewhere.get()["status"]["used"], false);
+    assert_eq!(scene.journal().len(), 3);
+}
+
+#[test]
+fn editing_a_namespace_gives_no_right_to_approve() {
+    let scene = Scene::new("rights");
+    let kubectl = |words: &str| {
+        let mut command = SANDBOX.command("kubectl");
+        command.args(["-n", "rights"]).args(words.split(' '));
+        command
+    };
+    let file = SANDBOX.directory.join("rights.json");
+    std::fs::write(
+        &file,
+        scene.approval("mine", &json!({"id": "any"})).to_string(),
+    )
+    .unwrap();
+    for role in ["edit", "admin"] {
+        stdout_of(&mut kubectl(&format!(
+            "create rolebinding {role} --clusterrole {role} --user {role}"
+        )));
+        crate::support::eventually("the role in force", || {
+            let answer = kubectl(&format!("auth can-i create configmaps --as {role}"))
+                .output()
+                .unwrap();
+            answer.status.success().then_some(()).ok_or("no")
+        });
+        let refused = kubectl(&format!("create --as {role} -f"))
+            .arg(&file)
+            .output()
+            .unwrap();
+        assert_mentions(
+            &String::from_utf8_lossy(&refused.stderr).into(),
+            &["planapprovals.claimform.dev is forbidden"],
+        );
+    }
+}
+
+#[test]
+fn a_rule_sees_the_plan_and_one_that_fails_approves_nothing() {
+    let mut scene = Scene::new("rule").with_one_stage();
+    scene.spec["autoApprove"] = "plan.cause == 'create' ? plan.resources.all(r, r.type == 'terraform_data') : claim.spec.note == 'go'".into();
+    let claim = scene.ready_claim(json!({}));
+    claim.patch(json!({"spec": {"size": 21}}));
+    assert_mentions(
+        &condition(&claim.until_reason("AwaitingApproval"), "Ready")["message"],
+        &["cannot be judged", "spec.autoApprove"],
+    );
+    claim.patch(json!({"spec": {"note": "go", "engine": "other"}}));
+    claim.until_ready();
+    assert_eq!(scene.journal().len(), 3);
+}
+
+#[test]
+fn a_stage_that_leaves_is_a_destroy_plan_like_any_other() {
+    let mut scene = Scene::new("leaving").gated();
+    scene.spec["stages"][0]["when"] = "has(claim.spec.subnets)".into();
+    let claim = scene.ready_claim(json!({"subnets": []}));
+    let leave = || {
+        scene.claim("orders", json!({}));
+        claim.until_plan()
+    };
+    let plan = leave();
+    assert_eq!(
+        (&plan["cause"], &plan["destroy"]),
+        (&json!("remove"), &json!(1))
+    );
+    assert_eq!(
+        phases(&claim.get()),
+        ["network AwaitingApproval", "database Ready"]
+    );
+
+    scene.claim("orders", json!({"subnets": []}));
+    claim.until_ready();
+    assert_eq!(scene.journal(), ["create network", "create database"]);
+
+    scene.approve(&leave());
+    assert_eq!(
+        phases(&claim.until_ready()),
+        ["network Skipped", "database Ready"]
+    );
+    assert_eq!(scene.journal()[2..], ["destroy network"]);
+    assert_eq!(scene.terraforms().len(), 1);
+}
+
+#[test]
+fn opening_the_gate_does_not_apply_a_plan_that_was_waiting() {
+    let mut scene = Scene::new("opened").gated();
+    let both = scene.spec["stages"].clone();
+    let claim = scene.ready_claim(json!({}));
+    scene.spec["stages"] = json!([both[0]]);
+    scene.spec["status"] = json!({});
+    scene
+        .spec
+        .as_object_mut()
+        .unwrap()
+        .remove("connectionSecret");
+    scene.serve();
+    assert_eq!(claim.until_plan()["cause"], "remove");
+
+    scene.spec["stages"] = both;
+    scene.spec["autoApprove"] = true.into();
+    scene.serve();
+    let terraform = scene.terraform("database");
+    terraform.until("it applying by itself", |found| {
+        found["spec"]["approvePlan"] == "auto" && found["spec"]["remediation"].is_null()
+    });
+    terraform.until_planned();
+    claim.until_ready();
+    assert_eq!(scene.journal(), ["create network", "create database"]);
+}
+
+#[test]
+fn a_claim_that_was_never_approved_goes_with_nothing_run() {
+    let mut scene = Scene::new("unapproved").with_one_stage();
+    scene.spec["autoApprove"] = false.into();
+    scene.serve();
+    let claim = scene.claim("orders", json!({}));
+    assert_eq!(claim.until_plan()["cause"], "create");
+    claim.delete();
+    claim.until_gone();
+    assert_eq!(
+        json!([scene.journal(), scene.records(), scene.terraforms()]),
+        json!([[], [], []])
+    );
+}

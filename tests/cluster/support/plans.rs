@@ -1,0 +1,87 @@
+//! Scenes whose plans go through the gate.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Object, SANDBOX, Scene};
+
+impl Scene {
+    /// With the default `autoApprove`.
+    pub fn gated(mut self) -> Self {
+        self.spec.as_object_mut().unwrap().remove("autoApprove");
+        self
+    }
+
+    /// One stage, `probe`, which manages the file at [`Scene::probe_file`].
+    pub fn with_probe(mut self) -> Self {
+        let _ = std::fs::remove_file(self.probe_file());
+        self.spec["claim"]["schema"] =
+            json!({"content": "string", "restless": "boolean", "doomed": "boolean"});
+        self.spec["stages"] = json!([{"name": "probe", "module": "probe", "vars": {
+            "path": self.probe_file(),
+            "content": "{{ claim.spec.content }}",
+            "restless": "{{ claim.spec.restless }}",
+            "doomed": "{{ claim.spec.doomed }}",
+        }}]);
+        self.spec["status"] = json!({"content": "$.stages.probe.outputs.content"});
+        self.spec
+            .as_object_mut()
+            .unwrap()
+            .remove("connectionSecret");
+        self
+    }
+
+    pub fn probe_file(&self) -> PathBuf {
+        SANDBOX.directory.join(format!("{}.probe", self.name))
+    }
+
+    /// An approval of a plan of the claim `orders`.
+    pub fn approval(&self, name: &str, plan: &Value) -> Value {
+        json!({
+            "apiVersion": "claimform.dev/v1alpha1", "kind": "PlanApproval",
+            "metadata": {"name": name, "namespace": self.name},
+            "spec": {
+                "claimRef": {"apiVersion": self.spec["claim"]["apiVersion"], "kind": "Store", "name": "orders"},
+                "plan": plan["id"],
+            },
+        })
+    }
+
+    pub fn approve(&self, plan: &Value) -> Object {
+        Object::apply(&self.approval(plan["id"].as_str().unwrap(), plan))
+    }
+}
+
+impl Object {
+    /// Waits for a claim to show a plan of its present generation that can be approved.
+    #[track_caller]
+    pub fn until_plan(&self) -> Value {
+        let plan_of = |claim: &Value| {
+            let mut stages = claim["status"]["claimform"]["stages"].as_array()?.iter();
+            let plan = &stages.find(|stage| stage["plan"]["id"].is_string())?["plan"];
+            (claim["status"]["observedGeneration"] == claim["metadata"]["generation"])
+                .then(|| plan.clone())
+        };
+        plan_of(&self.until("a plan to approve", |claim| plan_of(claim).is_some())).unwrap()
+    }
+
+    pub fn annotate(&self, key: &str, value: impl Into<Value>) {
+        self.patch(json!({"metadata": {"annotations": {key: value.into()}}}));
+    }
+
+    pub fn run_now(&self) {
+        self.annotate(
+            "reconcile.fluxcd.io/requestedAt",
+            self.get()["metadata"]["resourceVersion"].clone(),
+        );
+    }
+
+    /// Waits for a `Terraform` object to have planned its present generation.
+    #[track_caller]
+    pub fn until_planned(&self) -> Value {
+        self.until("its generation planned", |found| {
+            found["status"]["lastPlannedGeneration"] == found["metadata"]["generation"]
+        })
+    }
+}
