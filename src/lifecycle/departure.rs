@@ -3,22 +3,30 @@
 //! It works from the record alone. A rendering, where there is one, serves only to mend.
 
 use k8s_openapi::jiff::SignedDuration;
+use kube::ResourceExt;
 
 use super::conditions::{Health, Verdict};
+use super::holding::{hindrance, pause, revocation};
 use super::inputs::{delete_inputs, desired};
+use super::moves::moved_field;
 use super::pass::Pass;
-use super::report::{Phase, StageReport, describe};
+use super::policy::policy;
+use super::removal::pass_the_gate;
+use super::report::{Phase, Shown, StageReport, describe};
 use super::source::ensure_source;
-use super::stage::{moved_field, terraform_key};
+use super::stage::terraform_key;
 use super::stamp;
 use super::write::{Key, Kind, Write};
 use crate::api::{DeletionPolicy, Departure, ModulePackage, RecordedStage, labels};
-use crate::render::{RenderedStage, Rendering};
+use crate::render::{Outcome, RenderedStage, Rendering};
 use crate::tofu::{Intent, Progress, Run, Terraform};
 
 /// How long a retained stage's running apply is awaited. Cutting one short loses track of what it
 /// has made, but one whose runner has died never ends.
 const LONGEST_APPLY_AWAITED: SignedDuration = SignedDuration::from_hours(1);
+
+/// A stage as it renders now, at the state that it has.
+type Mend<'m> = (&'m Run, &'m ModulePackage);
 
 /// Reports on the leaving stages that have not gone yet. One at a time is worked on.
 pub fn depart(
@@ -31,29 +39,28 @@ pub fn depart(
         if stage.departure == Some(Departure::Retained) || !is_leaving(&stage.name) {
             continue;
         }
-        let (phase, verdict) = match reports.last() {
-            Some(later) => {
-                let message = format!("to go after {}", later.name);
-                (Phase::Waiting, Health::Waiting.because("Deleting", message))
-            }
-            None => {
-                let mut stages = rendering.iter().flat_map(|rendering| &rendering.stages);
-                let rendered = stages.find(|rendered| rendered.stage.name == stage.name);
-                match take_down(pass, stage, rendered) {
-                    Ok(()) => continue,
-                    Err(verdict) => (Phase::Deleting, verdict),
-                }
-            }
-        };
-        reports.push(StageReport {
-            name: stage.name.clone(),
-            phase,
-            package: Some(stage.package.clone()),
-            object: Some(recorded_key(stage)),
-            verdict: match verdict.reason {
-                "Progressing" => verdict.health.because("Deleting", verdict.message),
-                _ => verdict,
+        let mut shown = match reports.last() {
+            Some(later) => Shown::waiting(
+                Health::Waiting.because("Deleting", format!("to go after {}", later.name)),
+            ),
+            None => match take_down(pass, stage, rendering) {
+                Ok(()) => continue,
+                Err(shown) if shown.phase == Phase::AwaitingApproval => shown,
+                Err(shown) => Shown {
+                    phase: Phase::Deleting,
+                    ..shown
+                },
             },
+        };
+        if shown.verdict.reason == "Progressing" {
+            shown.verdict.reason = "Deleting";
+        }
+        reports.push(StageReport {
+            name: stage.renamed_to.as_ref().unwrap_or(&stage.name).clone(),
+            package: Some(stage.package.clone()),
+            deprecated: None,
+            object: Some(recorded_key(stage)),
+            shown,
         });
     }
     reports.reverse();
@@ -68,77 +75,121 @@ pub fn recorded_key(stage: &RecordedStage) -> Key {
 fn take_down(
     pass: &mut Pass,
     stage: &RecordedStage,
-    rendered: Option<&RenderedStage>,
-) -> Result<(), Verdict> {
+    rendering: Option<&Rendering>,
+) -> Result<(), Shown> {
     pass.needs_fresh_view = true;
+    let rendered = rendering.and_then(|rendering| rendering.stage(&stage.name));
     let key = recorded_key(stage);
-    let policy = policy(pass, stage, rendered)?;
+    let policy = match stage.may_have_applied {
+        true => policy(pass, stage, rendered).map_err(Shown::waiting)?,
+        false => DeletionPolicy::Retain,
+    };
+    let is_anothers = pass.terraform(&key).is_some();
     let mend = rendered
         .and_then(|rendered| Some((rendered.run()?, &*rendered.code.package)))
-        .filter(|(run, _)| terraform_key(run) == key && moved_field(pass, run).is_none());
-    match (pass.own_terraform(&key), policy) {
-        (Some(terraform), DeletionPolicy::Retain) => Err(retain(pass, stage, terraform)),
-        (Some(terraform), DeletionPolicy::Destroy) => Err(destroy(pass, stage, terraform, mend)),
+        .filter(|(run, package)| {
+            terraform_key(run) == key
+                && moved_field(pass, run).is_none()
+                && revocation(package).is_none()
+        });
+    let verdict = match (pass.own_terraform(&key), policy) {
         (None, _) if !stage.may_have_applied || stage.departure == Some(Departure::Destroying) => {
             delete_inputs(pass, &key, None);
             pass.ledger.forget(&stage.name);
-            Ok(())
+            return Ok(());
         }
-        (None, DeletionPolicy::Retain) => {
+        (None, _) if policy == DeletionPolicy::Retain || is_anothers => {
             delete_inputs(pass, &key, None);
             pass.ledger.update(&stage.name, |stage| {
                 stage.departure = Some(Departure::Retained)
             });
-            Ok(())
+            return Ok(());
         }
-        (None, DeletionPolicy::Destroy) => Err(recreate(pass, &key, mend)),
-    }
+        (Some(terraform), DeletionPolicy::Retain) => {
+            // Saved first, so that the object's absence is never taken for a finished destroy.
+            pass.ledger
+                .update(&stage.name, |stage| stage.departure = None);
+            pass.save_record();
+            let_go(pass, &stage.name, terraform)
+        }
+        (terraform, _) => match (hindrance(pass, stage), terraform) {
+            (Some(hindrance), _) => escape(pass, stage, terraform, mend, hindrance),
+            (None, None) => recreate(pass, &key, rendering.zip(rendered), mend),
+            (None, Some(terraform)) => {
+                let is_living = pass.observed.claim.metadata.deletion_timestamp.is_none();
+                if let Some(rendering) = rendering.filter(|_| is_living && !terraform.is_deleting())
+                {
+                    pass_the_gate(pass, rendering, stage, terraform)?;
+                }
+                destroy(pass, stage, terraform, mend)
+            }
+        },
+    };
+    Err(Shown::waiting(verdict))
 }
 
-/// `Destroy` only if everything that has a say agrees.
-fn policy(
-    pass: &Pass,
+/// A stage whose package may not run can still be destroyed with the one that has replaced it.
+fn escape(
+    pass: &mut Pass,
     stage: &RecordedStage,
-    rendered: Option<&RenderedStage>,
-) -> Result<DeletionPolicy, Verdict> {
-    let annotation = labels::annotation(&pass.observed.claim.metadata, labels::DELETION_POLICY);
-    let retained = stage.deletion_policy == DeletionPolicy::Retain
-        || rendered
-            .is_some_and(|rendered| rendered.deletion_policy == Some(DeletionPolicy::Retain))
-        || pass
-            .observed
-            .fresh
-            .as_ref()
-            .is_some_and(|fresh| fresh.kind_is_going);
-    match annotation {
-        _ if retained => Ok(DeletionPolicy::Retain),
-        Some("Retain") => Ok(DeletionPolicy::Retain),
-        None | Some("Destroy") => Ok(DeletionPolicy::Destroy),
-        Some(_) => Err(Health::Stalled.because(
-            "InvalidDeletionPolicy",
-            format!("the annotation {} is not understood, so nothing is destroyed; set it to `Retain`, or remove it", labels::DELETION_POLICY),
-        )),
+    terraform: Option<&Terraform>,
+    mend: Option<Mend>,
+    hindrance: Verdict,
+) -> Verdict {
+    let can_arm = terraform
+        .is_none_or(|terraform| terraform.destroys_on_deletion || !terraform.is_deleting());
+    let mend = mend.filter(|(_, package)| {
+        package.name_any() != stage.package && pause(pass).is_none() && can_arm
+    });
+    match mend.map(|mend| rewrite(pass, terraform, mend, Intent::Destroy)) {
+        Some(Ok(_)) => destroying(),
+        Some(Err(waiting)) => waiting,
+        None => hindrance,
     }
 }
 
-fn retain(pass: &mut Pass, stage: &RecordedStage, terraform: &Terraform) -> Verdict {
-    // Saved first, so that the object's absence is never taken for a finished destroy.
-    pass.ledger
-        .update(&stage.name, |stage| stage.departure = None);
-    pass.save_record();
-    if !terraform.destroys_on_deletion {
-        return let_go(pass, terraform);
+/// For a stage whose object someone else removed, and whose resources are still there.
+fn recreate(
+    pass: &mut Pass,
+    key: &Key,
+    rendered: Option<(&Rendering, &RenderedStage)>,
+    mend: Option<Mend>,
+) -> Verdict {
+    if let Some(mend) = mend {
+        return rewrite(pass, None, mend, Intent::Destroy)
+            .err()
+            .unwrap_or_else(destroying);
     }
-    pass.writes.push(Write::patch(
-        Kind::Terraform,
-        &terraform.meta,
-        terraform.disarm_patch(),
-    ));
-    Health::Working.because("Deleting", "calling off its destroy")
+    let (health, remedy) = match rendered {
+        Some((rendering, rendered)) if matches!(rendered.outcome, Outcome::Waiting(_)) => {
+            revive_for_outputs(pass, rendering);
+            (
+                Health::Failing,
+                "wait for the stages that it reads to give outputs",
+            )
+        }
+        _ => (Health::Stalled, "restore the stage in the Composition"),
+    };
+    let message = format!(
+        "{key} is gone, and must be rendered again to destroy its resources; {remedy}, {}",
+        leave_them()
+    );
+    health.because("CannotDestroy", message)
 }
 
-/// Removes an object that is not set to destroy, with no runner.
-fn let_go(pass: &mut Pass, terraform: &Terraform) -> Verdict {
+/// Removes an object with no runner, and keeps its state. A destroy that is queued or failing is
+/// called off first; one that is running goes on.
+pub fn let_go(pass: &mut Pass, stage: &str, terraform: &Terraform) -> Verdict {
+    pass.needs_fresh_view = true;
+    if terraform.destroys_on_deletion {
+        pass.ledger.update(stage, |stage| stage.departure = None);
+        pass.writes.push(Write::patch(
+            Kind::Terraform,
+            &terraform.meta,
+            terraform.disarm_patch(),
+        ));
+        return Health::Working.because("Deleting", "calling off its destroy");
+    }
     if let Some(since) = terraform.applying_since
         && !pass.has_elapsed(since, LONGEST_APPLY_AWAITED)
     {
@@ -170,19 +221,26 @@ fn destroy(
     pass: &mut Pass,
     stage: &RecordedStage,
     terraform: &Terraform,
-    mend: Option<(&Run, &ModulePackage)>,
+    mend: Option<Mend>,
 ) -> Verdict {
-    let destroying = Health::Working.because("Deleting", "destroying");
     let armed = terraform.destroys_on_deletion;
     if terraform.is_deleting() && !armed {
         // A pass that is under way has read that it need not destroy, so arming now is too late.
-        return let_go(pass, terraform);
+        return let_go(pass, &stage.name, terraform);
     }
     if !terraform.is_deleting() {
         let restored = mend
             .filter(|_| !armed && !stamp::is_unedited(&terraform.meta))
-            .is_some_and(|mend| rewrite(pass, Some(terraform), mend).is_ok());
+            .is_some_and(|mend| rewrite(pass, Some(terraform), mend, Intent::Destroy).is_ok());
         if !restored {
+            if let Some(field) = terraform.state.difference(&stage.state) {
+                let key = recorded_key(stage);
+                let cause = format!("the `{field}` of {key} was edited, so another state would go");
+                return Health::Stalled.because(
+                    "CannotDestroy",
+                    format!("{cause}; undo that, {}", leave_them()),
+                );
+            }
             pass.writes.push(Write::patch(
                 Kind::Terraform,
                 &terraform.meta,
@@ -198,22 +256,35 @@ fn destroy(
     if !terraform.is_deleting() {
         pass.writes
             .push(Write::delete(Kind::Terraform, &terraform.meta).whatever_its_version());
-        return destroying;
+        return destroying();
+    }
+    if terraform.suspended {
+        pass.writes.push(Write::patch(
+            Kind::Terraform,
+            &terraform.meta,
+            terraform.arm_patch(),
+        ));
+        return destroying();
     }
     if pass.never_applied(terraform) {
         release(pass, terraform);
-        return destroying;
+        return destroying();
     }
     let package = pass.observed.packages.get(&stage.package);
     let source = package.map(|package| ensure_source(pass, package, &stage.namespace));
-    let is_stuck = matches!(
-        terraform.progress,
-        Progress::Failed { .. } | Progress::NoSource
-    );
+    let is_stuck = match terraform.progress {
+        Progress::Failed { .. } | Progress::Locked { .. } | Progress::NoSource => true,
+        _ => {
+            terraform.applying_since.is_none()
+                && pass
+                    .silent_since(&terraform.meta, terraform.active_at)
+                    .is_some()
+        }
+    };
     if let Some(mend) = mend.filter(|_| is_stuck)
-        && rewrite(pass, Some(terraform), mend) == Ok(true)
+        && rewrite(pass, Some(terraform), mend, Intent::Destroy) == Ok(true)
     {
-        return destroying;
+        return destroying();
     }
     match (&terraform.progress, source) {
         (Progress::NoSource, Some(Err(waiting))) => waiting,
@@ -228,30 +299,45 @@ fn destroy(
     }
 }
 
-/// For a stage whose object someone else removed, and whose resources are still there.
-fn recreate(pass: &mut Pass, key: &Key, mend: Option<(&Run, &ModulePackage)>) -> Verdict {
-    if pass.terraform(key).is_some() {
-        return pass.conflict(key);
-    }
-    let Some(mend) = mend else {
-        return Health::Stalled.because(
-            "CannotDestroy",
-            format!("{key} is gone and cannot be rendered again, so nothing can destroy its resources; restore the stage in the Composition, or leave them by annotating the claim {}=Retain", labels::DELETION_POLICY),
-        );
-    };
-    rewrite(pass, None, mend)
-        .err()
-        .unwrap_or_else(|| Health::Working.because("Deleting", "destroying"))
+fn destroying() -> Verdict {
+    Health::Working.because("Deleting", "destroying")
 }
 
-/// Writes the stage as it renders now, set to destroy and to apply nothing. False if it is so.
+fn leave_them() -> String {
+    format!(
+        "or leave its resources by annotating the claim {}=Retain",
+        labels::DELETION_POLICY
+    )
+}
+
+/// Makes again the objects of earlier stages that someone removed, so that they report outputs.
+fn revive_for_outputs(pass: &mut Pass, rendering: &Rendering) {
+    for rendered in &rendering.stages {
+        let Some(run) = rendered.run() else { continue };
+        let has_state = (pass.ledger.stage(&run.stage))
+            .is_some_and(|stage| stage.may_have_applied && stage.departure.is_none());
+        if has_state
+            && revocation(&rendered.code.package).is_none()
+            && moved_field(pass, run).is_none()
+            && pass.terraform(&terraform_key(run)).is_none()
+        {
+            // Its source's arrival brings the next step.
+            let _ = rewrite(pass, None, (run, &rendered.code.package), Intent::Hold);
+        }
+    }
+}
+
+/// Writes the stage as it renders now, set to apply nothing. False if it is so already.
 fn rewrite(
     pass: &mut Pass,
     current: Option<&Terraform>,
-    (run, package): (&Run, &ModulePackage),
+    (run, package): Mend,
+    intent: Intent,
 ) -> Result<bool, Verdict> {
     ensure_source(pass, package, &run.namespace)?;
-    let desired = desired(pass, run, current, Intent::Destroy);
+    pass.ledger
+        .update(&run.stage, |stage| stage.package = package.name_any());
+    let desired = desired(pass, run, current, intent);
     let write = match current {
         Some(current)
             if current.is_deleting() && stamp::was_written(&current.meta, &desired.manifest) =>
@@ -263,5 +349,6 @@ fn rewrite(
     };
     pass.writes
         .extend(desired.new_inputs.into_iter().chain([write]));
+
     Ok(true)
 }

@@ -1,17 +1,26 @@
 //! Every decision that the controller makes: from what was observed to writes and a status.
 //! Synchronous, with no client and no clock.
 
+mod approvals;
 mod conditions;
 mod connection;
 mod deleting;
 mod departure;
+mod gate;
+mod holding;
 mod inputs;
 mod ledger;
 mod living;
 mod mask;
+mod moves;
+mod observing;
 mod pass;
+mod plan_view;
+mod policy;
 mod recovery;
+mod removal;
 mod report;
+mod runs;
 pub mod serving;
 mod source;
 mod stage;
@@ -35,9 +44,10 @@ pub use self::write::{Key, Kind, Verb, Write};
 use self::conditions::{Health, Verdict};
 use self::mask::Mask;
 use self::pass::Pass;
-use crate::api::{ClaimRecord, Standing};
+use crate::api::{ClaimRecord, Composition, PlanApproval, Standing};
 use crate::blueprint::{Blueprint, Packages};
 use crate::identity::Identity;
+use crate::render::Subject;
 use crate::tofu::{Owner, Source, Terraform};
 
 /// The Composition that owns a claim kind.
@@ -72,6 +82,8 @@ pub struct Observed {
     pub terraforms: BTreeMap<Key, Arc<Terraform>>,
     pub sources: BTreeMap<Key, Arc<Source>>,
     pub secrets: BTreeMap<Key, Arc<Secret>>,
+    /// Those in the claim's namespace that name it.
+    pub approvals: BTreeMap<Key, Arc<PlanApproval>>,
     /// Those that the record names.
     pub packages: Packages,
     pub fresh: Option<Fresh>,
@@ -85,6 +97,8 @@ pub struct Fresh {
     pub keys: BTreeSet<Key>,
     /// The claim is going because its CRD is, which is nobody's consent to destroy.
     pub kind_is_going: bool,
+    /// If it is among the keys.
+    pub composition: Option<Arc<Composition>>,
 }
 
 /// How the last attempt to write went wrong.
@@ -99,7 +113,7 @@ pub struct Setback {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub message: String,
-    /// The same write can never succeed.
+    /// A person must change something for it to succeed.
     pub lasting: bool,
 }
 
@@ -149,6 +163,18 @@ impl Observed {
             .and(self.offer.as_ref()?.revision.as_deref())
     }
 
+    fn subject(&self) -> Subject<'_> {
+        Subject {
+            identity: &self.identity,
+            claim: &self.claim,
+            namespace: self
+                .namespace
+                .as_deref()
+                .map(|namespace| &namespace.metadata),
+            adoptions: Vec::new(),
+        }
+    }
+
     fn refusal(&self) -> Option<Verdict> {
         let refusal = self.setback.as_ref()?.refusal.as_ref()?;
         let health = if refusal.lasting {
@@ -176,6 +202,7 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         None => living::live(&mut pass),
         Some(_) => deleting::delete(&mut pass),
     };
+    holding::hold_back(&mut pass);
     let mut event = None;
     let mut outlook = Outlook::Ready;
     if let Some(report) = report {
@@ -190,7 +217,8 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
 
     let is_fresh =
         (observed.fresh.as_ref()).is_some_and(|fresh| pass.looked_at.is_subset(&fresh.keys));
-    if !is_fresh && !pass.writes.is_empty() && (pass.needs_fresh_view || pass.used_outputs) {
+    let is_risky = !pass.writes.is_empty() && (pass.needs_fresh_view || pass.used_outputs);
+    if pass.awaits_plan || (is_risky && !is_fresh) {
         return Decision::Reread(pass.looked_at);
     }
     Decision::Act(Actions {

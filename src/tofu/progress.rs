@@ -8,6 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
+use super::Approval;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     Planning,
@@ -15,6 +17,11 @@ pub enum Progress {
     /// This generation's values are applied, and any outputs are in their Secret.
     Applied {
         has_outputs: bool,
+    },
+    /// A plan of this generation waits for approval. Once its pass has ended, `has_outputs` says
+    /// whether the outputs of the state as it stands are in their Secret.
+    Pending {
+        has_outputs: Option<bool>,
     },
     /// tofu-controller ended a pass without planning this generation, and will not look again
     /// until the interval is over.
@@ -31,6 +38,10 @@ pub enum Progress {
 }
 
 impl Progress {
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Pending { .. })
+    }
+
     /// `settled` is the last verdict on the same generation of the same object.
     pub(super) fn of(object: &DynamicObject, settled: Option<&Self>) -> Self {
         let status = Status::of(object);
@@ -87,16 +98,25 @@ impl<'o> Status<'o> {
                 message: message.to_owned(),
                 in_apply: reason == "TFExecApplyFailed",
             }
-        } else if seen && conditions.status("HealthCheck") == "False" {
+        } else if seen && self.has_health_checks() && conditions.status("HealthCheck") == "False" {
             Progress::Failed {
                 message: conditions.message("HealthCheck").to_owned(),
                 in_apply: true,
             }
-        } else if !self.at_this_generation("lastPlannedGeneration") {
+        } else if !self.is_planned() {
             match seen && conditions.is("Ready", "True") {
                 true => Progress::PassedOver,
                 false => Progress::Planning,
             }
+        } else if self.has_pending_plan() && Approval::of(self.spec) == Approval::Held {
+            let has_outputs = match reason {
+                "TerraformOutputsWritten" => Some(true),
+                "Progressing" if conditions.is("Output", "True") && self.last_plan_ended() => {
+                    Some(true)
+                }
+                _ => self.ended_without_outputs().then_some(false),
+            };
+            Progress::Pending { has_outputs }
         } else if self.has_pending_plan() || self.awaits_health_check() {
             Progress::Applying
         } else if conditions.is("Ready", "True") && seen {
@@ -114,9 +134,7 @@ impl<'o> Status<'o> {
         let has_outputs = match reason {
             "TerraformOutputsWritten" => true,
             "TerraformAppliedSucceed" => false,
-            "TerraformPlannedNoChanges" if self.never_had_outputs() && self.last_plan_ended() => {
-                false
-            }
+            "TerraformPlannedNoChanges" if self.ended_without_outputs() => false,
             _ => return None,
         };
         Some(Progress::Applied { has_outputs })
@@ -145,9 +163,15 @@ impl<'o> Status<'o> {
         let applied = self.at_this_generation("lastPlannedGeneration")
             && !self.has_pending_plan()
             && !self.conditions.is("Apply", "False")
-            && self.last_plan_ended()
-            && (has_outputs || self.never_had_outputs());
+            && ((has_outputs && self.last_plan_ended()) || self.ended_without_outputs());
         applied.then_some(Progress::Applied { has_outputs })
+    }
+
+    /// Opening a window makes a generation whose plan is that of the one before.
+    fn is_planned(&self) -> bool {
+        self.at_this_generation("lastPlannedGeneration")
+            || (Approval::of(self.spec) == Approval::Window
+                && self.fields["lastPlannedGeneration"] == self.conditions.generation - 1)
     }
 
     fn at_this_generation(&self, field: &str) -> bool {
@@ -170,16 +194,31 @@ impl<'o> Status<'o> {
             .is_none_or(Vec::is_empty)
     }
 
+    /// Times are in whole seconds, so where outputs once existed, an end in the plan's own second
+    /// could be the end of the pass before.
+    fn ended_without_outputs(&self) -> bool {
+        let clearly_ended =
+            time(&self.fields["lastSuccessfulReconcileAt"]) > time(&self.fields["lastPlanAt"]);
+        self.spec["writeOutputsToSecret"].is_null()
+            || self.spec["destroy"] == true
+            || (self.never_had_outputs() && self.last_plan_ended())
+            || (clearly_ended && !self.conditions.is("Output", "True"))
+    }
+
     fn last_plan_ended(&self) -> bool {
         let ended = time(&self.fields["lastSuccessfulReconcileAt"]);
         ended.is_some() && ended >= time(&self.fields["lastPlanAt"])
     }
 
-    /// The checks run once, after the first apply has already reported Ready.
-    fn awaits_health_check(&self) -> bool {
+    fn has_health_checks(&self) -> bool {
         self.spec["healthChecks"]
             .as_array()
             .is_some_and(|checks| !checks.is_empty())
+    }
+
+    /// The checks run once, after the first apply has already reported Ready.
+    fn awaits_health_check(&self) -> bool {
+        self.has_health_checks()
             && self.conditions.status("Apply") == "True"
             && self.conditions.status("HealthCheck").is_empty()
     }
@@ -228,7 +267,7 @@ impl<'o> Conditions<'o> {
     }
 }
 
-fn time(value: &Value) -> Option<Timestamp> {
+pub(super) fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
 
@@ -257,7 +296,7 @@ mod tests {
             .as_object_mut()
             .unwrap()
             .extend(changes.as_object().unwrap().clone());
-        serde_json::from_value(json!({"metadata": {"generation": 2}, "status": status})).unwrap()
+        serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {"approvePlan": "auto", "writeOutputsToSecret": {}}, "status": status})).unwrap()
     }
 
     const WRITTEN: (&str, &str, &str) = ("Ready", "True", "TerraformOutputsWritten");
@@ -283,7 +322,12 @@ mod tests {
             Progress::PassedOver
         );
         let before_outputs = ("Ready", "True", "TerraformPlannedNoChanges");
-        assert_eq!(verdict(before_outputs, json!({})), Progress::Planning);
+        let running = json!({"lastSuccessfulReconcileAt": "2026-01-01T00:00:00Z"});
+        assert_eq!(verdict(before_outputs, running), Progress::Planning);
+        assert_eq!(
+            verdict(before_outputs, json!({})),
+            Progress::Applied { has_outputs: false }
+        );
         assert_eq!(
             verdict(before_outputs, json!({"availableOutputs": []})),
             Progress::Applied { has_outputs: false }
@@ -323,6 +367,20 @@ mod tests {
         let stale = json!({"observedGeneration": 1, "lastPlannedGeneration": 1});
         let failed = object(&[("Ready", "False", "TFExecPlanFailed")], stale);
         assert_eq!(Progress::of(&failed, None), Progress::Planning);
+    }
+
+    #[test]
+    fn a_health_check_that_was_removed_no_longer_fails() {
+        let mut checked = object(
+            &[WRITTEN, ("HealthCheck", "False", "HealthChecksFailed")],
+            json!({}),
+        );
+        assert_eq!(Progress::of(&checked, None), APPLIED);
+        checked.data["spec"]["healthChecks"] = json!([{}]);
+        assert!(matches!(
+            Progress::of(&checked, None),
+            Progress::Failed { .. }
+        ));
     }
 
     #[test]

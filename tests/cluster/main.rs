@@ -3,10 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod admission;
+mod approvals;
 mod changes;
 mod commands;
 mod deletion;
+mod holds;
 mod ownership;
 mod restarts;
+mod runs;
 mod serving;
+mod state;
 mod support;
