@@ -357,3 +357,35 @@ fn approve_on_a_terminal_needs_a_yes_to_the_plan_that_still_waits() {
     assert_eq!(ask().answer("y").0, 0);
     assert_eq!(approvals(&scene)[0]["spec"]["plan"], "p2");
 }
+
+#[test]
+fn a_replacement_that_status_shows_is_applied_once_it_is_approved() {
+    let scene = Scene::new("approver").with_one_stage().gated();
+    let claim = scene.ready_claim(json!({}));
+    let user = User::of(&scene);
+    user.allow("create", "planapprovals.claimform.dev");
+    claim.patch(json!({"spec": {"engine": "mysql"}}));
+    claim.until_reason("AwaitingApproval");
+
+    let (_, tree) = user.run("status KIND/orders");
+    assert!(
+        tree.contains("-/+ replace  terraform_data.database"),
+        "{tree}"
+    );
+    assert_eq!(tree.matches("claimform approve").count(), 1, "{tree}");
+    assert_eq!(scene.journal(), ["create database"]);
+    let (_, next) = tree.trim_end().split_once("next: claimform ").unwrap();
+    let approve = format!("{next} --yes");
+    user.expect(&approve, 0, &["approved plan"]);
+    claim.until_ready();
+    assert_eq!(
+        scene.journal(),
+        ["create database", "destroy database", "create database"]
+    );
+
+    user.allow("get", "planapprovals.claimform.dev");
+    Object::of(&approvals(&scene)[0]).until("the approval used", |approval| {
+        approval["status"]["used"] == true
+    });
+    user.expect(&approve, 0, &["has been used"]);
+}

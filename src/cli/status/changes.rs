@@ -82,7 +82,12 @@ impl<'c> Log<'c> {
             return entries.iter().map(|entry| entry.concat() + "\n").collect();
         };
         if self.columns.is_none() {
-            entries.insert(0, table::header(with_namespace));
+            // Room for the longest of the usual reasons, so that later rows stay under the header.
+            let mut header = table::header(with_namespace);
+            for name in header.iter_mut().filter(|name| *name == "REASON") {
+                *name = format!("{name:0$}", "AwaitingApproval".len());
+            }
+            entries.insert(0, header);
         }
         let columns = self.columns.get_or_insert_default();
         columns.fit(&entries);

@@ -17,7 +17,7 @@ fn ready() -> Value {
 
 fn waiting() -> Value {
     let message =
-        "it replaces 1 resource; approve it with: claimform approve -n shop postgres/orders";
+        "plan k3v9 replaces 1 resource; approve it with: claimform approve -n shop postgres/orders";
     let mut database = waiting_stage("database", "k3v9");
     database["message"] = message.into();
     let network =
@@ -46,12 +46,21 @@ postgres/orders in shop: Not ready (AwaitingApproval)
 ├─ network   Ready             net-1
 │    the package is deprecated: use net-2
 └─ database  AwaitingApproval  data-1.4.0
-     it replaces 1 resource
      plan k3v9 (update): 1 to add, 0 to change, 1 to destroy
        -/+ replace  aws_db_instance.this
      next: claimform approve -n shop postgres/orders --plan k3v9
 "
     );
+}
+
+#[test]
+fn a_message_that_says_more_than_its_plan_is_kept() {
+    let mut stage = waiting_stage("database", "k3v9");
+    let cause = "plan k3v9 replaces 1 resource, and autoApprove failed";
+    stage["message"] =
+        format!("{cause}; approve it with: claimform approve -n shop postgres/orders").into();
+    let tree = tree_of(status("AwaitingApproval", "", json!([stage])));
+    assert_eq!(tree.lines().nth(3).unwrap().trim(), cause);
 }
 
 #[test]
@@ -154,15 +163,15 @@ fn a_log_gives_a_row_for_each_visible_change() {
     assert_eq!(
         log.advance(&fleet(&[orders.clone()])),
         "\
-CLAIM            READY  REASON  STAGES  REVISION       NOTES
-postgres/orders  yes    Ready   1/1     postgres-5d8c
+CLAIM            READY  REASON            STAGES  REVISION       NOTES
+postgres/orders  yes    Ready             1/1     postgres-5d8c
 "
     );
     orders.message = None;
     assert_eq!(log.advance(&fleet(&[orders])), "");
     assert_eq!(
         log.advance(&fleet(&[])),
-        "postgres/orders  no     Deleted  -       postgres-5d8c\n"
+        "postgres/orders  no     Deleted           -       postgres-5d8c\n"
     );
 }
 

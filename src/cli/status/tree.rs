@@ -97,15 +97,14 @@ fn about_stage(claim: &Claim, stage: &Stage, commands: &Commands) -> Vec<String>
     let mut lines = Vec::new();
     // An outdated status may name a plan that the edit has replaced.
     let approvable = stage.plan_id().filter(|_| claim.outdated().is_none());
-    lines.extend(
-        stage
-            .message
-            .as_deref()
-            .map(|message| match stage.plan_id() {
-                Some(_) => without_approve_command(message).to_owned(),
-                None => message.to_owned(),
-            }),
-    );
+    let message = stage
+        .message
+        .as_deref()
+        .and_then(|message| match stage.plan_id() {
+            Some(id) => beyond_the_plan(message, id),
+            None => Some(message),
+        });
+    lines.extend(message.map(str::to_owned));
     lines.extend((stage.deprecated.iter()).map(|why| format!("the package is deprecated: {why}")));
     lines.extend(stage.plan.iter().flat_map(|plan| plan.lines()));
     if stage.phase == "Failed" {
@@ -115,10 +114,14 @@ fn about_stage(claim: &Claim, stage: &Stage, commands: &Commands) -> Vec<String>
     lines
 }
 
-/// The next step gives the command in full, with the plan and the cluster.
-fn without_approve_command(message: &str) -> &str {
-    match message.rsplit_once("; ") {
+/// The controller's message, less what the plan and the next step below it say more fully.
+fn beyond_the_plan<'m>(message: &'m str, plan_id: &str) -> Option<&'m str> {
+    let cause = match message.rsplit_once("; ") {
         Some((cause, remedy)) if remedy.contains("claimform approve -n ") => cause,
         _ => message,
-    }
+    };
+    let is_only_a_summary = cause.starts_with(&format!("plan {plan_id} "))
+        && !cause.contains(", and ")
+        && !cause.contains([';', ':']);
+    (!is_only_a_summary).then_some(cause)
 }

@@ -23,8 +23,10 @@ pub async fn follow(
     selection: &Selection<'_>,
     format: Format,
 ) -> Result<(), Failure> {
-    let mut config = watcher::Config::default();
-    config.field_selector = selection.name.map(|name| format!("metadata.name={name}"));
+    let config = watcher::Config {
+        field_selector: selection.name.map(|name| format!("metadata.name={name}")),
+        ..watcher::Config::default()
+    };
     let watches = selection.kinds.iter().map(|&kind| {
         let events = watcher(cluster.api(kind, selection.namespace), config.clone());
         events
