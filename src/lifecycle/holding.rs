@@ -19,7 +19,7 @@ pub fn pause(pass: &Pass) -> Option<Verdict> {
             "nothing runs until the annotation {} is removed",
             labels::PAUSED
         );
-        Health::Waiting.because(PAUSED, message)
+        Health::Working.because(PAUSED, message)
     })
 }
 

@@ -186,7 +186,8 @@ fn rewrite(
         Some(same_inputs) => Runs::of(same_inputs),
         None => Runs::fresh(pass, current),
     };
-    runs.window = None;
+    runs.window
+        .take_if(|_| !current.is_some_and(|current| stamp::is_unedited(&current.meta)));
     manifest = runs.onto(manifest);
     pass.writes.extend(new_inputs);
     pass.writes.push(match current {

@@ -5,7 +5,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::write::{Key, Kind, Write, has_marks};
 use crate::api::labels;
@@ -89,9 +89,13 @@ pub fn is_removal(meta: &ObjectMeta) -> bool {
 /// A write that leaves the spec as it is makes no new generation. Where that is not foreseen, as
 /// after a restore, the stamp runs ahead of the object and a second write settles it.
 pub fn replace(kind: Kind, meta: &ObjectMeta, manifest: Value, now: Timestamp) -> Write {
+    if is_unedited(meta) && was_written(meta, &manifest) {
+        let marks = json!({"labels": manifest["metadata"]["labels"], "annotations": manifest["metadata"]["annotations"]});
+        return Write::patch(kind, meta, json!({"metadata": marks}));
+    }
     let generation = meta.generation.unwrap_or_default();
     let same_spec = was_written(meta, &manifest)
-        && stamp_of(meta).is_some_and(|stamp| stamp.generation >= generation);
+        && stamp_of(meta).is_some_and(|stamp| stamp.generation > generation);
     Write::replace(
         kind,
         meta,
