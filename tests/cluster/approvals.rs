@@ -202,12 +202,8 @@ fn opening_the_gate_does_not_apply_a_plan_that_was_waiting() {
     let both = scene.spec["stages"].clone();
     let claim = scene.ready_claim(json!({}));
     scene.spec["stages"] = json!([both[0]]);
-    scene.spec["status"] = json!({});
-    scene
-        .spec
-        .as_object_mut()
-        .unwrap()
-        .remove("connectionSecret");
+    let spec = scene.spec.as_object_mut().unwrap();
+    spec.retain(|field, _| field != "status" && field != "connectionSecret");
     scene.serve();
     assert_eq!(claim.until_plan()["cause"], "remove");
 

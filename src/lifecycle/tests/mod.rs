@@ -1,3 +1,4 @@
+mod gate;
 mod mishaps;
 mod runner;
 mod world;
@@ -60,7 +61,7 @@ fn a_crash_after_any_write_changes_nothing_in_the_end() {
             )
         };
         let undisturbed = live(None);
-        assert_eq!(undisturbed.1.len(), if policy == "Destroy" { 4 } else { 2 });
+        assert_eq!(undisturbed.1.len(), if policy == "Destroy" { 8 } else { 6 });
         let crashed: Vec<_> = (0..)
             .map(|writes| live(Some(writes)))
             .take_while(|life| life.0)
@@ -177,7 +178,10 @@ fn a_removed_stage_goes_only_once_the_rest_are_ready() {
         Value::Null
     );
     world.settle();
-    assert_eq!(world.journal[2..], ["destroy network"]);
+    assert_eq!(
+        world.journal[2..],
+        ["destroy database", "create database", "destroy network"]
+    );
     assert_eq!(record(&world)["stages"].as_array().unwrap().len(), 1);
 }
 
@@ -277,10 +281,7 @@ fn a_refused_first_run_is_taken_back() {
 #[test]
 fn a_restored_object_is_not_taken_for_one_that_never_ran() {
     let mut world = World::ready();
-    for (key, mut object) in std::mem::take(&mut world.objects) {
-        object["status"].take();
-        world.apply(&Write::create(key, object));
-    }
+    world.restore();
     world.delete(&claim_key());
     world.settle();
     assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
@@ -291,11 +292,9 @@ fn a_restored_claim_settles_without_rebuilding() {
     let mut world = World::ready();
     resize(&mut world, 2);
     world.settle();
-    for (key, mut object) in std::mem::take(&mut world.objects) {
-        object["status"].take();
-        world.apply(&Write::create(key, object));
-    }
+    let journal = world.journal.clone();
+    world.restore();
     world.settle();
     assert_eq!(world.ready_condition()["reason"], "Ready");
-    assert_eq!(world.journal, ["create network", "create database"]);
+    assert_eq!(world.journal, journal);
 }

@@ -1,6 +1,6 @@
 //! An API server and a runner in memory, for what a real cluster cannot be made to do on cue.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::runner::with_plan;
 use crate::api::{Composition, JsonMap, ModulePackage};
 use crate::blueprint::{Blueprint, Packages, Site};
 use crate::identity::{ClaimKey, Identity};
@@ -52,7 +53,12 @@ pub struct World {
     pub journal: Vec<String>,
     /// Writes left until the controller crashes, if it is to.
     pub crash_after: Option<usize>,
-    pub(super) built: BTreeSet<String>,
+    /// The `size` that each state holds, by object.
+    pub built: BTreeMap<String, Value>,
+    /// Every plan has a change, and none replaces anything.
+    pub restless: bool,
+    pub applies_fail: bool,
+    pub applies: usize,
     packages: Packages,
     pub offer: Option<Offer>,
     version: u64,
@@ -88,7 +94,10 @@ impl World {
             latest: None,
             journal: Vec::new(),
             crash_after: None,
-            built: BTreeSet::new(),
+            built: BTreeMap::new(),
+            restless: false,
+            applies_fail: false,
+            applies: 0,
             packages: Packages::from([("data".to_owned(), Arc::new(package))]),
             offer: None,
             version: 0,
@@ -144,7 +153,12 @@ impl World {
                 .next()
                 .map(|(_, record)| Arc::new(parse(record))),
             terraforms: of_kind(Kind::Terraform)
-                .map(|(key, object)| (key.clone(), Arc::new(Terraform::read(parse(object), None))))
+                .map(|(key, object)| {
+                    (
+                        key.clone(),
+                        Arc::new(with_plan(Terraform::read(parse(object), None), object)),
+                    )
+                })
                 .collect(),
             sources: of_kind(Kind::Source)
                 .map(|(key, object)| (key.clone(), Arc::new(Source::read(parse(object)))))
@@ -210,7 +224,7 @@ impl World {
     }
 
     pub fn settle(&mut self) {
-        for _ in 0..20 {
+        for _ in 0..40 {
             self.reconcile();
             let before = self.version;
             self.run_terraform();
@@ -219,6 +233,14 @@ impl World {
             }
         }
         panic!("it never settles");
+    }
+
+    /// As from a backup: new UIDs, and no status.
+    pub fn restore(&mut self) {
+        for (key, mut object) in std::mem::take(&mut self.objects) {
+            object["status"].take();
+            self.store(&key, object);
+        }
     }
 
     pub fn edit(&mut self, key: &Key, change: impl FnOnce(&mut Value)) {

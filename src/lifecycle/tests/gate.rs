@@ -1,0 +1,209 @@
+//! The gate over time, and under crashes and restores.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::resize;
+use super::world::{World, claim_key, terraform_key};
+use crate::lifecycle::{Kind, Write};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn gate(spec: &mut Value) {
+    spec.as_object_mut().unwrap().remove("autoApprove");
+}
+
+fn without_database(spec: &mut Value) {
+    gate(spec);
+    spec["stages"].as_array_mut().unwrap().pop();
+    spec["connectionSecret"].take();
+}
+
+fn gated(change: fn(&mut Value)) -> World {
+    let mut world = World::new();
+    world.compose(change);
+    world
+}
+
+fn waiting_plan(world: &World) -> Option<String> {
+    let mut stages = world.objects[&claim_key()]["status"]["claimform"]["stages"]
+        .as_array()?
+        .iter();
+    stages.find_map(|stage| stage["plan"]["id"].as_str().map(str::to_owned))
+}
+
+fn approve(world: &mut World, plan: &str) {
+    let claim = json!({"apiVersion": "example.com/v1", "kind": "Store", "name": "orders"});
+    let approval = json!({"metadata": {"namespace": "shop", "name": plan}, "spec": {"claimRef": claim, "plan": plan}});
+    world.apply(&Write::create(
+        Kind::PlanApproval.key("shop", plan),
+        approval,
+    ));
+}
+
+/// Gives how many approvals it took.
+fn settle_approving(world: &mut World) -> usize {
+    world.settle();
+    let Some(plan) = waiting_plan(world) else {
+        return 0;
+    };
+    approve(world, &plan);
+    1 + settle_approving(world)
+}
+
+fn wait(world: &mut World, time: Duration) {
+    world.now += SignedDuration::try_from(time).unwrap();
+    world.settle();
+}
+
+#[test]
+fn a_crash_after_any_write_costs_no_run_and_no_approval() {
+    let live = |crash_after| {
+        let mut world = gated(gate);
+        world.crash_after = crash_after;
+        let mut approvals = vec![settle_approving(&mut world)];
+        resize(&mut world, 2);
+        approvals.push(settle_approving(&mut world));
+        world.compose(without_database);
+        approvals.push(settle_approving(&mut world));
+        world.delete(&claim_key());
+        world.settle();
+        let left: Vec<_> = world.objects.keys().map(|key| key.kind).collect();
+        (
+            world.crash_after.is_none(),
+            approvals,
+            world.applies,
+            world.journal,
+            left,
+        )
+    };
+    let undisturbed = live(None);
+    assert_eq!(
+        (&undisturbed.1, undisturbed.2, undisturbed.3.len()),
+        (&vec![0, 2, 1], 5, 8)
+    );
+    let crashed: Vec<_> = (0..)
+        .map(|writes| live(Some(writes)))
+        .take_while(|life| life.0)
+        .collect();
+    assert!(crashed.len() > 50, "only {} crashes fired", crashed.len());
+    for (writes, life) in crashed.iter().enumerate() {
+        assert_eq!(*life, undisturbed, "after write {writes}");
+    }
+}
+
+#[test]
+fn a_perpetual_diff_applies_once_an_interval() {
+    let mut world = gated(without_database);
+    world.restless = true;
+    world.settle();
+    for applies in 1..=3 {
+        assert_eq!((world.applies, world.reconcile()), (applies, Some(HOUR)));
+        assert_eq!(world.ready_condition()["reason"], "Ready");
+        wait(&mut world, HOUR);
+    }
+}
+
+#[test]
+fn a_failing_apply_waits_twice_as_long_each_time_up_to_its_interval() {
+    let mut world = gated(without_database);
+    world.applies_fail = true;
+    world.settle();
+    for (tries, seconds) in [15, 30, 60, 120, 240, 480, 960, 1920, 3600, 3600]
+        .into_iter()
+        .enumerate()
+    {
+        let delay = Duration::from_secs(seconds);
+        assert_eq!((world.applies, world.reconcile()), (tries + 1, Some(delay)));
+        assert_eq!(world.ready_condition()["reason"], "StageFailed");
+        wait(&mut world, delay);
+    }
+    world.applies_fail = false;
+    wait(&mut world, HOUR);
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+}
+
+#[test]
+fn a_plan_that_has_waited_a_day_is_made_again() {
+    let mut world = gated(without_database);
+    world.settle();
+    resize(&mut world, 2);
+    world.settle();
+    let old = waiting_plan(&world).unwrap();
+    wait(&mut world, 24 * HOUR);
+    approve(&mut world, &old);
+    world.settle();
+    assert_ne!(waiting_plan(&world).unwrap(), old);
+    assert_eq!(world.journal, ["create network"]);
+}
+
+#[test]
+fn an_approval_seen_before_a_later_edit_opens_nothing() {
+    let mut world = gated(without_database);
+    world.settle();
+    resize(&mut world, 2);
+    world.settle();
+    let plan = waiting_plan(&world).unwrap();
+    approve(&mut world, &plan);
+    let before_the_edit = world.observed();
+    resize(&mut world, 3);
+    let writes = world.decide(before_the_edit).writes;
+    assert!(
+        writes
+            .iter()
+            .all(|write| write.body["spec"]["approvePlan"] != "auto")
+    );
+}
+
+#[test]
+fn a_window_restored_from_a_backup_is_shut_even_with_the_composition_broken() {
+    let mut world = gated(without_database);
+    world.settle();
+    resize(&mut world, 2);
+    world.settle();
+    let plan = waiting_plan(&world).unwrap();
+    approve(&mut world, &plan);
+    world.reconcile();
+    assert_eq!(
+        world.objects[&terraform_key("network")]["spec"]["approvePlan"],
+        "auto"
+    );
+
+    world.restore();
+    world.offer.as_mut().unwrap().blueprint = None;
+    world.settle();
+    assert_eq!(
+        world.objects[&terraform_key("network")]["spec"]["interval"],
+        "1h"
+    );
+    world.compose(without_database);
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "AwaitingApproval");
+    assert_eq!(world.journal, ["create network"]);
+}
+
+#[test]
+fn a_removed_stage_that_had_its_own_gate_keeps_one() {
+    let mut world = gated(|spec| spec["stages"][1]["autoApprove"] = "plan.destroy == 0".into());
+    world.settle();
+    world.compose(|spec| {
+        without_database(spec);
+        spec["autoApprove"] = true.into();
+    });
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "AwaitingApproval");
+    assert_eq!(world.journal.len(), 2);
+}
+
+#[test]
+fn a_lost_state_is_noticed_after_a_restore() {
+    let mut world = gated(without_database);
+    world.settle();
+    world.restore();
+    world.built.clear();
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "StateMissing");
+    assert_eq!(world.journal, ["create network"]);
+}
