@@ -13,7 +13,6 @@ spec:
       - {name: Database, type: string, jsonPath: .status.database}
       - {name: Host, type: string, jsonPath: .status.host}
   package: postgres-database-0.1.0
-  autoApprove: true
   deletionPolicy: Destroy
   terraform:
     # The runner reads this Secret itself, so the admin's password never passes through claimform.
