@@ -118,6 +118,11 @@ class _Startup:
         manifests = [file.read_text() for file in flux_crds.upstream_files()]
         open_kinds = [] if manifests else list(flux_crds.RENDERED_KINDS)
         if all_sources:
+            if not manifests:
+                raise SandboxError(
+                    "the real controllers rely on the defaults in their own CRDs; "
+                    "set CLAIMFORM_UPSTREAM_CRDS to a folder that has them"
+                )
             open_kinds += flux_crds.OTHER_SOURCE_KINDS
         manifests += [json.dumps(flux_crds.open_schema_crd(kind)) for kind in open_kinds]
         if claimform:
