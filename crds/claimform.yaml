@@ -41,6 +41,16 @@ spec:
                 required:
                 - name
                 type: object
+              deprecated:
+                description: Shown on the Compositions and claims that use the package.
+                nullable: true
+                properties:
+                  message:
+                    description: Why, and what to use instead.
+                    type: string
+                required:
+                - message
+                type: object
               digest:
                 description: The digest of the artifact's manifest. Immutable.
                 pattern: ^sha256:[0-9a-f]{64}$
@@ -114,6 +124,16 @@ spec:
                 required:
                 - name
                 type: object
+              revoked:
+                description: Nothing more runs from the package, and nothing is destroyed.
+                nullable: true
+                properties:
+                  message:
+                    description: Why, and what to use instead.
+                    type: string
+                required:
+                - message
+                type: object
               secretRef:
                 description: A Docker config Secret in the runner namespace.
                 nullable: true
@@ -170,12 +190,28 @@ spec:
       type: string
     - jsonPath: .spec.claim.apiVersion
       name: API
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
+      name: Status
+      type: string
+    - jsonPath: .status.claims.total
+      name: Claims
+      type: integer
+    - jsonPath: .status.claims.updated
+      name: Updated
+      type: integer
+    - jsonPath: .status.claims.ready
+      name: Ready
+      type: integer
+    - jsonPath: .status.claims.failed
+      name: Failed
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
+      name: Rollout
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -189,7 +225,7 @@ spec:
             description: A claim API, and how each claim maps to Terraform modules.
             properties:
               autoApprove:
-                description: "CEL: which plans apply with no approval. Only `true` is served."
+                description: "CEL: which plans apply with no approval. Default: `plan.destroy == 0 && plan.forget == 0`."
                 minLength: 1
                 x-kubernetes-preserve-unknown-fields: true
               claim:
@@ -335,6 +371,40 @@ spec:
                 description: The ModulePackage of every stage that names none.
                 nullable: true
                 type: string
+              rollout:
+                description: >-
+                  How claims move to a new revision. Every change but to this and `claim` makes
+                  one.
+                nullable: true
+                properties:
+                  maxFailures:
+                    description: "The rollout of a revision halts once this many claims have failed on it. Default: 1."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  maxInFlight:
+                    description: "How many claims move at once: a number, or a percentage such as `25%`. Default: 10."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  pins:
+                    description: >-
+                      The first that matches a claim chooses its revision. With no match it takes the
+                      newest.
+                    items:
+                      properties:
+                        revision:
+                          description: The name of a CompositionRevision of this Composition.
+                          type: string
+                        when:
+                          description: CEL over `claim` and `ns`.
+                          minLength: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - revision
+                      - when
+                      type: object
+                    type: array
+                type: object
               runnerNamespace:
                 description: |-
                   A template: where the Terraform objects, state and credentials live. Default: the
@@ -365,8 +435,15 @@ spec:
                     name:
                       description: Letters and digits, starting in lower case. It is part of the state's name.
                       type: string
+                    observeOnly:
+                      description: Plans and reads outputs, and never applies or destroys.
+                      type: boolean
                     package:
                       description: Overrides the Composition's `package`.
+                      nullable: true
+                      type: string
+                    renamedFrom:
+                      description: The stage's first name, which stays the name of its state.
                       nullable: true
                       type: string
                     terraform:
@@ -403,11 +480,39 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Whether the Composition is served.
+            description: Whether the Composition is served, and how far its rollout has come.
             nullable: true
             properties:
+              claims:
+                description: The claims that have a ClaimRecord.
+                nullable: true
+                properties:
+                  failed:
+                    description: Those that are failing or stalled, on any revision.
+                    format: int32
+                    type: integer
+                  ready:
+                    description: Those that are Ready, on any revision.
+                    format: int32
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int32
+                    type: integer
+                  updated:
+                    description: Those on their pin, or with none on the newest revision.
+                    format: int32
+                    type: integer
+                required:
+                - failed
+                - ready
+                - total
+                - updated
+                type: object
               conditions:
-                description: "`Ready` is true while claims are served; `Stalled` when a person must act."
+                description: |-
+                  `Ready` is true while claims are served; `Stalled` when a person must act.
+                  `RolledOut` is true once every claim has finished moving to its revision.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -474,6 +579,10 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              revision:
+                description: The newest CompositionRevision.
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -482,6 +591,155 @@ spec:
         x-kubernetes-validations:
         - message: a Composition's name has at most 63 characters
           rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: compositionrevisions.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: CompositionRevision
+    plural: compositionrevisions
+    singular: compositionrevision
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.composition
+      name: Composition
+      type: string
+    - jsonPath: .spec.content.package
+      name: Package
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One version of a Composition, named after its content. Only the controller
+          writes it.
+        properties:
+          spec:
+            description: One version of how a Composition maps claims to modules.
+            properties:
+              claim:
+                description: >-
+                  The Composition's `claim` at the time. It is used only if `content` does not
+                  fit today's.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              composition:
+                description: The Composition that it was taken from.
+                type: string
+              content:
+                description: >-
+                  The Composition's `spec` without `claim` and `rollout`. Its hash ends the
+                  revision's name.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - claim
+            - composition
+            - content
+            type: object
+        required:
+        - spec
+        title: CompositionRevision
+        type: object
+        x-kubernetes-validations:
+        - message: a revision is immutable; edit its Composition
+          rule: self.spec == oldSelf.spec
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: planapprovals.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: PlanApproval
+    plural: planapprovals
+    singular: planapproval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claimRef.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.plan
+      name: Plan
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Lets one plan of one claim in its namespace apply, once.
+        properties:
+          spec:
+            description: Lets one plan of one claim apply, once.
+            properties:
+              claimRef:
+                description: The claim, in the approval's own namespace.
+                properties:
+                  apiVersion:
+                    description: "`GROUP/VERSION`; any version of the group will do."
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              plan:
+                description: The plan's `id`, from the claim's status.
+                maxLength: 64
+                minLength: 1
+                type: string
+            required:
+            - claimRef
+            - plan
+            type: object
+            x-kubernetes-validations:
+            - message: an approval is immutable; make another
+              rule: self == oldSelf
+          status:
+            default:
+              used: false
+            description: Whether the approval has been used.
+            nullable: true
+            properties:
+              used:
+                default: false
+                description: Its plan has been let through.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: PlanApproval
+        type: object
     served: true
     storage: true
     subresources:
@@ -513,6 +771,9 @@ spec:
       type: string
     - jsonPath: .spec.composition
       name: Composition
+      type: string
+    - jsonPath: .spec.revision
+      name: Revision
       type: string
     - jsonPath: .spec.standing
       name: Standing
@@ -553,11 +814,45 @@ spec:
               composition:
                 description: The Composition that the claim keeps for life.
                 type: string
+              move:
+                description: Set from when a rollout changes `revision` until the claim has settled on it.
+                nullable: true
+                properties:
+                  excused:
+                    description: |-
+                      It was failing or awaiting approval already, or is going back. It holds no slot, and its
+                      failure does not count.
+                    type: boolean
+                  failed:
+                    description: >-
+                      It has failed since it was moved, which counts toward `maxFailures` until it is
+                      Ready.
+                    type: boolean
+                  from:
+                    description: The revision that the claim last settled on.
+                    type: string
+                required:
+                - from
+                type: object
+              revision:
+                description: The CompositionRevision that it is rendered from.
+                nullable: true
+                type: string
               stages:
                 default: []
                 description: The stages, in the order of their creation. They are deleted in reverse.
                 items:
                   properties:
+                    adoption:
+                      description: |-
+                        Set if the object was written by hand: `Unreviewed` until its first plan is empty or
+                        approved, and then `Reviewed`. It keeps its name and its state's location.
+                      enum:
+                      - Unreviewed
+                      - Reviewed
+                      - null
+                      nullable: true
+                      type: string
                     deletionPolicy:
                       description: What deleting the claim does, as last rendered.
                       enum:
@@ -574,11 +869,19 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    hasResources:
+                      description: >-
+                        Its state was last seen to hold resources, so a plan that finds none has lost
+                        it.
+                      type: boolean
                     mayHaveApplied:
                       description: Set before anything can apply, so that false proves an untouched state.
                       type: boolean
+                    mayMove:
+                      description: The platform team has said that its state is where the Composition now puts it.
+                      type: boolean
                     name:
-                      description: The stage's name in the Composition.
+                      description: The stage's first name.
                       type: string
                     namespace:
                       description: The runner namespace.
@@ -586,8 +889,15 @@ spec:
                     object:
                       description: The name of the Terraform object.
                       type: string
+                    observeOnly:
+                      description: The state is someone else's.
+                      type: boolean
                     package:
                       description: The ModulePackage that it runs.
+                      type: string
+                    renamedTo:
+                      description: Its name in the Composition, if it has been renamed.
+                      nullable: true
                       type: string
                     state:
                       description: The fields of `Terraform.spec` that say where the state is and who reaches it.

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -19,9 +20,14 @@ use super::{JsonMap, any_object, is_false};
     doc = "A claim API, and how each claim maps to Terraform modules.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("a Composition's name has at most 63 characters"),
     printcolumn(name = "Kind", type_ = "string", json_path = ".spec.claim.kind"),
-    printcolumn(name = "API", type_ = "string", json_path = ".spec.claim.apiVersion"),
-    printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
-    printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
+    printcolumn(name = "API", type_ = "string", json_path = ".spec.claim.apiVersion", priority = 1),
+    printcolumn(name = "Status", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
+    printcolumn(name = "Claims", type_ = "integer", json_path = ".status.claims.total"),
+    printcolumn(name = "Updated", type_ = "integer", json_path = ".status.claims.updated"),
+    printcolumn(name = "Ready", type_ = "integer", json_path = ".status.claims.ready"),
+    printcolumn(name = "Failed", type_ = "integer", json_path = ".status.claims.failed"),
+    printcolumn(name = "Rollout", type_ = "string", json_path = r#".status.conditions[?(@.type=="RolledOut")].reason"#),
+    printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -60,6 +66,38 @@ pub struct CompositionSpec {
     /// A Secret, written beside the claim when every stage is Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection_secret: Option<ConnectionSecret>,
+    /// How claims move to a new revision. Every change but to this and `claim` makes one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+impl CompositionSpec {
+    pub fn pins(&self) -> &[Pin] {
+        self.rollout.as_ref().map_or(&[], |rollout| &rollout.pins)
+    }
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// The first that matches a claim chooses its revision. With no match it takes the newest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<Pin>,
+    /// How many claims move at once: a number, or a percentage such as `25%`. Default: 10.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_in_flight: Option<IntOrString>,
+    /// The rollout of a revision halts once this many claims have failed on it. Default: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_failures: Option<i32>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// CEL over `claim` and `ns`.
+    #[schemars(schema_with = "cel_or_boolean")]
+    pub when: Value,
+    /// The name of a CompositionRevision of this Composition.
+    pub revision: String,
 }
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,7 +249,7 @@ pub struct ConnectionSecret {
     pub data: JsonMap,
 }
 
-/// Whether the Composition is served.
+/// Whether the Composition is served, and how far its rollout has come.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("default" = {"observedGeneration": -1}))]
@@ -220,11 +258,30 @@ pub struct CompositionStatus {
     #[serde(default)]
     pub observed_generation: i64,
     /// `Ready` is true while claims are served; `Stalled` when a person must act.
+    /// `RolledOut` is true once every claim has finished moving to its revision.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// Every reason why the Composition is not served.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<ReportedFault>,
+    /// The newest CompositionRevision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The claims that have a ClaimRecord.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claims: Option<ClaimCounts>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClaimCounts {
+    /// All of them.
+    pub total: i32,
+    /// Those on their pin, or with none on the newest revision.
+    pub updated: i32,
+    /// Those that are Ready, on any revision.
+    pub ready: i32,
+    /// Those that are failing or stalled, on any revision.
+    pub failed: i32,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ mod composition;
 pub mod labels;
 mod package;
 mod record;
+mod revision;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -18,6 +19,7 @@ pub use approval::*;
 pub use composition::*;
 pub use package::*;
 pub use record::*;
+pub use revision::*;
 
 pub const GROUP: &str = "claimform.dev";
 
@@ -27,6 +29,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         ModulePackage::crd(),
         Composition::crd(),
+        CompositionRevision::crd(),
         PlanApproval::crd(),
         ClaimRecord::crd(),
     ]

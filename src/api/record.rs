@@ -25,6 +25,7 @@ use super::{JsonMap, any_object, is_false};
         type_ = "string",
         json_path = ".spec.composition"
     ),
+    printcolumn(name = "Revision", type_ = "string", json_path = ".spec.revision"),
     printcolumn(name = "Standing", type_ = "string", json_path = ".spec.standing"),
     printcolumn(
         name = "Age",
@@ -43,12 +44,28 @@ pub struct ClaimRecordSpec {
     /// The CompositionRevision that it is rendered from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// Set from when a rollout changes `revision` until the claim has settled on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#move: Option<Move>,
     /// `Claimed` while the claim exists, `Retained` once it was deleted and left state behind,
     /// `Orphaned` if it vanished without its finalizer and its Terraform objects still run.
     pub standing: Standing,
     /// The stages, in the order of their creation. They are deleted in reverse.
     #[serde(default)]
     pub stages: Vec<RecordedStage>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    /// The revision that the claim last settled on.
+    pub from: String,
+    /// It has failed since it was moved, which counts toward `maxFailures` until it is Ready.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub failed: bool,
+    /// It was failing or awaiting approval already, or is going back. It holds no slot, and its
+    /// failure does not count.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub excused: bool,
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use super::parser::Parser;
 use super::published::{Connection, parse_status};
 use super::stage::{Code, Inherited, Packages, Policy, Stage};
 use super::tree::{Fields, Node, Tree, Uses};
-use super::{Blueprint, DEFAULTS_ROOT, Site, Step, read_namespace, stage_path};
+use super::{Blueprint, DEFAULTS_ROOT, Rollout, Site, Step, read_namespace, stage_path};
 use crate::api::{Composition, CompositionSpec, JsonMap};
 use crate::expr;
 use crate::fault::{Fault, FieldPath, Problem};
@@ -59,6 +59,7 @@ impl Blueprint {
         };
         let mut parser = Parser { vocabulary, faults };
         let mut parts = Parts::parse(&mut parser, spec, site, &codes);
+        let rollout = Rollout::parse(&mut parser, spec.rollout.as_ref());
         let mut faults = parser.faults;
 
         let ordered = order(parts.needs(), &mut faults);
@@ -92,6 +93,7 @@ impl Blueprint {
             runner_namespace: parts.runner_namespace,
             status: parts.status,
             connection: parts.connection,
+            rollout,
         })
     }
 }

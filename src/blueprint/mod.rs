@@ -6,6 +6,7 @@ mod names;
 mod order;
 mod parser;
 mod published;
+mod rollout;
 mod stage;
 #[cfg(test)]
 pub mod testing;
@@ -14,6 +15,7 @@ mod tests;
 mod tree;
 
 pub use published::Connection;
+pub use rollout::{Limits, Rollout};
 pub use stage::{Code, Packages, Policy, Stage, missing_package};
 pub use tree::{Fields, Node, Parsed, Tree, Uses};
 
@@ -43,6 +45,7 @@ pub struct Blueprint {
     pub steps: Vec<Step>,
     pub status: Tree,
     pub connection: Option<Connection>,
+    pub rollout: Rollout,
 }
 
 pub enum Step {

@@ -14,6 +14,8 @@ const METADATA_FIELDS: &[&str] = &["name", "namespace", "labels", "annotations"]
 /// Where an expression stands, which decides the names that it sees.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
+    /// Evaluated before a revision is chosen: a pin.
+    Choice,
     /// Evaluated before the stages that follow from it: a local or the runner namespace.
     Claim,
     Stage,
@@ -34,6 +36,7 @@ impl Vocabulary<'_> {
         let steps = read.steps.as_slice();
         let mut roots = vec!["claim", "ns", "id", "locals", "stages"];
         match scope {
+            Scope::Choice => roots = vec!["claim", "ns"],
             Scope::Stage => roots.push("stage"),
             Scope::Approval => roots.extend(["stage", "plan"]),
             Scope::Claim | Scope::Result => {}

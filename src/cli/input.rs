@@ -18,7 +18,12 @@ use crate::identity::ClaimKey;
 use crate::manifest::Document;
 use crate::schema::admit_object;
 
-const OUR_KINDS: [&str; 3] = ["ModulePackage", "Composition", "ClaimRecord"];
+const OUR_KINDS: [&str; 4] = [
+    "ModulePackage",
+    "Composition",
+    "CompositionRevision",
+    "ClaimRecord",
+];
 
 pub struct Input<'d> {
     pub namespaces: BTreeMap<String, ObjectMeta>,

@@ -1,4 +1,5 @@
-//! Keeps Compositions, packages and claim CRDs in step, and tells each kind what serves it.
+//! Keeps Compositions, revisions, packages and claim CRDs in step, and tells each kind what
+//! serves it.
 //!
 //! They are few and depend on each other, so one task looks at them all together.
 
@@ -12,30 +13,31 @@ use kube::core::ObjectMeta;
 
 use super::Shared;
 use super::cluster::Cause;
+use super::compiler::Compiler;
 use super::kinds::{KindName, kind_of};
 use crate::api::{Composition, Departure, ModulePackage, Standing};
-use crate::blueprint::{Blueprint, Packages};
-use crate::fault::Fault;
 use crate::identity::source_object;
-use crate::lifecycle::serving::{self, Candidate, Serving, is_established, package_names};
-use crate::lifecycle::{Offer, Refusal};
+use crate::lifecycle::rollout::{Offers, revisions};
+use crate::lifecycle::serving::{self, Candidate, Serving, held_packages, is_established};
+use crate::lifecycle::{Refusal, Write};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// The cause of a refusal, such as another's CRD or a missing right, can end with no event.
 const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(15);
 
-/// The UID and generation of a Composition and of each of its packages.
-type Inputs = Vec<(Option<String>, Option<i64>)>;
-
-struct Compiled {
-    inputs: Inputs,
-    result: Arc<Result<Arc<Blueprint>, Vec<Fault>>>,
-    refusal: Option<(Refusal, Instant)>,
+/// What is remembered of one Composition.
+#[derive(Default)]
+struct Entry {
+    compiler: Compiler,
+    /// The packages that may not go yet.
+    packages: BTreeSet<String>,
+    /// It stands until that time, for that generation.
+    refusal: Option<(Refusal, Instant, Option<i64>)>,
 }
 
 pub struct Catalog {
     shared: Arc<Shared>,
-    compiled: HashMap<String, Compiled>,
+    entries: HashMap<String, Entry>,
     retry_at: Option<Instant>,
 }
 
@@ -43,7 +45,7 @@ impl Catalog {
     pub fn new(shared: Arc<Shared>) -> Self {
         Self {
             shared,
-            compiled: HashMap::new(),
+            entries: HashMap::new(),
             retry_at: None,
         }
     }
@@ -78,7 +80,7 @@ impl Catalog {
         let stores = &shared.cluster.stores;
         let mut compositions = stores.compositions.all();
         compositions.sort_by_key(|found| (found.creation_timestamp(), found.name_any()));
-        self.compiled
+        self.entries
             .retain(|name, _| compositions.iter().any(|found| found.name_any() == *name));
 
         let mut owners: BTreeMap<KindName, String> = BTreeMap::new();
@@ -91,12 +93,18 @@ impl Catalog {
             owners
                 .entry(kind.clone())
                 .or_insert_with(|| composition.name_any());
-            if let Some((offer, its_writes)) =
-                self.settle(composition, &kind, rival.as_deref()).await
-            {
-                offers
-                    .entry(kind)
-                    .or_insert(offer.filter(|_| rival.is_none()));
+            let mut entry = self
+                .entries
+                .remove(&composition.name_any())
+                .unwrap_or_default();
+            let settled = self
+                .settle(&mut entry, composition, &kind, rival.as_deref())
+                .await;
+            self.entries.insert(composition.name_any(), entry);
+            if let Some((its_offers, its_writes)) = settled {
+                if rival.is_none() {
+                    offers.insert(kind, its_offers.map(Arc::new));
+                }
                 writes.push(its_writes);
             }
         }
@@ -121,26 +129,41 @@ impl Catalog {
         stores.orphans_possible.notify_one();
 
         let sources = stores.sources.all();
-        writes.extend(stores.packages.all().iter().map(|package| {
-            serving::hold_package(package, || self.is_in_use(package, &compositions), &sources)
-        }));
+        writes.extend(
+            stores.packages.all().iter().map(|package| {
+                serving::hold_package(package, || self.is_in_use(package), &sources)
+            }),
+        );
         for writes in writes {
             if let Err(cause) = shared.cluster.write_all(&writes).await {
                 self.failed(&cause);
             }
         }
+        stores.fleet_changed.notify_one();
     }
 
-    /// Brings the Composition's CRD up to date. Nothing if that could not be done or refused.
+    /// Brings the Composition's CRD and newest revision up to date. Nothing if that could not be
+    /// done or refused.
     async fn settle(
         &mut self,
+        entry: &mut Entry,
         composition: &Arc<Composition>,
         kind: &KindName,
         rival: Option<&str>,
-    ) -> Option<(Option<Offer>, Vec<crate::lifecycle::Write>)> {
+    ) -> Option<(Option<Offers>, Vec<Write>)> {
         let shared = Arc::clone(&self.shared);
         let (stores, name) = (&shared.cluster.stores, composition.name_any());
-        let compiled = self.compile(composition).await?;
+        let newest = revisions::newest(composition);
+        let mut needed = revisions::needed(composition, &stores.records.all());
+        needed.remove(&newest.name_any());
+        entry.packages = held_packages(composition, &stores.revisions.indexed(&name), &needed);
+        let packages: Vec<_> = (entry.packages.iter())
+            .filter_map(|name| stores.packages.get("", name))
+            .collect();
+        let (compiled, older) = entry
+            .compiler
+            .compile(&shared, composition, &needed)
+            .await?;
         let claims = match composition.metadata.deletion_timestamp {
             Some(_) => (stores.records.all().iter())
                 .filter(|record| {
@@ -149,35 +172,36 @@ impl Catalog {
                 .count(),
             None => 0,
         };
-        let mut refusal = self
-            .compiled
-            .get_mut(&name)?
-            .refusal
-            .take()
-            .filter(|(_, until)| *until > Instant::now());
-        for _ in 0..2 {
+        let generation = composition.metadata.generation;
+        (entry.refusal).take_if(|(_, until, of)| *until <= Instant::now() || *of != generation);
+        // One round for the CRD, one for the revision, and one to find both in step.
+        for _ in 0..3 {
             let mut crds = stores.crds.all();
             crds.retain(|crd| kind_of(crd) == *kind);
             let candidate = Candidate {
                 composition,
                 compiled: &compiled,
+                newest: &newest,
+                older: &older,
+                stored: &stores.revisions.indexed(&name),
+                packages: &packages,
                 rival,
                 crds: &crds,
-                refusal: refusal.as_ref().map(|(refusal, _)| refusal),
+                refusal: entry.refusal.as_ref().map(|(refusal, ..)| refusal),
                 claims,
             };
             match serving::serve(&candidate, Timestamp::now()) {
-                Serving::Settled { offer, writes } => {
-                    if let Some((_, until)) = refusal {
+                Serving::Settled { offers, writes } => {
+                    if let Some((_, until, _)) = entry.refusal {
                         self.retry_by(until);
                     }
-                    self.compiled.get_mut(&name)?.refusal = refusal;
-                    return Some((offer, writes));
+                    return Some((offers, writes));
                 }
-                Serving::WriteCrd(write) => match shared.cluster.write_all(&[write]).await {
+                Serving::Prepare(write) => match shared.cluster.write_all(&[write]).await {
                     Ok(()) => {}
                     Err(Cause::Refused(refused)) => {
-                        refusal = Some((refused, Instant::now() + RETRY_AFTER_REFUSAL))
+                        entry.refusal =
+                            Some((refused, Instant::now() + RETRY_AFTER_REFUSAL, generation));
                     }
                     Err(cause) => {
                         self.failed(&cause);
@@ -194,54 +218,11 @@ impl Catalog {
         None
     }
 
-    /// Compiles only what has changed, so that an unchanged offer wakes no claim.
-    async fn compile(
-        &mut self,
-        composition: &Arc<Composition>,
-    ) -> Option<Arc<Result<Arc<Blueprint>, Vec<Fault>>>> {
-        let stores = &self.shared.cluster.stores;
-        let packages: Packages = package_names(composition)
-            .filter_map(|name| Some((name.to_owned(), stores.packages.get("", name)?)))
-            .collect();
-        let metas = packages
-            .values()
-            .map(|package| &package.metadata)
-            .chain([&composition.metadata]);
-        let inputs: Inputs = metas
-            .map(|meta| (meta.uid.clone(), meta.generation))
-            .collect();
-        let name = composition.name_any();
-        if let Some(compiled) = self
-            .compiled
-            .get(&name)
-            .filter(|compiled| compiled.inputs == inputs)
-        {
-            return Some(Arc::clone(&compiled.result));
-        }
-        let (composition, shared) = (Arc::clone(composition), Arc::clone(&self.shared));
-        let compile =
-            move || Blueprint::compile(&composition, &packages, &shared.site).map(Arc::new);
-        let result = (tokio::task::spawn_blocking(compile).await)
-            .inspect_err(|error| tracing::error!(composition = name, %error, "cannot compile"));
-        let result = Arc::new(result.ok()?);
-        let compiled = Compiled {
-            inputs,
-            result: Arc::clone(&result),
-            refusal: None,
-        };
-        self.compiled.insert(name, compiled);
-        Some(result)
-    }
-
-    fn is_in_use(&self, package: &ModulePackage, compositions: &[Arc<Composition>]) -> bool {
+    fn is_in_use(&self, package: &ModulePackage) -> bool {
         let stores = &self.shared.cluster.stores;
         let name = package.name_any();
         let source = source_object(&name, &package.spec.digest);
-        let named: BTreeSet<_> = compositions
-            .iter()
-            .flat_map(|found| package_names(found))
-            .collect();
-        named.contains(name.as_str())
+        (self.entries.values()).any(|entry| entry.packages.contains(&name))
             || stores
                 .terraforms
                 .all()

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::cache::version;
 use super::stores::{Stores, typed};
-use crate::api::{ClaimRecord, Composition, ModulePackage};
+use crate::api::{ClaimRecord, Composition, CompositionRevision, ModulePackage};
 use crate::lifecycle::{Event, Key, Kind, Refusal, Verb, Write};
 use crate::tofu::{source_resource, terraform_resource};
 
@@ -217,6 +217,7 @@ pub fn shared_resource(kind: Kind) -> Option<ApiResource> {
         Kind::Source => source_resource(),
         Kind::Secret => typed::<Secret>(),
         Kind::Composition => typed::<Composition>(),
+        Kind::CompositionRevision => typed::<CompositionRevision>(),
         Kind::ModulePackage => typed::<ModulePackage>(),
         Kind::Crd => typed::<Crd>(),
     })

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
@@ -12,14 +13,14 @@ use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
 use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
-use tokio::sync::{broadcast, oneshot, watch};
+use tokio::sync::{Notify, broadcast, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::Shared;
 use super::reconcile::Reconciler;
 use super::stores::{Trigger, report_watch_error};
 use crate::identity::ClaimKey;
-use crate::lifecycle::Offer;
+use crate::lifecycle::rollout::Offers;
 
 /// Group and kind.
 pub type KindName = (String, String);
@@ -29,13 +30,17 @@ pub fn kind_of(crd: &Crd) -> KindName {
 }
 
 #[derive(Default)]
-pub struct Kinds(Mutex<BTreeMap<KindName, Running>>);
+pub struct Kinds {
+    running: Mutex<BTreeMap<KindName, Running>>,
+    /// A reconciler has ended unasked, and left its kind unserved.
+    pub broke_down: Arc<Notify>,
+}
 
 struct Running {
     resource: ApiResource,
     crd_uid: Option<String>,
     claims: Store<DynamicObject>,
-    offer: watch::Sender<Option<Offer>>,
+    offers: watch::Sender<Option<Arc<Offers>>>,
     stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
@@ -51,19 +56,19 @@ pub enum Presence {
 }
 
 impl Kinds {
-    /// Runs a reconciler for the CRD's kind, and gives it this offer.
-    pub async fn serve(&self, shared: &Arc<Shared>, crd: &Crd, offer: Option<Offer>) {
+    /// Runs a reconciler for the CRD's kind, and gives it these offers.
+    pub async fn serve(&self, shared: &Arc<Shared>, crd: &Crd, offers: Option<Arc<Offers>>) {
         let kind = kind_of(crd);
         let Some(version) = crd.spec.versions.iter().find(|version| version.storage) else {
             return;
         };
         let gvk = GroupVersionKind::gvk(&kind.0, &version.name, &kind.1);
         let resource = ApiResource::from_gvk_with_plural(&gvk, &crd.spec.names.plural);
-        let outdated = match self.0.lock().get(&kind) {
+        let outdated = match self.running.lock().get(&kind) {
             Some(running) if running.resource == resource && running.crd_uid == crd.uid() => {
-                running.offer.send_if_modified(|current| {
-                    let changed = *current != offer;
-                    *current = offer;
+                running.offers.send_if_modified(|current| {
+                    let changed = *current != offers;
+                    *current = offers;
                     changed
                 });
                 return;
@@ -74,13 +79,13 @@ impl Kinds {
             self.stop(&kind).await;
         }
         tracing::info!(kind = kind.1, api = resource.api_version, "serving");
-        self.0
+        self.running
             .lock()
-            .insert(kind, Running::start(shared, resource, crd.uid(), offer));
+            .insert(kind, Running::start(shared, resource, crd.uid(), offers));
     }
 
     pub async fn stop_all_but(&self, wanted: &BTreeSet<KindName>) {
-        let running: BTreeSet<_> = self.0.lock().keys().cloned().collect();
+        let running: BTreeSet<_> = self.running.lock().keys().cloned().collect();
         for kind in running.difference(wanted) {
             self.stop(kind).await;
         }
@@ -88,7 +93,7 @@ impl Kinds {
 
     /// Waits for the steps under way, so that no claim ever has two at once.
     async fn stop(&self, kind: &KindName) {
-        let Some(Running { stop, task, .. }) = self.0.lock().remove(kind) else {
+        let Some(Running { stop, task, .. }) = self.running.lock().remove(kind) else {
             return;
         };
         drop(stop);
@@ -98,8 +103,15 @@ impl Kinds {
         tracing::info!(kind = kind.1, "no longer serving");
     }
 
+    pub fn offers(&self) -> Vec<Arc<Offers>> {
+        let running = self.running.lock();
+        (running.values())
+            .filter_map(|kind| kind.offers.borrow().clone())
+            .collect()
+    }
+
     pub fn presence(&self, claim: &ClaimKey) -> Presence {
-        let kinds = self.0.lock();
+        let kinds = self.running.lock();
         let Some(Running {
             claims, resource, ..
         }) = kinds.get(&(claim.group.clone(), claim.kind.clone()))
@@ -125,10 +137,11 @@ impl Running {
         shared: &Arc<Shared>,
         resource: ApiResource,
         crd_uid: Option<String>,
-        offer: Option<Offer>,
+        offers: Option<Arc<Offers>>,
     ) -> Self {
-        let (offer, offers) = watch::channel(offer);
+        let (sender, offers) = watch::channel(offers);
         let (stop, stopped) = oneshot::channel::<()>();
+        let stopped = stopped.map(drop).shared();
         let reconciler = Arc::new(Reconciler::new(
             Arc::clone(shared),
             resource.clone(),
@@ -153,7 +166,7 @@ impl Running {
             )
             .reconcile_on(triggers)
             .reconcile_all_on(offer_changes)
-            .graceful_shutdown_on(stopped.map(drop))
+            .graceful_shutdown_on(stopped.clone())
             .run(
                 |claim, reconciler| async move {
                     Ok::<_, Infallible>(reconciler.reconcile(claim).await)
@@ -161,15 +174,25 @@ impl Running {
                 |_, _, _| Action::await_change(),
                 reconciler,
             );
+        // What it yields is either logged already, or a trigger for a claim that has gone.
+        let work = controller.for_each(|_| async {});
+        let broke_down = Arc::clone(&shared.kinds.broke_down);
         Self {
             resource,
             crd_uid,
             claims,
-            offer,
+            offers: sender,
             stop,
-            // What it yields is either logged already, or a trigger for a claim that has gone.
-            task: tokio::spawn(controller.for_each(|_| async {})),
+            task: tokio::spawn(supervise(work, stopped, broke_down)),
         }
+    }
+}
+
+/// Raises the alarm if `work` ends, by a panic or otherwise, before it is `asked` to.
+async fn supervise(work: impl Future, asked: impl Future, alarm: Arc<Notify>) {
+    drop(AssertUnwindSafe(work).catch_unwind().await);
+    if tokio::task::unconstrained(asked).now_or_never().is_none() {
+        alarm.notify_one();
     }
 }
 
@@ -234,4 +257,24 @@ fn triggered(
             Trigger::All => references(claims.state()),
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+
+    use super::*;
+
+    async fn raises_alarm(work: impl Future, asked: impl Future) -> bool {
+        let alarm = Arc::new(Notify::new());
+        supervise(work, asked, Arc::clone(&alarm)).await;
+        alarm.notified().now_or_never().is_some()
+    }
+
+    #[tokio::test]
+    async fn only_a_reconciler_that_ends_unasked_raises_the_alarm() {
+        assert!(raises_alarm(async { panic!("a bug") }, pending::<()>()).await);
+        assert!(raises_alarm(ready(()), pending::<()>()).await);
+        assert!(!raises_alarm(ready(()), ready(())).await);
+    }
 }

@@ -3,11 +3,13 @@
 mod cache;
 mod catalog;
 mod cluster;
+mod compiler;
 mod health;
 mod kinds;
 mod observe;
 mod reconcile;
 mod records;
+mod rollouts;
 mod states;
 mod stores;
 
@@ -24,6 +26,7 @@ use tokio::task::JoinSet;
 use self::catalog::Catalog;
 use self::cluster::Cluster;
 use self::kinds::Kinds;
+use self::rollouts::{Board, Rollouts};
 use self::states::Reservations;
 use self::stores::Stores;
 use crate::blueprint::Site;
@@ -47,7 +50,7 @@ pub enum Error {
         recorded: String,
         record: String,
     },
-    #[error("a watch has stopped; start the controller again")]
+    #[error("a watch or reconciler has stopped; start the controller again")]
     Stopped,
 }
 
@@ -55,6 +58,7 @@ struct Shared {
     site: Site,
     cluster: Cluster,
     kinds: Kinds,
+    board: Board,
     states: Reservations,
     turns: Semaphore,
 }
@@ -84,6 +88,7 @@ pub async fn run(
         site,
         cluster: Cluster { client, stores },
         kinds: Kinds::default(),
+        board: Board::default(),
         states: Reservations::default(),
         turns: Semaphore::new(CONCURRENCY),
     });
@@ -98,6 +103,8 @@ pub async fn run(
         tracing::info!(cluster = shared.site.cluster_name, "ready");
         tokio::select! {
             () = catalog.run() => Err(Error::Stopped),
+            () = Rollouts::new(&shared).run() => Err(Error::Stopped),
+            () = shared.kinds.broke_down.notified() => Err(Error::Stopped),
             error = records::sweep(&shared) => Err(error),
         }
     };

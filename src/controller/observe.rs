@@ -16,15 +16,10 @@ use crate::identity::{Identity, source_object};
 use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer};
 use crate::tofu::{source_resource, terraform_resource};
 
-pub fn from_caches(
-    stores: &Stores,
-    identity: Identity,
-    claim: Arc<DynamicObject>,
-    offer: Option<Offer>,
-) -> Observed {
-    let mut observed = Observed {
+pub fn from_caches(stores: &Stores, identity: Identity, claim: Arc<DynamicObject>) -> Observed {
+    Observed {
         claim,
-        offer,
+        offer: None,
         namespace: stores.namespaces.get("", &identity.claim().namespace),
         record: stores.records.get("", identity.id()),
         terraforms: by_key(Kind::Terraform, stores.terraforms.indexed(identity.id())),
@@ -34,7 +29,12 @@ pub fn from_caches(
         fresh: None,
         setback: None,
         identity,
-    };
+    }
+}
+
+/// Sets the offer, and adds the packages and sources that it and the record name.
+pub fn with_offer(stores: &Stores, observed: &mut Observed, offer: Option<Offer>) {
+    observed.offer = offer;
     let recorded = observed
         .record
         .iter()
@@ -54,11 +54,12 @@ pub fn from_caches(
     let sources: BTreeSet<_> = (offered.chain(observed.packages.values()))
         .map(|package| source_object(&package.name_any(), &package.spec.digest))
         .collect();
-    observed.sources = by_key(
+    let cached = by_key(
         Kind::Source,
         sources.iter().flat_map(|name| stores.sources.indexed(name)),
     );
-    observed
+    let is_fresh = |key: &Key| (observed.fresh.iter()).any(|fresh| fresh.keys.contains(key));
+    (observed.sources).extend(cached.into_iter().filter(|(key, _)| !is_fresh(key)));
 }
 
 fn by_key<T: Cached>(
@@ -143,6 +144,7 @@ pub async fn reread(
             Kind::Claim
             | Kind::ClaimRecord
             | Kind::Composition
+            | Kind::CompositionRevision
             | Kind::ModulePackage
             | Kind::Crd => {}
         }

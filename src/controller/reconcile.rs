@@ -16,7 +16,9 @@ use super::Shared;
 use super::cache::version;
 use super::cluster::{Batch, Cause, Error, shared_resource};
 use super::observe;
+use super::stores::FAILED_TO_MOVE;
 use crate::identity::{ClaimKey, Identity};
+use crate::lifecycle::rollout::{Choice, Offers, Sighting};
 use crate::lifecycle::{self, Actions, Decision, Kind, Observed, Offer, Setback, Verb, Write};
 
 /// Rereads and lost races within one reconcile, before it backs off.
@@ -27,7 +29,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 pub struct Reconciler {
     pub shared: Arc<Shared>,
     pub resource: ApiResource,
-    pub offer: watch::Receiver<Option<Offer>>,
+    pub offers: watch::Receiver<Option<Arc<Offers>>>,
     memories: Mutex<HashMap<ObjectRef<DynamicObject>, Memory>>,
 }
 
@@ -85,12 +87,12 @@ impl Reconciler {
     pub fn new(
         shared: Arc<Shared>,
         resource: ApiResource,
-        offer: watch::Receiver<Option<Offer>>,
+        offers: watch::Receiver<Option<Arc<Offers>>>,
     ) -> Self {
         Self {
             shared,
             resource,
-            offer,
+            offers,
             memories: Mutex::default(),
         }
     }
@@ -101,6 +103,21 @@ impl Reconciler {
 
     pub fn forget(&self, claim: &DynamicObject) {
         self.memories.lock().remove(&self.reference(claim));
+        self.post(self.key(claim), None);
+    }
+
+    fn key(&self, claim: &DynamicObject) -> ClaimKey {
+        ClaimKey {
+            group: self.resource.group.clone(),
+            kind: self.resource.kind.clone(),
+            namespace: claim.namespace().unwrap_or_default(),
+            name: claim.name_any(),
+        }
+    }
+
+    fn post(&self, claim: ClaimKey, sighting: Option<Sighting>) {
+        let Shared { cluster, board, .. } = &*self.shared;
+        board.post(&cluster.stores, claim, sighting);
     }
 
     pub async fn reconcile(&self, claim: Arc<DynamicObject>) -> Action {
@@ -116,7 +133,10 @@ impl Reconciler {
             Action::requeue(FIRST_RETRY)
         } else {
             memory.written = None;
-            match self.converge(claim, &mut memory).await {
+            let (key, mut sighting) = (self.key(&claim), None);
+            let outcome = self.converge(claim, &mut memory, &mut sighting).await;
+            self.post(key, sighting);
+            match outcome {
                 Ok(wake) => wake.map_or_else(Action::await_change, Action::requeue),
                 Err(error) => {
                     tracing::warn!(%error, "will try again");
@@ -135,23 +155,23 @@ impl Reconciler {
         &self,
         claim: Arc<DynamicObject>,
         memory: &mut Memory,
+        sighting: &mut Option<Sighting>,
     ) -> Result<Option<Duration>, Error> {
         let cluster = &self.shared.cluster;
-        let key = ClaimKey {
-            group: self.resource.group.clone(),
-            kind: self.resource.kind.clone(),
-            namespace: claim.namespace().unwrap_or_default(),
-            name: claim.name_any(),
-        };
-        let identity = Identity::new(&self.shared.site.cluster_name, key);
-        let offer = self.offer.borrow().clone();
-        let mut observed = observe::from_caches(&cluster.stores, identity, claim, offer);
+        let identity = Identity::new(&self.shared.site.cluster_name, self.key(&claim));
+        let mut observed = observe::from_caches(&cluster.stores, identity, claim);
         for _ in 0..MOST_ROUNDS {
+            if !self.choose_offer(&mut observed, sighting) {
+                return Ok(Some(FIRST_RETRY));
+            }
             let refusal_left = memory.refusal_left(&observed);
             observed.setback.clone_from(&memory.setback);
             let keys = match lifecycle::step(&observed, Timestamp::now()) {
                 Decision::Reread(keys) => keys,
                 Decision::Act(actions) if self.act(&observed, &actions, memory).await? => {
+                    sighting
+                        .iter_mut()
+                        .for_each(|it| it.conclude(actions.outlook));
                     if refusal_left.is_none() {
                         (memory.failures, memory.setback) = (0, None);
                     }
@@ -164,12 +184,31 @@ impl Reconciler {
             match observe::reread(cluster, &self.resource, observed, keys).await? {
                 Some(fresh) => observed = fresh,
                 None => {
-                    *memory = Memory::default();
+                    (*memory, *sighting) = (Memory::default(), None);
                     return Ok(None);
                 }
             }
         }
         Err(Error::Contended)
+    }
+
+    /// Asked on every round, since a reread may show that a rollout has moved the record. False
+    /// if what the choice needs has yet to be loaded.
+    fn choose_offer(&self, observed: &mut Observed, seen: &mut Option<Sighting>) -> bool {
+        let stores = &self.shared.cluster.stores;
+        let offers = self.offers.borrow().clone();
+        let failed = stores.records.indexed(FAILED_TO_MOVE);
+        let offer;
+        (offer, *seen) = match offers.map(|offers| offers.choose(observed, &failed)) {
+            None => (None, None),
+            Some(Some(Choice { offer, sighting })) => (Some(offer), sighting),
+            Some(None) => {
+                stores.catalog_changed.notify_one();
+                return false;
+            }
+        };
+        observe::with_offer(stores, observed, offer);
+        true
     }
 
     /// False if a write was certainly not made, and the step should be asked again.

@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, broadcast, oneshot};
 
 use super::cache::{Cache, Cached, Change};
-use crate::api::{ClaimRecord, Composition, ModulePackage, labels};
+use crate::api::{ClaimRecord, Composition, CompositionRevision, ModulePackage, labels};
 use crate::identity::ClaimKey;
+use crate::lifecycle::rollout::has_failed_to_move;
 use crate::lifecycle::{Kind, claim_of};
 use crate::tofu::{Source, Terraform, shared_state_key, source_resource, terraform_resource};
 
@@ -31,6 +32,7 @@ pub enum Trigger {
 
 pub struct Stores {
     pub compositions: Cache<Composition>,
+    pub revisions: Cache<CompositionRevision>,
     pub packages: Cache<ModulePackage>,
     pub crds: Cache<Crd>,
     pub records: Cache<ClaimRecord>,
@@ -39,10 +41,12 @@ pub struct Stores {
     pub sources: Cache<Source>,
     pub secrets: Cache<Secret>,
     pub triggers: broadcast::Sender<Trigger>,
-    /// A Composition, package or claim CRD has changed.
+    /// A Composition, revision, package or claim CRD has changed, or which revisions are in use.
     pub catalog_changed: Notify,
     /// Something that can hold up the deletion of a Composition or package has changed.
     pub users_changed: Notify,
+    /// A rollout may have something to do or to report.
+    pub fleet_changed: Notify,
     /// A record may have lost its claim.
     pub orphans_possible: Notify,
 }
@@ -54,6 +58,7 @@ impl Stores {
     pub fn new() -> Self {
         Self {
             compositions: Cache::new(None),
+            revisions: Cache::new(None),
             packages: Cache::new(None),
             crds: Cache::new(Some(labels::COMPOSITION)),
             records: Cache::new(None),
@@ -64,6 +69,7 @@ impl Stores {
             triggers: broadcast::Sender::new(TRIGGER_BACKLOG),
             catalog_changed: Notify::new(),
             users_changed: Notify::new(),
+            fleet_changed: Notify::new(),
             orphans_possible: Notify::new(),
         }
     }
@@ -75,6 +81,12 @@ impl Stores {
                 client,
                 typed::<Composition>(),
                 |s| &s.compositions,
+                move |s, _| catalog(s),
+            ),
+            self.watch(
+                client,
+                typed::<CompositionRevision>(),
+                |s| &s.revisions,
                 move |s, _| catalog(s),
             ),
             self.watch(client, typed::<Crd>(), |s| &s.crds, move |s, _| catalog(s)),
@@ -93,6 +105,7 @@ impl Stores {
                 |s| &s.records,
                 |s, change| {
                     s.users_changed.notify_one();
+                    s.fleet_changed.notify_one();
                     s.orphans_possible.notify_one();
                     s.trigger_each(change, |record| Some(Trigger::Claim(claim_of(record))));
                 },
@@ -142,6 +155,7 @@ impl Stores {
             Kind::Source => self.sources.learn(object).map(drop),
             Kind::Secret => self.secrets.learn(object).map(drop),
             Kind::Composition => self.compositions.learn(object).map(drop),
+            Kind::CompositionRevision => self.revisions.learn(object).map(drop),
             Kind::ModulePackage => self.packages.learn(object).map(drop),
             Kind::Crd => self.crds.learn(object).map(drop),
         }
@@ -235,6 +249,14 @@ pub fn state_keys(record: &ClaimRecord) -> Vec<String> {
         .collect()
 }
 
+/// The index key of the records that have failed to move to a revision.
+pub const FAILED_TO_MOVE: &str = "failed-to-move";
+
+fn record_keys(record: &ClaimRecord) -> Vec<String> {
+    let failed = has_failed_to_move(&record.spec).then(|| FAILED_TO_MOVE.to_owned());
+    state_keys(record).into_iter().chain(failed).collect()
+}
+
 macro_rules! cached_whole {
     ($($kind:ty => $index_keys:expr),* $(,)?) => {$(
         impl Cached for $kind {
@@ -256,10 +278,11 @@ macro_rules! cached_whole {
 
 cached_whole! {
     Composition => |_| Vec::new(),
+    CompositionRevision => |revision| vec![revision.spec.composition.clone()],
     ModulePackage => |_| Vec::new(),
     Crd => |_| Vec::new(),
     Namespace => |_| Vec::new(),
-    ClaimRecord => state_keys,
+    ClaimRecord => record_keys,
     Secret => |secret| claim_id(&secret.metadata),
 }
 

@@ -46,21 +46,12 @@ impl Verdict {
 
     /// Ready always; Reconciling or Stalled beside it while it is false, and never both.
     pub fn conditions(&self, earlier_status: &Value, generation: i64, now: Timestamp) -> Value {
-        let condition = |kind: &str, holds: bool| {
-            let status = if holds { "True" } else { "False" };
-            let earlier = find(earlier_status, kind);
-            let since = earlier["lastTransitionTime"]
-                .as_str()
-                .filter(|_| earlier["status"] == status);
-            json!({
-                "type": kind,
-                "status": status,
-                "reason": self.reason,
-                "message": self.message,
-                "observedGeneration": generation,
-                "lastTransitionTime": since.map_or_else(|| format!("{now:.0}"), str::to_owned),
-            })
+        let stamp = Stamp {
+            earlier_status,
+            generation,
+            now,
         };
+        let condition = |kind, holds| stamp.condition(kind, holds, self.reason, &self.message);
         match self.health {
             Health::Ready => json!([condition("Ready", true)]),
             Health::Stalled => json!([condition("Ready", false), condition("Stalled", true)]),
@@ -68,6 +59,31 @@ impl Verdict {
                 json!([condition("Ready", false), condition("Reconciling", true)])
             }
         }
+    }
+}
+
+/// What dates the conditions of one status.
+pub struct Stamp<'s> {
+    pub earlier_status: &'s Value,
+    pub generation: i64,
+    pub now: Timestamp,
+}
+
+impl Stamp<'_> {
+    pub fn condition(&self, kind: &str, holds: bool, reason: &str, message: &str) -> Value {
+        let status = if holds { "True" } else { "False" };
+        let earlier = find(self.earlier_status, kind);
+        let since = earlier["lastTransitionTime"]
+            .as_str()
+            .filter(|_| earlier["status"] == status);
+        json!({
+            "type": kind,
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "observedGeneration": self.generation,
+            "lastTransitionTime": since.map_or_else(|| format!("{:.0}", self.now), str::to_owned),
+        })
     }
 }
 

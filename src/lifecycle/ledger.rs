@@ -70,8 +70,9 @@ impl Ledger {
     }
 
     pub fn set_revision(&mut self, revision: Option<&str>) {
-        if let Some(revision) = revision {
-            self.record.spec.revision = Some(revision.to_owned());
+        if revision.is_some() && revision != self.revision() {
+            self.record.spec.revision = revision.map(str::to_owned);
+            self.record.spec.r#move = None;
         }
     }
 
@@ -157,6 +158,7 @@ impl Ledger {
                 .then(|| Write::delete(Kind::ClaimRecord, &self.record.metadata));
         }
         self.record.spec.standing = Standing::Retained;
+        self.record.spec.r#move = None;
         self.save()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
+use super::Offer;
 use super::conditions::{self, Health, Verdict};
 use super::connection::{publish, withdraw};
 use super::departure::{depart, recorded_key};
@@ -133,6 +134,13 @@ fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Ver
                 "the Composition {name} is being deleted, and takes no new claims; ask the platform team what replaces it"
             ),
         ),
+        (
+            Some(Offer {
+                withheld: Some(why),
+                ..
+            }),
+            None,
+        ) => Err(why.clone()),
         (Some(_), None) => stalled(
             "CompositionInvalid",
             format!(

@@ -12,6 +12,7 @@ mod mask;
 mod pass;
 mod recovery;
 mod report;
+pub mod rollout;
 pub mod serving;
 mod source;
 mod stage;
@@ -50,6 +51,8 @@ pub struct Offer {
     pub closing: bool,
     /// The revision that the Blueprint was compiled from, which goes into the record and status.
     pub revision: Option<String>,
+    /// Why this claim gets no Blueprint, though the Composition has no faults.
+    pub withheld: Option<Verdict>,
 }
 
 /// A Blueprint is compiled once for each content, so it is compared by address.
@@ -58,6 +61,7 @@ impl PartialEq for Offer {
         let address = |offer: &Self| offer.blueprint.as_ref().map(Arc::as_ptr);
         (&self.composition, self.closing, address(self))
             == (&other.composition, other.closing, address(other))
+            && self.withheld == other.withheld
     }
 }
 

@@ -1,16 +1,18 @@
 //! Decisions about Compositions and packages: which are served, their CRDs, and when they may go.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::conditions::{Health, Verdict, shortened};
+use super::conditions::{Health, Stamp, Verdict, shortened};
+use super::rollout::{Offers, Older, opening_condition, revisions};
 use super::write::{Kind, Write};
 use super::{Offer, Refusal};
-use crate::api::{Composition, ModulePackage, ReportedFault, labels};
+use crate::api::{Composition, CompositionRevision, ModulePackage, Notice, ReportedFault, labels};
 use crate::blueprint::Blueprint;
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::tofu::Source;
@@ -21,21 +23,28 @@ const MOST_FAULTS_SHOWN: usize = 200;
 pub struct Candidate<'c> {
     pub composition: &'c Composition,
     pub compiled: &'c Result<Arc<Blueprint>, Vec<Fault>>,
+    /// The revision that holds it as it is now, which may not be stored yet.
+    pub newest: &'c CompositionRevision,
+    pub older: &'c Older,
+    /// All of its revisions that are stored.
+    pub stored: &'c [Arc<CompositionRevision>],
+    /// Those that it names, or that a revision in use or pinned does.
+    pub packages: &'c [Arc<ModulePackage>],
     /// An older Composition of the same kind, which therefore owns it.
     pub rival: Option<&'c str>,
     /// The CRDs of ours that declare its kind.
     pub crds: &'c [Arc<Crd>],
-    /// The API server's answer to the last write of its CRD.
+    /// The API server's answer to the last write of its CRD or revision.
     pub refusal: Option<&'c Refusal>,
     pub claims: usize,
 }
 
 pub enum Serving {
     /// Make this write, and ask again.
-    WriteCrd(Write),
-    /// There is no offer for a Composition that does not own its kind.
+    Prepare(Write),
+    /// There are no offers for a Composition that does not own its kind.
     Settled {
-        offer: Option<Offer>,
+        offers: Option<Offers>,
         writes: Vec<Write>,
     },
 }
@@ -49,10 +58,12 @@ pub fn serve(candidate: &Candidate, now: Timestamp) -> Serving {
     let (meta, name) = (&composition.metadata, composition.name_any());
     let closing = meta.deletion_timestamp.is_some();
     if closing && claims == 0 {
+        let revisions = candidate.stored.iter();
         return Serving::Settled {
-            offer: None,
-            writes: Write::finalizer(Kind::Composition, meta, false)
-                .into_iter()
+            offers: None,
+            writes: revisions
+                .map(|revision| Write::delete(Kind::CompositionRevision, &revision.metadata))
+                .chain(Write::finalizer(Kind::Composition, meta, false))
                 .collect(),
         };
     }
@@ -64,6 +75,7 @@ pub fn serve(candidate: &Candidate, now: Timestamp) -> Serving {
         .cloned()
         .unwrap_or_default();
 
+    faults.extend(pin_faults(candidate));
     faults.extend(candidate.rival.map(rival_fault));
     let mut served = None;
     if let (Ok(blueprint), None) = (candidate.compiled, candidate.rival) {
@@ -73,12 +85,13 @@ pub fn serve(candidate: &Candidate, now: Timestamp) -> Serving {
             .find(|crd| crd.name_any() == blueprint.schema.crd_name());
         faults.extend(change_faults(candidate, blueprint, crd.map(AsRef::as_ref)));
         if faults.is_empty() {
+            let write = crd_write(blueprint, crd.map(AsRef::as_ref));
             match (
-                crd_write(blueprint, crd.map(AsRef::as_ref)),
+                write.or_else(|| revision_write(candidate)),
                 candidate.refusal,
             ) {
-                (Some(write), None) => return Serving::WriteCrd(write),
-                (Some(_), Some(refusal)) => faults.push(refusal_fault(refusal)),
+                (Some(write), None) => return Serving::Prepare(write),
+                (Some(write), Some(refusal)) => faults.push(refusal_fault(&write, refusal)),
                 (None, _) => {
                     faults.extend(crd.and_then(|crd| names_fault(crd)));
                     let usable = crd.is_some_and(|crd| {
@@ -90,18 +103,28 @@ pub fn serve(candidate: &Candidate, now: Timestamp) -> Serving {
         }
     }
 
-    let verdict = verdict(candidate, &faults, served.is_some());
+    let newest = candidate.newest.name_any();
+    let revision = served.is_some().then(|| newest.clone());
     let mut writes = Vec::new();
     if !closing {
         writes.extend(Write::finalizer(Kind::Composition, meta, true));
     }
-    writes.extend(status_write(composition, &verdict, &faults, now));
+    writes.extend(status_write(candidate, &faults, revision.as_deref(), now));
+    if served.is_some() {
+        let is_needed = |name: &str| name == newest || candidate.older.contains_key(name);
+        writes.extend(revisions::prune(candidate.stored, is_needed));
+    }
     Serving::Settled {
-        offer: candidate.rival.is_none().then_some(Offer {
-            composition: name,
-            blueprint: served,
-            closing,
-            revision: None,
+        offers: candidate.rival.is_none().then(|| Offers {
+            newest: Offer {
+                composition: name,
+                blueprint: served,
+                closing,
+                revision,
+                withheld: None,
+            },
+            older: candidate.older.clone(),
+            generation: meta.generation.unwrap_or_default(),
         }),
         writes,
     }
@@ -124,9 +147,35 @@ fn rival_fault(rival: &str) -> Fault {
     Problem::new(cause, "edit that one, or choose another kind").at(&claim_path().key("kind"))
 }
 
-fn refusal_fault(refusal: &Refusal) -> Fault {
-    Problem::new(&refusal.message, "claimform changes only the CRDs that it made, so correct the claim API or choose another kind")
-        .at(&claim_path())
+fn refusal_fault(write: &Write, refusal: &Refusal) -> Fault {
+    match write.key.kind {
+        Kind::Crd => Problem::new(&refusal.message, "claimform changes only the CRDs that it made, so correct the claim API or choose another kind")
+            .at(&claim_path()),
+        _ => Problem::new(&refusal.message, "let the controller create CompositionRevisions")
+            .at(&FieldPath::dotted("spec")),
+    }
+}
+
+fn pin_faults(candidate: &Candidate) -> Vec<Fault> {
+    let pins = candidate.composition.spec.pins().iter().enumerate();
+    let faults = pins.filter_map(|(index, pin)| {
+        let why = candidate.older.get(&pin.revision)?.as_ref().err()?;
+        let remedy = format!(
+            "pin another, from: kubectl get compositionrevisions -l {}={}",
+            labels::COMPOSITION,
+            candidate.composition.name_any()
+        );
+        let path = FieldPath::dotted("spec.rollout.pins").index(index);
+        let cause = format!("the revision `{}` {why}", pin.revision);
+        Some(Problem::new(cause, remedy).at(&path.key("revision")))
+    });
+    faults.collect()
+}
+
+fn revision_write(candidate: &Candidate) -> Option<Write> {
+    let key = Kind::CompositionRevision.key_of(&candidate.newest.metadata);
+    let is_stored = (candidate.stored.iter()).any(|revision| revision.name_any() == key.name);
+    (!is_stored).then(|| Write::create(key, json!(candidate.newest)))
 }
 
 fn names_fault(crd: &Crd) -> Option<Fault> {
@@ -201,18 +250,34 @@ fn verdict(candidate: &Candidate, faults: &[Fault], served: bool) -> Verdict {
     }
 }
 
+/// The rollout writes the counts, and `RolledOut` once it is opened here.
 fn status_write(
-    composition: &Composition,
-    verdict: &Verdict,
+    candidate: &Candidate,
     faults: &[Fault],
+    served: Option<&str>,
     now: Timestamp,
 ) -> Option<Write> {
+    let composition = candidate.composition;
     let earlier = json!(composition.status);
     let generation = composition.metadata.generation.unwrap_or_default();
-    let mut status = json!({
-        "observedGeneration": generation,
-        "conditions": verdict.conditions(&earlier, generation, now),
-    });
+    let stamp = Stamp {
+        earlier_status: &earlier,
+        generation,
+        now,
+    };
+    let verdict = verdict(candidate, faults, served.is_some());
+    let mut conditions = verdict.conditions(&earlier, generation, now);
+    if let Some(conditions) = conditions.as_array_mut() {
+        conditions.push(opening_condition(&stamp, served.is_some()));
+        conditions.extend(package_conditions(candidate.packages, &stamp));
+    }
+    let mut status = json!({"observedGeneration": generation, "conditions": conditions});
+    if let Some(revision) = served.or(earlier["revision"].as_str()) {
+        status["revision"] = revision.into();
+    }
+    if let Some(counts) = earlier.get("claims") {
+        status["claims"] = counts.clone();
+    }
     if !faults.is_empty() {
         let reported = faults.iter().take(MOST_FAULTS_SHOWN).map(|fault| {
             json!(ReportedFault {
@@ -223,6 +288,34 @@ fn status_write(
         status["faults"] = reported.collect();
     }
     (status != earlier).then(|| Write::status(Kind::Composition, &composition.metadata, status))
+}
+
+/// Each is present only while it is true.
+fn package_conditions(packages: &[Arc<ModulePackage>], stamp: &Stamp) -> Vec<Value> {
+    let condition = |reason: &str, notice_of: fn(&ModulePackage) -> Option<&Notice>| {
+        let notices: Vec<_> = (packages.iter())
+            .filter_map(|it| Some(format!("{}: {}", it.name_any(), notice_of(it)?.message)))
+            .collect();
+        let (kind, message) = (format!("Package{reason}"), shortened(&notices.join("; ")));
+        (!notices.is_empty()).then(|| stamp.condition(&kind, true, reason, &message))
+    };
+    let deprecated = condition("Deprecated", |package| package.spec.deprecated.as_ref());
+    let revoked = condition("Revoked", |package| package.spec.revoked.as_ref());
+    deprecated.into_iter().chain(revoked).collect()
+}
+
+/// The packages that the Composition names, and those of its revisions in use or pinned.
+pub fn held_packages(
+    composition: &Composition,
+    stored: &[Arc<CompositionRevision>],
+    needed: &BTreeSet<String>,
+) -> BTreeSet<String> {
+    let restored: Vec<_> = (stored.iter())
+        .filter(|revision| needed.contains(&revision.name_any()))
+        .filter_map(|revision| revisions::restore(revision).ok())
+        .collect();
+    let names = restored.iter().chain([composition]).flat_map(package_names);
+    names.map(str::to_owned).collect()
 }
 
 pub fn package_names(composition: &Composition) -> impl Iterator<Item = &str> {

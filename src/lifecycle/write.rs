@@ -18,6 +18,7 @@ pub enum Kind {
     Source,
     Secret,
     Composition,
+    CompositionRevision,
     ModulePackage,
     Crd,
 }

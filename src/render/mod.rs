@@ -164,6 +164,26 @@ pub fn render<'b>(
     }
 }
 
+/// The revision of the first pin that matches. One that fails never counts as no match.
+pub fn pinned_revision<'b>(
+    blueprint: &'b Blueprint,
+    subject: &Subject,
+) -> Result<Option<&'b str>, Fault> {
+    let pins = &blueprint.rollout.pins;
+    if pins.is_empty() {
+        return Ok(None);
+    }
+    let names = given_names(blueprint, subject).map(|(name, value)| (name.to_owned(), value));
+    let names = JsonMap::from_iter(names);
+    for pin in pins {
+        let matches = pin.when.expression.decide(&names);
+        if matches.map_err(|problem| problem.at(&pin.when.path))? {
+            return Ok(Some(&pin.revision));
+        }
+    }
+    Ok(None)
+}
+
 fn given_names(blueprint: &Blueprint, subject: &Subject) -> [(&'static str, Value); 3] {
     let marks = |marks: Option<&BTreeMap<String, String>>| -> JsonMap {
         (marks.into_iter().flatten())

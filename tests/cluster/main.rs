@@ -7,5 +7,6 @@ mod changes;
 mod deletion;
 mod ownership;
 mod restarts;
+mod rollouts;
 mod serving;
 mod support;

@@ -9,6 +9,10 @@ fn nothing_is_read_or_written_at_rest_or_on_a_restart() {
     let mut scene = Scene::alone("quiet");
     scene.spec["terraform"] = json!({"interval": "2s"});
     let claim = scene.ready_claim(json!({}));
+    let composition = Object::of(&scene.composition_named(&scene.name));
+    composition.until("the claim counted", |found| {
+        found["status"]["claims"]["ready"] == 1
+    });
     let terraform = scene.terraform("database");
     let await_periodic_pass = || {
         let last = terraform.get()["status"]["lastSuccessfulReconcileAt"].clone();
@@ -40,7 +44,10 @@ fn nothing_is_read_or_written_at_rest_or_on_a_restart() {
 fn a_new_claim_costs_four_writes_until_it_plans() {
     let scene = Scene::new("four").with_one_stage();
     scene.ready_claim(json!({}));
-    let is_write = |request: &String| !request.starts_with("get ") && request != "create events";
+    // A Composition's counts are written at a bounded rate, however many claims come.
+    let apart = ["create events", "update compositions/status"];
+    let is_write =
+        |request: &String| !request.starts_with("get ") && !apart.contains(&request.as_str());
     let earlier = scene.requests().into_iter().filter(is_write).count();
     scene.claim("second", json!({})).until_ready();
     let writes: Vec<_> = scene

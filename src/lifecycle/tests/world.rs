@@ -122,6 +122,7 @@ impl World {
             )),
             closing: false,
             revision: None,
+            withheld: None,
         });
     }
 

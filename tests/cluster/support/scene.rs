@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Object, SANDBOX};
+use super::{Object, SANDBOX, eventually};
 
 pub struct Scene {
     /// Names its package, its Composition and its claims' namespace.
@@ -111,11 +111,27 @@ impl Scene {
         Object::apply(&self.composition_named(&self.name))
     }
 
+    /// Waits until it is served, and each claim that can follow it reports on its newest revision.
     #[track_caller]
     pub fn serve(&self) -> Object {
         let composition = self.apply_composition();
-        composition.until_reason("Served");
+        let newest = composition.until_reason("Served")["status"]["revision"].clone();
+        let is_behind = |claim: &Value| {
+            let revision = &claim["status"]["claimform"]["revision"];
+            revision.is_string()
+                && *revision != newest
+                && claim["metadata"]["annotations"]["claimform.dev/paused"] != "true"
+        };
+        eventually("its claims on the newest revision", || {
+            let behind = self.claims().into_iter().find(is_behind);
+            behind.map_or(Ok(()), |claim| Err(claim["status"].clone()))
+        });
         composition
+    }
+
+    fn claims(&self) -> Vec<Value> {
+        let api_version = self.spec["claim"]["apiVersion"].as_str().unwrap();
+        Object::at(api_version, "Store", Some(&self.name), "").siblings()
     }
 
     #[track_caller]
@@ -259,8 +275,7 @@ impl Drop for Scene {
         if std::thread::panicking() {
             return;
         }
-        let api_version = self.spec["claim"]["apiVersion"].as_str().unwrap();
-        for claim in Object::at(api_version, "Store", Some(&self.name), "").siblings() {
+        for claim in self.claims() {
             let claim = Object::of(&claim);
             let retain =
                 json!({"metadata": {"annotations": {"claimform.dev/deletion-policy": "Retain"}}});

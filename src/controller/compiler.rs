@@ -1,0 +1,84 @@
+//! Compiles Compositions and their revisions, and only what has changed, so that an unchanged
+//! offer wakes no claim.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use kube::ResourceExt;
+
+use super::Shared;
+use crate::api::Composition;
+use crate::blueprint::{Blueprint, Packages};
+use crate::fault::Fault;
+use crate::lifecycle::rollout::{Older, revisions};
+use crate::lifecycle::serving::package_names;
+
+pub type Compiled = Result<Arc<Blueprint>, Vec<Fault>>;
+
+/// The UID and generation of a Composition and of each package that a Blueprint takes.
+type Inputs = Vec<(Option<String>, Option<i64>)>;
+
+/// What has been compiled for one Composition, by revision. `None` is the Composition itself.
+#[derive(Default)]
+pub struct Compiler(HashMap<Option<String>, (Inputs, Compiled)>);
+
+impl Compiler {
+    /// The Composition and its `older` revisions. Nothing if the compiler itself failed.
+    pub async fn compile(
+        &mut self,
+        shared: &Arc<Shared>,
+        composition: &Arc<Composition>,
+        older: &BTreeSet<String>,
+    ) -> Option<(Compiled, Older)> {
+        (self.0).retain(|revision, _| revision.as_ref().is_none_or(|name| older.contains(name)));
+        let newest = self.one(shared, composition, None).await?;
+        let mut compiled = Older::new();
+        for name in older {
+            let stored = (shared.cluster.stores.revisions.get("", name))
+                .filter(|revision| revision.spec.composition == composition.name_any());
+            let restored = stored.ok_or_else(|| "does not exist".to_owned());
+            let result = match restored.and_then(|revision| revisions::restore(&revision)) {
+                Ok(restored) => (self.one(shared, composition, Some((name.clone(), restored))))
+                    .await?
+                    .map_err(|faults| {
+                        let first = faults.first().map(Fault::to_string).unwrap_or_default();
+                        format!("no longer compiles ({first})")
+                    }),
+                Err(cause) => Err(cause),
+            };
+            compiled.insert(name.clone(), result);
+        }
+        Some((newest, compiled))
+    }
+
+    async fn one(
+        &mut self,
+        shared: &Arc<Shared>,
+        today: &Arc<Composition>,
+        revision: Option<(String, Composition)>,
+    ) -> Option<Compiled> {
+        let (key, restored) = revision.unzip();
+        let stores = &shared.cluster.stores;
+        let packages: Packages = package_names(restored.as_ref().unwrap_or(today))
+            .filter_map(|name| Some((name.to_owned(), stores.packages.get("", name)?)))
+            .collect();
+        let metas = packages.values().map(|package| &package.metadata);
+        let inputs: Inputs = (metas.chain([&today.metadata]))
+            .map(|meta| (meta.uid.clone(), meta.generation))
+            .collect();
+        if let Some((_, compiled)) = self.0.get(&key).filter(|(earlier, _)| *earlier == inputs) {
+            return Some(compiled.clone());
+        }
+        let (name, today, shared) = (today.name_any(), Arc::clone(today), Arc::clone(shared));
+        let compile = move || match restored {
+            Some(restored) => revisions::compile(&restored, &today, &packages, &shared.site),
+            None => Blueprint::compile(&today, &packages, &shared.site),
+        };
+        let compiled = (tokio::task::spawn_blocking(compile).await)
+            .inspect_err(|error| tracing::error!(composition = name, %error, "cannot compile"))
+            .ok()?
+            .map(Arc::new);
+        self.0.insert(key, (inputs, compiled.clone()));
+        Some(compiled)
+    }
+}

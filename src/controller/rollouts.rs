@@ -1,0 +1,141 @@
+//! The one task that moves claims between revisions, and the board that tells it how they fare.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::Shared;
+use super::cluster::Cause;
+use super::stores::Stores;
+use crate::api::{ClaimRecord, Composition};
+use crate::identity::ClaimKey;
+use crate::lifecycle::claim_of;
+use crate::lifecycle::rollout::{Fleet, Offers, Sighting, Urgency, revisions};
+
+/// Bounds the share of time spent looking through all records while claims change.
+const LEAST_TIME_BETWEEN_ROUNDS: Duration = Duration::from_millis(200);
+const LEAST_TIME_BETWEEN_COUNTS: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(5);
+
+/// The last sighting of each claim. A restart reconciles every claim, which fills it again.
+#[derive(Default)]
+pub struct Board(Mutex<HashMap<ClaimKey, Arc<Sighting>>>);
+
+impl Board {
+    /// Nothing takes the claim off the board.
+    pub fn post(&self, stores: &Stores, claim: ClaimKey, sighting: Option<Sighting>) {
+        let sighting = sighting.map(Arc::new);
+        let earlier = match &sighting {
+            Some(sighting) => self.0.lock().insert(claim, Arc::clone(sighting)),
+            None => self.0.lock().remove(&claim),
+        };
+        if earlier != sighting {
+            stores.fleet_changed.notify_one();
+        }
+    }
+
+    fn find(&self, record: &ClaimRecord, generation: i64) -> Option<Arc<Sighting>> {
+        let sighting = self.0.lock().get(&claim_of(record)).cloned();
+        sighting.filter(|sighting| sighting.generation == generation)
+    }
+}
+
+pub struct Rollouts<'s> {
+    shared: &'s Shared,
+    /// By Composition, the time before which its counts are not written again.
+    quiet_until: HashMap<String, Instant>,
+    in_use: BTreeSet<String>,
+    wake_at: Option<Instant>,
+}
+
+impl<'s> Rollouts<'s> {
+    pub fn new(shared: &'s Shared) -> Self {
+        Self {
+            shared,
+            quiet_until: HashMap::new(),
+            in_use: BTreeSet::new(),
+            wake_at: None,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let stores = &self.shared.cluster.stores;
+        loop {
+            let wake_at = self.wake_at.take();
+            tokio::select! {
+                () = stores.fleet_changed.notified() => {}
+                () = tokio::time::sleep_until(wake_at.unwrap_or_else(Instant::now).into()), if wake_at.is_some() => {}
+            }
+            self.round().await;
+            tokio::time::sleep(LEAST_TIME_BETWEEN_ROUNDS).await;
+        }
+    }
+
+    async fn round(&mut self) {
+        let stores = &self.shared.cluster.stores;
+        self.quiet_until.retain(|_, until| *until > Instant::now());
+        let records = stores.records.all();
+        let in_use = records.iter().flat_map(|record| revisions::used_by(record));
+        let in_use: BTreeSet<_> = in_use.cloned().collect();
+        if in_use != self.in_use {
+            self.in_use = in_use;
+            stores.catalog_changed.notify_one();
+        }
+        for offers in self.shared.kinds.offers() {
+            let name = &offers.newest.composition;
+            // An edit that the catalog has yet to take in may be the revert of this very rollout.
+            let composition = (stores.compositions.get("", name))
+                .filter(|found| found.metadata.generation == Some(offers.generation));
+            let Some(composition) = composition else {
+                continue;
+            };
+            match self.advance(&composition, &offers, &records).await {
+                Ok(()) => {}
+                Err(Cause::Stale) => self.wake_by(Instant::now()),
+                Err(cause) => {
+                    tracing::warn!(composition = name, %cause, "a rollout will try again");
+                    self.wake_by(Instant::now() + RETRY);
+                }
+            }
+        }
+    }
+
+    async fn advance(
+        &mut self,
+        composition: &Composition,
+        offers: &Offers,
+        records: &[Arc<ClaimRecord>],
+    ) -> Result<(), Cause> {
+        let Shared { cluster, board, .. } = self.shared;
+        let (offer, name) = (&offers.newest, &offers.newest.composition);
+        let (Some(blueprint), Some(newest)) = (&offer.blueprint, &offer.revision) else {
+            return Ok(());
+        };
+        let seen: Vec<_> = (records.iter())
+            .filter(|record| record.spec.composition == *name)
+            .map(|record| (&**record, board.find(record, offers.generation)))
+            .collect();
+        let seen = seen.iter().map(|(record, seen)| (*record, seen.as_deref()));
+        let mut fleet = Fleet::new(newest, blueprint.rollout.limits, seen);
+        cluster.write_all(&fleet.advance()).await?;
+
+        let status = fleet.status_write(composition, Timestamp::now());
+        match (status, self.quiet_until.get(name)) {
+            (None, _) => {}
+            (Some((_, Urgency::Routine)), Some(until)) => self.wake_by(*until),
+            (Some((write, _)), _) => {
+                cluster.write_all(&[write]).await?;
+                let until = Instant::now() + LEAST_TIME_BETWEEN_COUNTS;
+                self.quiet_until.insert(name.clone(), until);
+            }
+        }
+        Ok(())
+    }
+
+    fn wake_by(&mut self, time: Instant) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+}

@@ -1,0 +1,105 @@
+//! Revisions as objects: their names, their content, and how long they are kept.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::api::{
+    ClaimRecord, Composition, CompositionRevision, CompositionRevisionSpec, JsonMap, Standing,
+    labels,
+};
+use crate::blueprint::{Blueprint, Packages, Site};
+use crate::fault::Fault;
+use crate::identity::hash;
+use crate::lifecycle::{Kind, Write};
+
+const HASH_LENGTH: usize = 10;
+/// This many of the latest revisions are kept even if nothing needs them.
+const HISTORY: usize = 10;
+
+/// The revision that holds the Composition as it is now.
+pub fn newest(composition: &Composition) -> CompositionRevision {
+    let object = |value| match value {
+        Value::Object(fields) => fields,
+        _ => JsonMap::new(),
+    };
+    let mut content = object(json!(composition.spec));
+    content.retain(|field, _| field != "claim" && field != "rollout");
+    let spec = CompositionRevisionSpec {
+        composition: composition.name_any(),
+        content,
+        claim: object(json!(composition.spec.claim)),
+    };
+    let mut revision = CompositionRevision::new(&name_of(&spec), spec);
+    (revision.labels_mut()).insert(labels::COMPOSITION.to_owned(), composition.name_any());
+    revision
+}
+
+/// Pins in Git hold these names, so a field added to a Composition must stay out of the content
+/// while it is unset.
+fn name_of(spec: &CompositionRevisionSpec) -> String {
+    let mut content = Value::Object(spec.content.clone());
+    content.sort_all_objects();
+    let hash = hash(&[&content.to_string()]);
+    format!("{}-{hash:.HASH_LENGTH$}", spec.composition)
+}
+
+/// The Composition that a revision was taken from, or why that cannot be told.
+pub fn restore(revision: &CompositionRevision) -> Result<Composition, String> {
+    if name_of(&revision.spec) != revision.name_any() {
+        return Err("does not hold the content that it is named after".to_owned());
+    }
+    let mut spec = revision.spec.content.clone();
+    spec.insert("claim".to_owned(), revision.spec.claim.clone().into());
+    let spec =
+        serde_json::from_value(spec.into()).map_err(|error| format!("cannot be read: {error}"))?;
+    Ok(Composition::new(&revision.spec.composition, spec))
+}
+
+/// Today's claim API applies at once, unless the revision needs something that it has dropped.
+pub fn compile(
+    restored: &Composition,
+    today: &Composition,
+    packages: &Packages,
+    site: &Site,
+) -> Result<Blueprint, Vec<Fault>> {
+    let mut updated = restored.clone();
+    updated.spec.claim.clone_from(&today.spec.claim);
+    Blueprint::compile(&updated, packages, site)
+        .or_else(|_| Blueprint::compile(restored, packages, site))
+}
+
+/// Those that the record is on, or may go back to. Retained state starts afresh, so needs none.
+pub fn used_by(record: &ClaimRecord) -> impl Iterator<Item = &String> {
+    let spec = &record.spec;
+    let origin = spec.r#move.iter().map(|under_way| &under_way.from);
+    (spec.revision.iter().chain(origin)).filter(|_| spec.standing != Standing::Retained)
+}
+
+/// The Composition's revisions that are in use or pinned.
+pub fn needed(composition: &Composition, records: &[Arc<ClaimRecord>]) -> BTreeSet<String> {
+    let name = composition.name_any();
+    let used = (records.iter())
+        .filter(|record| record.spec.composition == name)
+        .flat_map(|record| used_by(record));
+    let pinned = composition.spec.pins().iter().map(|pin| &pin.revision);
+    let needed: BTreeSet<_> = used.chain(pinned).collect();
+    needed.into_iter().cloned().collect()
+}
+
+/// Deletes what is neither needed nor recent.
+pub fn prune(stored: &[Arc<CompositionRevision>], is_needed: impl Fn(&str) -> bool) -> Vec<Write> {
+    let mut stored = stored.to_vec();
+    // Times have whole seconds, and versions order what was made within one.
+    stored.sort_by_key(|revision| {
+        let version = revision.resource_version();
+        let version = version.and_then(|text| text.parse::<u64>().ok());
+        (revision.creation_timestamp(), version)
+    });
+    (stored.iter().rev().skip(HISTORY))
+        .filter(|revision| !is_needed(&revision.name_any()))
+        .map(|revision| Write::delete(Kind::CompositionRevision, &revision.metadata))
+        .collect()
+}

@@ -1,0 +1,27 @@
+mod fleet;
+mod offers;
+mod revisions;
+
+use crate::api::{ClaimRecord, ClaimRecordSpec, Move, RecordedClaim};
+
+/// `place` is `REVISION`, or `FROM>REVISION` in mid-move, with `!` if failed and `?` if excused.
+fn record(name: &str, place: &str) -> ClaimRecord {
+    let way = place.trim_end_matches(['!', '?']);
+    let (from, revision) = (way.split_once('>')).map_or((None, way), |(from, to)| (Some(from), to));
+    let spec = ClaimRecordSpec {
+        claim: RecordedClaim {
+            namespace: "shop".to_owned(),
+            name: name.to_owned(),
+            ..RecordedClaim::default()
+        },
+        composition: "things".to_owned(),
+        revision: Some(revision.to_owned()),
+        r#move: from.map(|from| Move {
+            from: from.to_owned(),
+            failed: place.ends_with('!'),
+            excused: place.ends_with('?'),
+        }),
+        ..ClaimRecordSpec::default()
+    };
+    ClaimRecord::new(name, spec)
+}
