@@ -11,7 +11,7 @@ use kube::core::{ApiResource, DynamicObject};
 use super::cache::{Cache, Cached};
 use super::cluster::{Cluster, Error};
 use super::stores::{Stores, typed};
-use crate::api::ClaimRecord;
+use crate::api::{ClaimRecord, Composition};
 use crate::identity::{Identity, source_object};
 use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer};
 use crate::tofu::{source_resource, terraform_resource};
@@ -109,6 +109,7 @@ pub async fn reread(
 
     // All are read again, so that no Secret is older than the status that vouches for it.
     keys.extend(observed.fresh.take().unwrap_or_default().keys);
+    let mut composition = None;
     for key in &keys {
         match key.kind {
             Kind::Terraform => {
@@ -141,9 +142,18 @@ pub async fn reread(
                 )
                 .await?
             }
+            Kind::Composition => {
+                composition = get(
+                    cluster,
+                    &stores.compositions,
+                    &typed::<Composition>(),
+                    "",
+                    &key.name,
+                )
+                .await?;
+            }
             Kind::Claim
             | Kind::ClaimRecord
-            | Kind::Composition
             | Kind::CompositionRevision
             | Kind::ModulePackage
             | Kind::Crd => {}
@@ -152,6 +162,7 @@ pub async fn reread(
     observed.fresh = Some(Fresh {
         keys,
         kind_is_going,
+        composition,
     });
     Ok(Some(observed))
 }

@@ -24,7 +24,7 @@ fn a_bad_edit_lists_every_fault_and_changes_nothing() {
 
     let spec = &mut scene.spec;
     spec["claim"]["schema"]["size"] = "intger".into();
-    spec["autoApprove"] = "plan.destroy == 0".into();
+    spec["autoApprove"] = "plan.destry == 0".into();
     spec["stages"][0]["dependsOn"] = json!(["database"]);
     spec["stages"][0]["package"] = "no-such-package".into();
     spec["stages"][1]["when"] = "claim.spec.size >".into();
@@ -34,13 +34,13 @@ fn a_bad_edit_lists_every_fault_and_changes_nothing() {
     let invalid = composition.until_reason("Invalid");
     assert_eq!(condition(&invalid, "Stalled")["status"], "True");
     let expected = [
+        ("spec.autoApprove", "`destroy`"),
         ("spec.claim.schema.size", "integer"),
         ("spec.stages[0].dependsOn", "cycle"),
         ("spec.stages[0].package", "claimform package push"),
         ("spec.stages[1].vars.note", "does not parse"),
         ("spec.stages[1].when", ""),
         ("spec.status.id", "JSONPath"),
-        ("spec.autoApprove", "only `autoApprove: true`"),
     ];
     let found = faults(&invalid);
     assert_eq!(

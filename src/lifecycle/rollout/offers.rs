@@ -8,7 +8,7 @@ use crate::api::{ClaimRecord, Standing, labels};
 use crate::blueprint::Blueprint;
 use crate::lifecycle::conditions::{Health, Verdict};
 use crate::lifecycle::{Observed, Offer, Outlook};
-use crate::render::{Subject, pinned_revision};
+use crate::render::pinned_revision;
 
 /// The revisions in use or pinned, the newest aside. An error completes "the revision …".
 pub type Older = BTreeMap<String, Result<Arc<Blueprint>, String>>;
@@ -159,12 +159,7 @@ impl Offers {
 }
 
 fn pin_of(blueprint: &Blueprint, observed: &Observed) -> Result<Option<String>, String> {
-    let subject = Subject {
-        identity: &observed.identity,
-        claim: &observed.claim,
-        namespace: observed.namespace.as_deref().map(|found| &found.metadata),
-    };
-    match pinned_revision(blueprint, &subject) {
+    match pinned_revision(blueprint, &observed.subject()) {
         Ok(revision) => Ok(revision.map(str::to_owned)),
         Err(fault) => Err(fault.to_string()),
     }
