@@ -173,7 +173,7 @@ impl<'f> Member<'f> {
 
     /// Whether it was failing or awaiting approval before any rollout came to it. Trouble that a
     /// rollout caused excuses nothing, or the next revision would reach such claims all at once.
-    /// Nor does a lost revision, which says nothing of the infrastructure.
+    /// Nor does a revision that cannot run, which fails all of its claims alike.
     fn was_unwell(&self) -> bool {
         match &self.spec.r#move {
             Some(under_way) => under_way.excused,

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::fleet::last_good;
-use crate::api::{ClaimRecord, Standing, labels};
+use crate::api::{ClaimRecord, Standing};
 use crate::blueprint::Blueprint;
 use crate::lifecycle::conditions::{Health, Verdict};
+use crate::lifecycle::holding::is_paused;
 use crate::lifecycle::{Observed, Offer, Outlook};
 use crate::render::pinned_revision;
 
@@ -50,7 +51,7 @@ pub struct Sighting {
     pub generation: i64,
     pub revision: String,
     pub outlook: Outlook,
-    /// Its revision is missing, or no longer compiles.
+    /// Its revision is missing, no longer compiles, or runs a revoked package.
     pub stranded: bool,
     /// The revision that it is pinned to, or why that cannot be told.
     pub pin: Result<Option<String>, String>,
@@ -108,12 +109,14 @@ impl Offers {
             }
         };
         let offer = self.offer_of(revision)?;
-        let stranded = offer.blueprint.is_none();
+        let stranded = offer.blueprint.as_ref().is_none_or(|blueprint| {
+            (blueprint.stages()).any(|(_, code)| code.package.spec.revoked.is_some())
+        });
         let outlook = if is_deleting {
             Outlook::Deleting
-        } else if labels::annotation(meta, labels::PAUSED) == Some("true") {
+        } else if is_paused(meta) {
             Outlook::Paused
-        } else if stranded {
+        } else if offer.blueprint.is_none() {
             Outlook::Failed
         } else {
             Outlook::Working

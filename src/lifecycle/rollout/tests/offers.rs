@@ -37,6 +37,7 @@ fn chosen(metadata: &Value, own: Option<ClaimRecord>, others: &[&str]) -> String
         sources: BTreeMap::new(),
         secrets: BTreeMap::new(),
         packages: BTreeMap::new(),
+        approvals: BTreeMap::new(),
         fresh: None,
         setback: None,
     };
