@@ -5,6 +5,7 @@
 mod admission;
 mod approvals;
 mod changes;
+mod commands;
 mod deletion;
 mod holds;
 mod ownership;
