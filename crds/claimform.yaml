@@ -190,12 +190,28 @@ spec:
       type: string
     - jsonPath: .spec.claim.apiVersion
       name: API
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
+      name: Status
+      type: string
+    - jsonPath: .status.claims.total
+      name: Claims
+      type: integer
+    - jsonPath: .status.claims.updated
+      name: Updated
+      type: integer
+    - jsonPath: .status.claims.ready
+      name: Ready
+      type: integer
+    - jsonPath: .status.claims.failed
+      name: Failed
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
+      name: Rollout
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -355,6 +371,40 @@ spec:
                 description: The ModulePackage of every stage that names none.
                 nullable: true
                 type: string
+              rollout:
+                description: >-
+                  How claims move to a new revision. Every change but to this and `claim` makes
+                  one.
+                nullable: true
+                properties:
+                  maxFailures:
+                    description: "The rollout of a revision halts once this many claims have failed on it. Default: 1."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  maxInFlight:
+                    description: "How many claims move at once: a number, or a percentage such as `25%`. Default: 10."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  pins:
+                    description: >-
+                      The first that matches a claim chooses its revision. With no match it takes the
+                      newest.
+                    items:
+                      properties:
+                        revision:
+                          description: The name of a CompositionRevision of this Composition.
+                          type: string
+                        when:
+                          description: CEL over `claim` and `ns`.
+                          minLength: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - revision
+                      - when
+                      type: object
+                    type: array
+                type: object
               runnerNamespace:
                 description: |-
                   A template: where the Terraform objects, state and credentials live. Default: the
@@ -430,11 +480,39 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Whether the Composition is served.
+            description: Whether the Composition is served, and how far its rollout has come.
             nullable: true
             properties:
+              claims:
+                description: The claims that have a ClaimRecord.
+                nullable: true
+                properties:
+                  failed:
+                    description: Those that are failing or stalled, on any revision.
+                    format: int32
+                    type: integer
+                  ready:
+                    description: Those that are Ready, on any revision.
+                    format: int32
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int32
+                    type: integer
+                  updated:
+                    description: Those on their pin, or with none on the newest revision.
+                    format: int32
+                    type: integer
+                required:
+                - failed
+                - ready
+                - total
+                - updated
+                type: object
               conditions:
-                description: "`Ready` is true while claims are served; `Stalled` when a person must act."
+                description: |-
+                  `Ready` is true while claims are served; `Stalled` when a person must act.
+                  `RolledOut` is true once every claim has finished moving to its revision.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -501,6 +579,10 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              revision:
+                description: The newest CompositionRevision.
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -513,6 +595,70 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: compositionrevisions.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: CompositionRevision
+    plural: compositionrevisions
+    singular: compositionrevision
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.composition
+      name: Composition
+      type: string
+    - jsonPath: .spec.content.package
+      name: Package
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One version of a Composition, named after its content. Only the controller
+          writes it.
+        properties:
+          spec:
+            description: One version of how a Composition maps claims to modules.
+            properties:
+              claim:
+                description: >-
+                  The Composition's `claim` at the time. It is used only if `content` does not
+                  fit today's.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              composition:
+                description: The Composition that it was taken from.
+                type: string
+              content:
+                description: >-
+                  The Composition's `spec` without `claim` and `rollout`. Its hash ends the
+                  revision's name.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - claim
+            - composition
+            - content
+            type: object
+        required:
+        - spec
+        title: CompositionRevision
+        type: object
+        x-kubernetes-validations:
+        - message: a revision is immutable; edit its Composition
+          rule: self.spec == oldSelf.spec
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -626,6 +772,9 @@ spec:
     - jsonPath: .spec.composition
       name: Composition
       type: string
+    - jsonPath: .spec.revision
+      name: Revision
+      type: string
     - jsonPath: .spec.standing
       name: Standing
       type: string
@@ -665,6 +814,26 @@ spec:
               composition:
                 description: The Composition that the claim keeps for life.
                 type: string
+              move:
+                description: Set from when a rollout changes `revision` until the claim has settled on it.
+                nullable: true
+                properties:
+                  excused:
+                    description: |-
+                      It was failing or awaiting approval already, or is going back. It holds no slot, and its
+                      failure does not count.
+                    type: boolean
+                  failed:
+                    description: >-
+                      It has failed since it was moved, which counts toward `maxFailures` until it is
+                      Ready.
+                    type: boolean
+                  from:
+                    description: The revision that the claim last settled on.
+                    type: string
+                required:
+                - from
+                type: object
               revision:
                 description: The CompositionRevision that it is rendered from.
                 nullable: true

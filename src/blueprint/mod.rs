@@ -7,6 +7,7 @@ mod names;
 mod order;
 mod parser;
 mod published;
+mod rollout;
 mod stage;
 #[cfg(test)]
 pub mod testing;
@@ -16,6 +17,7 @@ mod tree;
 
 pub use gate::Gate;
 pub use published::Connection;
+pub use rollout::{Limits, Rollout};
 pub use stage::{Code, Packages, Policy, Stage, missing_package};
 pub use tree::{Fields, Node, Parsed, Tree, Uses};
 
@@ -46,6 +48,7 @@ pub struct Blueprint {
     pub default_gate: Gate,
     pub status: Tree,
     pub connection: Option<Connection>,
+    pub rollout: Rollout,
 }
 
 pub enum Step {

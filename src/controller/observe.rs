@@ -16,19 +16,14 @@ use crate::identity::{Identity, source_object};
 use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer};
 use crate::tofu::{Plan, Terraform, plan_secret_names, source_resource, terraform_resource};
 
-pub fn from_caches(
-    stores: &Stores,
-    identity: Identity,
-    claim: Arc<DynamicObject>,
-    offer: Option<Offer>,
-) -> Observed {
+pub fn from_caches(stores: &Stores, identity: Identity, claim: Arc<DynamicObject>) -> Observed {
     let claim_key = identity.claim().to_string();
     // Ours come last, so that they win over a stale view of an object just adopted.
     let terraforms = (stores.strangers.indexed(&claim_key).into_iter())
         .chain(stores.terraforms.indexed(identity.id()));
-    let mut observed = Observed {
+    Observed {
         claim,
-        offer,
+        offer: None,
         namespace: stores.namespaces.get("", &identity.claim().namespace),
         record: stores.records.get("", identity.id()),
         terraforms: by_key(Kind::Terraform, terraforms),
@@ -39,7 +34,12 @@ pub fn from_caches(
         fresh: None,
         setback: None,
         identity,
-    };
+    }
+}
+
+/// Sets the offer, and adds the packages and sources that it and the record name.
+pub fn with_offer(stores: &Stores, observed: &mut Observed, offer: Option<Offer>) {
+    observed.offer = offer;
     let recorded = observed
         .record
         .iter()
@@ -59,11 +59,12 @@ pub fn from_caches(
     let sources: BTreeSet<_> = (offered.chain(observed.packages.values()))
         .map(|package| source_object(&package.name_any(), &package.spec.digest))
         .collect();
-    observed.sources = by_key(
+    let cached = by_key(
         Kind::Source,
         sources.iter().flat_map(|name| stores.sources.indexed(name)),
     );
-    observed
+    let is_fresh = |key: &Key| (observed.fresh.iter()).any(|fresh| fresh.keys.contains(key));
+    (observed.sources).extend(cached.into_iter().filter(|(key, _)| !is_fresh(key)));
 }
 
 fn by_key<T: Cached>(
@@ -177,7 +178,11 @@ pub async fn reread(
                 )
                 .await?;
             }
-            Kind::Claim | Kind::ClaimRecord | Kind::ModulePackage | Kind::Crd => {}
+            Kind::Claim
+            | Kind::ClaimRecord
+            | Kind::CompositionRevision
+            | Kind::ModulePackage
+            | Kind::Crd => {}
         }
     }
     observed.fresh = Some(Fresh {

@@ -61,19 +61,12 @@ impl Verdict {
         (earlier_status, generation): (&Value, i64),
         now: Timestamp,
     ) -> Value {
-        let status = if holds { "True" } else { "False" };
-        let earlier = find(earlier_status, kind);
-        let since = earlier["lastTransitionTime"]
-            .as_str()
-            .filter(|_| earlier["status"] == status);
-        json!({
-            "type": kind,
-            "status": status,
-            "reason": self.reason,
-            "message": self.message,
-            "observedGeneration": generation,
-            "lastTransitionTime": since.map_or_else(|| format!("{now:.0}"), str::to_owned),
-        })
+        let stamp = Stamp {
+            earlier_status,
+            generation,
+            now,
+        };
+        stamp.condition(kind, holds, self.reason, &self.message)
     }
 
     /// Ready always; Reconciling or Stalled beside it while it is false, and never both.
@@ -87,6 +80,31 @@ impl Verdict {
                 json!([condition("Ready", false), condition("Reconciling", true)])
             }
         }
+    }
+}
+
+/// What dates the conditions of one status.
+pub struct Stamp<'s> {
+    pub earlier_status: &'s Value,
+    pub generation: i64,
+    pub now: Timestamp,
+}
+
+impl Stamp<'_> {
+    pub fn condition(&self, kind: &str, holds: bool, reason: &str, message: &str) -> Value {
+        let status = if holds { "True" } else { "False" };
+        let earlier = find(self.earlier_status, kind);
+        let since = earlier["lastTransitionTime"]
+            .as_str()
+            .filter(|_| earlier["status"] == status);
+        json!({
+            "type": kind,
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "observedGeneration": self.generation,
+            "lastTransitionTime": since.map_or_else(|| format!("{:.0}", self.now), str::to_owned),
+        })
     }
 }
 

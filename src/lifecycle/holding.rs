@@ -1,6 +1,7 @@
 //! Stops what must not run. This needs no rendering, so it holds whatever else is wrong.
 
 use kube::ResourceExt;
+use kube::core::ObjectMeta;
 
 use super::conditions::{Health, Verdict};
 use super::departure::recorded_key;
@@ -11,10 +12,13 @@ use super::write::{Kind, Write};
 use crate::api::{ModulePackage, RecordedStage, labels};
 use crate::tofu::{Approval, SourceState};
 
+/// Whoever wrote `True` or `yes` did not mean for things to go on.
+pub fn is_paused(claim: &ObjectMeta) -> bool {
+    labels::annotation(claim, labels::PAUSED).is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+}
+
 pub fn pause(pass: &Pass) -> Option<Verdict> {
-    let annotation = labels::annotation(&pass.observed.claim.metadata, labels::PAUSED)?;
-    // Whoever wrote `True` or `yes` did not mean for things to go on.
-    (!annotation.eq_ignore_ascii_case("false")).then(|| {
+    is_paused(&pass.observed.claim.metadata).then(|| {
         let message = format!(
             "nothing runs until the annotation {} is removed",
             labels::PAUSED

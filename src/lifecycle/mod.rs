@@ -20,6 +20,7 @@ mod policy;
 mod recovery;
 mod removal;
 mod report;
+pub mod rollout;
 mod runs;
 pub mod serving;
 mod source;
@@ -60,6 +61,8 @@ pub struct Offer {
     pub closing: bool,
     /// The revision that the Blueprint was compiled from, which goes into the record and status.
     pub revision: Option<String>,
+    /// Why this claim gets no Blueprint, though the Composition has no faults.
+    pub withheld: Option<Verdict>,
 }
 
 /// A Blueprint is compiled once for each content, so it is compared by address.
@@ -68,6 +71,7 @@ impl PartialEq for Offer {
         let address = |offer: &Self| offer.blueprint.as_ref().map(Arc::as_ptr);
         (&self.composition, self.closing, address(self))
             == (&other.composition, other.closing, address(other))
+            && self.withheld == other.withheld
     }
 }
 

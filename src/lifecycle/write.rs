@@ -21,6 +21,7 @@ pub enum Kind {
     Source,
     Secret,
     Composition,
+    CompositionRevision,
     ModulePackage,
     Crd,
 }

@@ -10,6 +10,7 @@ mod deletion;
 mod holds;
 mod ownership;
 mod restarts;
+mod rollouts;
 mod runs;
 mod serving;
 mod state;

@@ -134,6 +134,7 @@ impl World {
             )),
             closing: false,
             revision: None,
+            withheld: None,
         });
     }
 
