@@ -869,6 +869,11 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    hasOwnGate:
+                      description: |-
+                        It has an `autoApprove` of its own that can hold a plan back. That rule goes with the
+                        stage, so the stage's removal always needs approval.
+                      type: boolean
                     hasResources:
                       description: >-
                         Its state was last seen to hold resources, so a plan that finds none has lost
@@ -903,6 +908,9 @@ spec:
                       description: The fields of `Terraform.spec` that say where the state is and who reaches it.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    stateLost:
+                      description: A plan has found its state empty, so nothing can be destroyed through it.
+                      type: boolean
                   required:
                   - deletionPolicy
                   - name

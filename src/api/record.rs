@@ -110,6 +110,13 @@ pub struct RecordedStage {
     /// Its state was last seen to hold resources, so a plan that finds none has lost it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub has_resources: bool,
+    /// A plan has found its state empty, so nothing can be destroyed through it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub state_lost: bool,
+    /// It has an `autoApprove` of its own that can hold a plan back. That rule goes with the
+    /// stage, so the stage's removal always needs approval.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub has_own_gate: bool,
     /// The state is someone else's.
     #[serde(default, skip_serializing_if = "is_false")]
     pub observe_only: bool,

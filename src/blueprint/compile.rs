@@ -28,7 +28,7 @@ struct Parts {
     stages: Vec<Stage>,
     runner_namespace: Tree,
     gate: Gate,
-    default_gate: Gate,
+
     status: Tree,
     connection: Option<Connection>,
 }
@@ -95,7 +95,7 @@ impl Blueprint {
             steps: steps.collect(),
             runner_namespace: parts.runner_namespace,
             gate: parts.gate,
-            default_gate: parts.default_gate,
+
             status: parts.status,
             connection: parts.connection,
             rollout,
@@ -158,7 +158,7 @@ impl Parts {
             locals: parser.fields(&spec.locals, &at("locals"), Scope::Claim),
             runner_namespace,
             gate: inherited.gate.clone(),
-            default_gate: Gate::parse(parser, None, &at("autoApprove")),
+
             status: parse_status(parser, &spec.status),
             connection: (spec.connection_secret.as_ref())
                 .map(|secret| Connection::parse(parser, secret)),

@@ -45,7 +45,7 @@ pub struct Blueprint {
     pub steps: Vec<Step>,
     /// For the removal of a stage that the Composition no longer has.
     pub gate: Gate,
-    pub default_gate: Gate,
+
     pub status: Tree,
     pub connection: Option<Connection>,
     pub rollout: Rollout,

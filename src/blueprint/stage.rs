@@ -22,6 +22,7 @@ pub struct Stage {
     pub first_name: String,
     pub observe_only: bool,
     pub gate: Gate,
+    pub has_own_gate: bool,
     pub path: FieldPath,
     pub vars: Fields,
     /// The variables that travel in a Secret.
@@ -146,6 +147,7 @@ impl Stage {
             name: stage.name.clone(),
             first_name: stage.renamed_from.as_ref().unwrap_or(&stage.name).clone(),
             observe_only: stage.observe_only,
+            has_own_gate: stage.auto_approve.is_some(),
             gate: match &stage.auto_approve {
                 Some(own) => Gate::parse(parser, Some(own), &path.key("autoApprove")),
                 None => inherited.gate.clone(),

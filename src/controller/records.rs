@@ -73,7 +73,8 @@ async fn report_if_orphaned(
     if is_gone {
         cluster.write_all(&[report_orphan(record)]).await?;
         let note = format!(
-            "{claim} vanished without its finalizer, and its Terraform objects are left running; apply the claim again to take them back"
+            "{claim} vanished without its finalizer, and its Terraform objects are left \
+                 running; apply the claim again to take them back"
         );
         tracing::warn!(record = record.name_any(), "{note}");
         let event = Event {

@@ -195,6 +195,16 @@ pub fn let_go(pass: &mut Pass, stage: &str, terraform: &Terraform) -> Verdict {
     {
         return Health::Working.because("Deleting", "waiting for its apply to end");
     }
+    let others = terraform.other_finalizers();
+    if terraform.is_deleting() && !terraform.awaits_runner_to_go() {
+        let key = Kind::Terraform.key_of(&terraform.meta);
+        let message = format!(
+            "{key} is held by the finalizers {}; the platform team can remove those that are \
+             left over",
+            others.join(", ")
+        );
+        return Health::Failing.because("NoProgress", message);
+    }
     // The finalizer goes second, as tofu-controller would put it back on a live object.
     if !terraform.is_deleting() {
         pass.writes

@@ -5,11 +5,12 @@ use k8s_openapi::jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::approvals;
-use super::conditions::{Health, Verdict, shortened};
-use super::pass::Pass;
+use super::conditions::Health;
+use super::pass::{Pass, applied_outputs};
 use super::plan_view::{self, Cause};
 use super::report::{Phase, Shown, describe};
-use super::runs::{Applied, Failed, Moment, Runs, Window};
+use super::runs::{Applied, Moment, Runs};
+use super::window;
 use crate::api::Adoption;
 use crate::tofu::{Approval, Plan, Progress, Summary, Terraform};
 
@@ -41,6 +42,10 @@ impl<'o> Gate<'_, 'o> {
                 .iter_mut()
                 .for_each(|applied| applied.at = None);
             runs.failed.iter_mut().for_each(|failed| failed.at = None);
+            // A new generation hides the failure, and must not bring back the success before it.
+            runs.applied = runs
+                .applied
+                .filter(|_| applied_outputs(terraform).is_some());
             return self.replan(pass, &runs);
         }
         match terraform.progress {
@@ -61,6 +66,13 @@ impl<'o> Gate<'_, 'o> {
 
     /// While a run is under way, the last result stands.
     fn meanwhile(&self, pass: &mut Pass, runs: &Runs, phase: Phase) -> Shown {
+        if pass
+            .ledger
+            .stage(self.stage)
+            .is_some_and(|stage| stage.state_lost)
+        {
+            return state_missing(pass);
+        }
         match (&runs.failed, runs.applied) {
             (Some(failed), _) => Shown::new(
                 Phase::Failed,
@@ -87,42 +99,23 @@ impl<'o> Gate<'_, 'o> {
     }
 
     fn attend_window(&self, pass: &mut Pass, runs: Runs) -> Shown {
-        let terraform = self.terraform;
-        let shown = self.meanwhile(pass, &runs, Phase::Applying);
-        // A window that is not ours to attend is shut by `hold_back`.
-        let Some(window) = runs.window.clone() else {
-            return shown;
-        };
-        approvals::mark_used(pass, &window.plan);
-        let (mut after, at) = (runs, Some(Moment::of(pass.now)));
-        match terraform.progress {
-            Progress::Applied { has_outputs } => {
-                (after.applied, after.failed, after.drifted) =
-                    (Some(Applied { has_outputs, at }), None, false);
-                pass.ledger.update(self.stage, |stage| {
-                    stage.has_resources = window.leaves_resources
-                });
+        match window::attend(pass, self.terraform) {
+            Some(after) if after.failed.is_some() => {
+                return self.meanwhile(pass, &after, Phase::Applying);
+            }
+            Some(_) if matches!(self.terraform.progress, Progress::Applied { .. }) => {
+                let has_resources = runs
+                    .window
+                    .as_ref()
+                    .is_some_and(|window| window.leaves_resources);
+                pass.ledger
+                    .update(self.stage, |stage| stage.has_resources |= has_resources);
                 self.note_reviewed(pass);
             }
-            Progress::Failed { .. } | Progress::Locked { .. } => {
-                after.failed = Some(Failed {
-                    count: after
-                        .failed
-                        .map_or(0, |failed| failed.count)
-                        .saturating_add(1),
-                    at,
-                    message: shortened(&describe(pass, terraform, "failed").message),
-                });
-            }
-            _ => return shown,
+            _ => {}
         }
-        after.window = None;
-        after.save(
-            pass,
-            terraform,
-            terraform.close_window_patch(&window.interval),
-        );
-        shown
+        // Outputs count from the step after they are noted, so the stage does too.
+        self.meanwhile(pass, &runs, Phase::Applying)
     }
 
     fn note_no_changes(&self, pass: &mut Pass<'o>, runs: Runs, has_outputs: bool) -> Shown {
@@ -140,7 +133,11 @@ impl<'o> Gate<'_, 'o> {
             return shown;
         }
         // A destroy plan with nothing to destroy is not stored.
-        if !self.removing {
+        if self.removing {
+            if let Some(stall) = self.missing_state(pass) {
+                return stall;
+            }
+        } else {
             let Some(plan) = pass.plan(self.terraform) else {
                 return shown;
             };
@@ -155,6 +152,7 @@ impl<'o> Gate<'_, 'o> {
 
     fn note_state(&self, pass: &mut Pass, summary: &Summary) {
         pass.ledger.update(self.stage, |stage| {
+            stage.state_lost = false;
             stage.may_have_applied |= summary.had_state;
             stage.has_resources |= summary.had_resources;
         });
@@ -169,15 +167,23 @@ impl<'o> Gate<'_, 'o> {
     fn decide(&self, pass: &mut Pass<'o>, mut runs: Runs, plan: &Plan) -> Shown {
         let terraform = self.terraform;
         if let Ok(summary) = &plan.summary {
-            if let Some(stall) = self.missing_state(pass, summary) {
-                return self.wait(
-                    pass,
-                    &runs,
-                    terraform.period(),
-                    Shown::new(Phase::Failed, stall),
-                );
+            if !summary.had_state
+                && let Some(stall) = self.missing_state(pass)
+            {
+                let was_applied = runs.applied.take().is_some();
+                if self.is_older_than(pass, terraform.period()) {
+                    self.replan(pass, &runs);
+                } else if was_applied {
+                    runs.save(pass, terraform, json!({}));
+                }
+                return stall;
             }
+            // Whatever was applied is not there any more.
+            runs.applied = runs.applied.filter(|_| summary.had_state);
             self.note_state(pass, summary);
+        }
+        if self.is_older_than(pass, terraform.period().max(SHORTEST_PLAN_LIFE)) {
+            return self.replan(pass, &runs);
         }
         if approvals::is_approved(pass, &plan.id) {
             return self.open_window(pass, runs, plan);
@@ -229,14 +235,8 @@ impl<'o> Gate<'_, 'o> {
         if cause == Cause::Drift && !runs.drifted {
             runs.drifted = true;
             runs.save(pass, terraform, json!({}));
-            return shown;
         }
-        self.wait(
-            pass,
-            &runs,
-            terraform.period().max(SHORTEST_PLAN_LIFE),
-            shown,
-        )
+        shown
     }
 
     /// Fails with what to tell the approver, if there is anything beyond the plan itself.
@@ -262,60 +262,38 @@ impl<'o> Gate<'_, 'o> {
         }
     }
 
-    fn missing_state(&self, pass: &mut Pass, summary: &Summary) -> Option<Verdict> {
+    /// The stall for a plan that found no state, unless none was expected.
+    fn missing_state(&self, pass: &mut Pass) -> Option<Shown> {
         let had_resources = pass
             .ledger
             .stage(self.stage)
             .is_some_and(|stage| stage.has_resources);
-        if summary.had_state || !had_resources {
-            return None;
-        }
-        if pass.ledger.take_state_moved() {
-            pass.ledger
-                .update(self.stage, |stage| stage.has_resources = false);
-            return None;
-        }
-        let message = format!(
-            "it has applied before, yet its state is now empty, so its plan would build everything \
-             again; restore the state and ask for a run, or {}",
-            pass.ledger.how_to_accept_a_move()
-        );
-        Some(Health::Stalled.because("StateMissing", message))
+        let is_lost = had_resources && !pass.ledger.take_state_moved();
+        pass.ledger.update(self.stage, |stage| {
+            (stage.has_resources, stage.state_lost) = (is_lost, is_lost)
+        });
+        is_lost.then(|| state_missing(pass))
     }
 
-    /// Shows a plan that waits, until it is too old.
-    fn wait(&self, pass: &mut Pass, runs: &Runs, life: SignedDuration, shown: Shown) -> Shown {
-        if self
-            .terraform
+    fn is_older_than(&self, pass: &mut Pass, life: SignedDuration) -> bool {
+        self.terraform
             .planned_at
             .is_some_and(|planned| pass.has_elapsed(planned, life))
-        {
-            runs.save(pass, self.terraform, self.terraform.replan_patch());
-        }
-        shown
     }
 
     fn open_window(&self, pass: &mut Pass, mut runs: Runs, plan: &Plan) -> Shown {
-        let terraform = self.terraform;
-        let leaves_resources = plan
-            .summary
-            .as_ref()
-            .is_ok_and(|summary| summary.leaves_resources);
-        pass.ledger.update(self.stage, |stage| {
-            stage.may_have_applied = true;
-            stage.has_resources &= leaves_resources;
-        });
-        runs.window = Some(Window {
-            plan: plan.id.clone(),
-            interval: terraform.interval.clone(),
-            leaves_resources,
-        });
-        // The claim may have been edited or paused since this view of it.
-        pass.needs_fresh_view = true;
-        runs.save(pass, terraform, terraform.open_window_patch());
-        approvals::mark_used(pass, &plan.id);
+        window::open(pass, self.stage, self.terraform, &mut runs, plan);
         self.meanwhile(pass, &runs, Phase::Applying)
     }
+}
+
+fn state_missing(pass: &Pass) -> Shown {
+    let message = format!(
+        "it has had resources, yet its state is now empty, so they would be built again or left \
+         behind; restore the state and ask for a run, or {}",
+        pass.ledger.how_to_accept_a_move()
+    );
+    Shown::waiting(Health::Stalled.because("StateMissing", message))
 }
 
 /// Each window is a new generation, which tofu-controller would try at once.

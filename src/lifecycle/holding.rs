@@ -8,6 +8,7 @@ use super::departure::recorded_key;
 use super::pass::Pass;
 use super::runs::Runs;
 use super::source::source_key;
+use super::window;
 use super::write::{Kind, Write};
 use crate::api::{ModulePackage, RecordedStage, labels};
 use crate::tofu::{Approval, SourceState};
@@ -71,20 +72,13 @@ pub fn hold_back(pass: &mut Pass) {
             .iter()
             .find(|stage| recorded_key(stage) == *key)
             .cloned();
-        let runs = Runs::of(terraform);
-        if terraform.approval == Approval::Window && runs.window.is_none() {
-            // Restored from a backup with no status, it would plan afresh and apply unjudged.
-            let patch = terraform.close_window_patch(&Runs::resting_interval(terraform));
-            runs.save(pass, terraform, patch);
-        } else if !terraform.suspended
-            && recorded.is_some_and(|stage| hindrance(pass, &stage).is_some())
-        {
+        let has_window = terraform.approval == Approval::Window;
+        if !terraform.suspended && recorded.is_some_and(|stage| hindrance(pass, &stage).is_some()) {
+            let patch = terraform.suspend_patch(&Runs::resting_interval(terraform));
             // This counts as an edit, so the whole spec is written again when the cause ends.
-            pass.write_with_care(Write::patch(
-                Kind::Terraform,
-                &terraform.meta,
-                terraform.suspend_patch(),
-            ));
+            pass.write_with_care(Write::patch(Kind::Terraform, &terraform.meta, patch));
+        } else if has_window {
+            window::attend(pass, terraform);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 
 use super::Offer;
+use super::adoption::refuse_adoption;
 use super::approvals;
 use super::conditions::{self, Health, Verdict};
 use super::connection::{publish, withdraw};
@@ -145,7 +146,8 @@ fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Ver
         (Some(offer), _) if offer.closing && !is_claimed => stalled(
             "CompositionDeleting",
             format!(
-                "the Composition {name} is being deleted, and takes no new claims; ask the platform team what replaces it"
+                "the Composition {name} is being deleted, and takes no new claims; ask the \
+                     platform team what replaces it"
             ),
         ),
         (
@@ -158,7 +160,8 @@ fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Ver
         (Some(_), None) => stalled(
             "CompositionInvalid",
             format!(
-                "the Composition {name} has faults, so nothing is changed; the platform team can list them with: kubectl describe composition {name}"
+                "the Composition {name} has faults, so nothing is changed; the platform \
+                     team can list them with: kubectl describe composition {name}"
             ),
         ),
         (Some(_), Some(blueprint)) => Ok(blueprint),
@@ -218,7 +221,9 @@ fn obstacle(
                 format!("{}: {}", stage.name, verdict.message),
             ))
         });
-    moved.or_else(|| pass.observed.refusal())
+    moved
+        .or_else(|| refuse_adoption(pass, rendering))
+        .or_else(|| pass.observed.refusal())
 }
 
 /// A stage of a claim in which nothing may change.
@@ -270,6 +275,10 @@ fn report(pass: &Pass, stage: &RenderedStage, shown: Shown) -> StageReport {
 
 fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering) {
     for rendered in &rendering.stages {
+        let stage = rendered.stage;
+        pass.ledger.update(&stage.first_name, |recorded| {
+            recorded.has_own_gate = stage.has_own_gate && !stage.gate.is_open()
+        });
         if let Some(policy) = rendered.deletion_policy {
             pass.ledger.update(&rendered.stage.first_name, |stage| {
                 stage.deletion_policy = policy

@@ -1,6 +1,7 @@
 //! Every decision that the controller makes: from what was observed to writes and a status.
 //! Synchronous, with no client and no clock.
 
+mod adoption;
 mod approvals;
 mod conditions;
 mod connection;
@@ -28,6 +29,7 @@ mod stage;
 mod stamp;
 #[cfg(test)]
 mod tests;
+mod window;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -69,7 +69,8 @@ pub fn refuse_broken_rename(pass: &Pass, rendering: &Rendering, stage: &Stage) -
             || (other.name == stage.name && other.renamed_to.is_none())
     })?;
     let message = format!(
-        "its state is named after `{0}`, and it would be built again under another name; set its `renamedFrom` to `{0}`",
+        "its state is named after `{0}`, and it would be built again under another name; \
+             set its `renamedFrom` to `{0}`",
         same.name
     );
     Some(Health::Stalled.because("StateMoved", message))

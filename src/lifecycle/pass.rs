@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
 
+use super::adoption::adoptions;
 use super::conditions::{Health, Verdict};
 use super::ledger::Ledger;
-use super::recovery::adoptions;
 use super::runs::Runs;
 use super::write::{Key, Kind, Write};
 use super::{Observed, stamp};
@@ -189,7 +189,10 @@ impl<'o> Pass<'o> {
         self.wake_in(CONFLICT_RECHECK);
         Health::Stalled.because(
             "Conflict",
-            format!("{key} exists and was not made for this claim, so it is left as it is; remove or rename it"),
+            format!(
+                "{key} exists and was not made for this claim, so it is left as it is; remove \
+                 or rename it"
+            ),
         )
     }
 }

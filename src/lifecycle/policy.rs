@@ -17,8 +17,11 @@ pub fn policy(
         latest_policy(pass, stage),
     ];
     // Deleting the claim is how one backs out of an adoption whose plan looks wrong.
-    let is_not_ours = stage.observe_only || stage.adoption == Some(Adoption::Unreviewed);
+    let is_not_ours = stage.observe_only
+        || rendered.is_some_and(|rendered| rendered.stage.observe_only)
+        || stage.adoption == Some(Adoption::Unreviewed);
     let retained = is_not_ours
+        || stage.state_lost
         || says.contains(&Some(DeletionPolicy::Retain))
         || pass
             .observed
@@ -33,7 +36,8 @@ pub fn policy(
         Some(_) => Err(Health::Stalled.because(
             "InvalidDeletionPolicy",
             format!(
-                "the annotation {} is not understood, so nothing is destroyed; set it to `Retain`, or remove it",
+                "the annotation {} is not understood, so nothing is destroyed; set it to \
+                     `Retain`, or remove it",
                 labels::DELETION_POLICY
             ),
         )),
@@ -52,6 +56,9 @@ fn latest_policy(pass: &mut Pass, stage: &RecordedStage) -> Option<DeletionPolic
         .stages
         .iter()
         .find(|declared| *declared.renamed_from.as_ref().unwrap_or(&declared.name) == stage.name);
+    if declared.is_some_and(|declared| declared.observe_only) {
+        return Some(DeletionPolicy::Retain);
+    }
     let own = declared.and_then(|declared| declared.deletion_policy.as_ref());
     unchecked_policy(
         own.unwrap_or(&spec.deletion_policy),

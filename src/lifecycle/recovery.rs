@@ -5,41 +5,7 @@ use kube::ResourceExt;
 use super::departure::recorded_key;
 use super::pass::Pass;
 use crate::api::{Adoption, labels};
-use crate::render::{Adopted, Rendering};
-use crate::tofu::StateLocation;
-
-/// The hand-written objects that are, or are to be, this claim's. The record's come first.
-pub fn adoptions(pass: &Pass) -> Vec<Adopted> {
-    let recorded = pass
-        .ledger
-        .stages()
-        .iter()
-        .filter(|stage| stage.adoption.is_some());
-    let recorded = recorded.map(|stage| Adopted {
-        stage: stage.name.clone(),
-        namespace: None,
-        object: stage.object.clone(),
-        state: StateLocation(stage.state.clone()),
-    });
-    let offered = pass
-        .observed
-        .terraforms
-        .iter()
-        .filter_map(|(key, terraform)| {
-            let stage = pass.owner.handed_to(&terraform.meta)?;
-            let has_its_own_state = pass.ledger.stages().iter().any(|recorded| {
-                recorded.may_have_applied
-                    && (recorded.name == stage || recorded.renamed_to.as_deref() == Some(stage))
-            });
-            (!has_its_own_state).then(|| Adopted {
-                stage: stage.to_owned(),
-                namespace: Some(key.namespace.clone()),
-                object: key.name.clone(),
-                state: terraform.state.clone(),
-            })
-        });
-    recorded.chain(offered).collect()
-}
+use crate::render::Rendering;
 
 /// Puts back, from their objects, the stages of a record that was lost. One that cannot be
 /// rendered is retained when it leaves.

@@ -10,7 +10,7 @@ use super::source::ensure_source;
 use super::stamp;
 use crate::api::RecordedStage;
 use crate::render::Rendering;
-use crate::tofu::{Approval, Terraform};
+use crate::tofu::Terraform;
 
 /// Succeeds once there is nothing left to destroy, or if nothing need be judged.
 pub fn pass_the_gate<'o>(
@@ -19,16 +19,11 @@ pub fn pass_the_gate<'o>(
     stage: &RecordedStage,
     terraform: &'o Terraform,
 ) -> Result<(), Shown> {
-    let blueprint = rendering.blueprint;
     let gate = match rendering.stage(&stage.name) {
-        Some(skipped) => &skipped.stage.gate,
-        // Its own rule has gone with it, and that may have been the stricter one.
-        None if blueprint.gate.is_open() && terraform.approval != Approval::Automatic => {
-            &blueprint.default_gate
-        }
-        None => &blueprint.gate,
+        Some(skipped) => Some(&skipped.stage.gate),
+        None => (!stage.has_own_gate).then_some(&rendering.blueprint.gate),
     };
-    if gate.is_open() {
+    if gate.is_some_and(|gate| gate.is_open()) {
         return Ok(());
     }
     if let Some(package) = pass.observed.packages.get(&stage.package) {
@@ -47,7 +42,11 @@ pub fn pass_the_gate<'o>(
         return Ok(());
     }
     let name = stage.renamed_to.as_ref().unwrap_or(&stage.name);
-    let judge = |plan| rendering.judge(gate, (name, &stage.object), plan);
+    let judge = |plan| {
+        gate.map_or(Ok(false), |gate| {
+            rendering.judge(gate, (name, &stage.object), plan)
+        })
+    };
     let before = pass.writes.len();
     let shown = Gate {
         stage: &stage.name,

@@ -205,12 +205,19 @@ pub fn describe(pass: &mut Pass, terraform: &Terraform, doing: &str) -> Verdict 
         }
         Progress::Locked { id } => Health::Failing.because(
             "StateLocked",
-            format!("its state is locked; if no run is under way, the platform team can release the lock with: tfctl force-unlock -n {} {} --lock-id {id}", key.namespace, key.name),
+            format!(
+                "its state is locked; if no run is under way, the platform team can release the \
+                 lock with: tfctl force-unlock -n {} {} --lock-id {id}",
+                key.namespace, key.name
+            ),
         ),
         _ => match pass.silent_since(&terraform.meta, terraform.active_at) {
             Some(since) => Health::Failing.because(
                 "NoProgress",
-                format!("{doing}, with no news since {since}; unless the run is just long, the platform team should check tofu-controller and the runner pod of {key}"),
+                format!(
+                    "{doing}, with no news since {since}; unless the run is just long, the \
+                     platform team should check tofu-controller and the runner pod of {key}"
+                ),
             ),
             None => Health::Working.because("Progressing", doing),
         },

@@ -10,7 +10,7 @@ use super::pass::Pass;
 use super::stamp;
 use crate::api::labels;
 use crate::identity::hash;
-use crate::tofu::Terraform;
+use crate::tofu::{Approval, Terraform};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -104,7 +104,9 @@ impl Runs {
         let window = serde_json::from_str::<Self>(text)
             .ok()
             .and_then(|noted| noted.window);
-        window.map_or_else(|| terraform.interval.clone(), |window| window.interval)
+        window
+            .filter(|_| terraform.approval == Approval::Window)
+            .map_or_else(|| terraform.interval.clone(), |window| window.interval)
     }
 
     /// Whether the claim has asked for a run that this has not had. It counts as had from here on.

@@ -149,10 +149,17 @@ fn rival_fault(rival: &str) -> Fault {
 
 fn refusal_fault(write: &Write, refusal: &Refusal) -> Fault {
     match write.key.kind {
-        Kind::Crd => Problem::new(&refusal.message, "claimform changes only the CRDs that it made, so correct the claim API or choose another kind")
-            .at(&claim_path()),
-        _ => Problem::new(&refusal.message, "let the controller create CompositionRevisions")
-            .at(&FieldPath::dotted("spec")),
+        Kind::Crd => Problem::new(
+            &refusal.message,
+            "claimform changes only the CRDs that it made, so correct the claim API or choose \
+             another kind",
+        )
+        .at(&claim_path()),
+        _ => Problem::new(
+            &refusal.message,
+            "let the controller create CompositionRevisions",
+        )
+        .at(&FieldPath::dotted("spec")),
     }
 }
 
@@ -236,16 +243,29 @@ fn verdict(candidate: &Candidate, faults: &[Fault], served: bool) -> Verdict {
     let composition = candidate.composition;
     let kind = &composition.spec.claim.kind;
     match faults {
-        [] if !served => Health::Working.because("Establishing", format!("waiting for the API server to serve {kind}")),
+        [] if !served => Health::Working.because(
+            "Establishing",
+            format!("waiting for the API server to serve {kind}"),
+        ),
         [] if composition.metadata.deletion_timestamp.is_some() => Health::Ready.because(
             "Deleting",
-            format!("serving its {} remaining claims until they are deleted; list them with: kubectl get claimrecords -l {}={}", candidate.claims, labels::COMPOSITION, composition.name_any()),
+            format!(
+                "serving its {} remaining claims until they are deleted; list them with: \
+                 kubectl get claimrecords -l {}={}",
+                candidate.claims,
+                labels::COMPOSITION,
+                composition.name_any()
+            ),
         ),
         [] => Health::Ready.because("Served", format!("claims of kind {kind} are served")),
         [only] => Health::Stalled.because("Invalid", shortened(&only.to_string())),
         [first, ..] => Health::Stalled.because(
             "Invalid",
-            format!("{} faults, listed in status.faults, starting with {}", faults.len(), shortened(&first.to_string())),
+            format!(
+                "{} faults, listed in status.faults, starting with {}",
+                faults.len(),
+                shortened(&first.to_string())
+            ),
         ),
     }
 }

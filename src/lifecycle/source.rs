@@ -66,7 +66,10 @@ pub fn ensure_source(
     Err(match pass.silent_since(&source.meta, since) {
         Some(since) => Health::Failing.because(
             "NoProgress",
-            format!("{key} has not been fetched since {since}; check that Flux's source-controller is running and watches that namespace"),
+            format!(
+                "{key} has not been fetched since {since}; check that Flux's source-controller \
+                 is running and watches that namespace"
+            ),
         ),
         None => fetching(),
     })

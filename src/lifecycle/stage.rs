@@ -6,11 +6,11 @@ use serde_json::json;
 use super::conditions::{Health, Verdict};
 use super::departure::let_go;
 use super::gate::Gate;
-use super::holding::revocation;
+use super::holding::{hindrance, revocation};
 use super::inputs::{Desired, delete_inputs, desired};
 use super::moves::{refuse_move, vacate};
 use super::observing::observe;
-use super::pass::Pass;
+use super::pass::{Pass, applied_outputs};
 use super::report::{Phase, Shown, describe};
 use super::runs::Runs;
 use super::source::ensure_source;
@@ -18,7 +18,7 @@ use super::stamp;
 use super::write::{Key, Kind, Write};
 use crate::api::{Adoption, ModulePackage, labels};
 use crate::render::{RenderedStage, Rendering};
-use crate::tofu::{Approval, Intent, Progress, Run, Terraform};
+use crate::tofu::{Approval, Intent, Progress, Run, SecretRole, Terraform, outputs_name};
 
 /// How a stage's object compares with its rendering. Finding that out writes nothing.
 pub enum Assessment<'o> {
@@ -67,10 +67,22 @@ fn intent(pass: &mut Pass, run: &Run, current: Option<&Terraform>) -> Intent {
     if run.adopted && adoption != Some(Adoption::Reviewed) {
         return Intent::Hold;
     }
+    if !run.state().saves_plans() {
+        return Intent::Apply;
+    }
+    // An object that is new, restored or moved has yet to show that it finds the stage's state.
+    let has_resources = pass
+        .ledger
+        .stage(&run.stage)
+        .is_some_and(|stage| stage.has_resources);
+    if has_resources
+        && current.is_none_or(|current| current.never_planned || current.state != run.state())
+    {
+        return Intent::Hold;
+    }
     // `auto` applies any saved plan as it is, be it of other inputs or a destroy plan. So an object
     // that has been held stays so until a plan of these very inputs has come out empty.
-    let held = current
-        .filter(|current| current.approval != Approval::Automatic && run.state().saves_plans());
+    let held = current.filter(|current| current.approval != Approval::Automatic);
     let is_safe = held.is_none_or(|current| {
         current.approval == Approval::Held
             && matches!(current.progress, Progress::Applied { .. })
@@ -133,7 +145,11 @@ pub fn converge<'o>(
             if let (Progress::NoSource, Err(waiting)) = (&terraform.progress, source) {
                 return Shown::waiting(waiting);
             }
-            tidy(pass, terraform);
+            let recorded = pass.ledger.stage(&run.stage).cloned();
+            if let Some(hindrance) = recorded.and_then(|stage| hindrance(pass, &stage)) {
+                return Shown::waiting(hindrance);
+            }
+            tidy(pass, run, terraform);
             let judge = |plan| {
                 rendering.judge(
                     &rendered.stage.gate,
@@ -143,7 +159,7 @@ pub fn converge<'o>(
             };
             let shown = match (run.intent, terraform.approval) {
                 (Intent::Observe, _) => observe(pass, terraform),
-                (_, Approval::Automatic) => follow(pass, terraform),
+                (_, Approval::Automatic) => follow(pass, run, terraform),
                 _ => Gate {
                     stage: &run.stage,
                     terraform,
@@ -221,19 +237,41 @@ fn record(pass: &mut Pass, run: &Run, package: &ModulePackage, may_apply: bool) 
     });
 }
 
-/// Removes what the object no longer needs, once a pass with its present spec has ended.
-fn tidy(pass: &mut Pass, terraform: &Terraform) {
+/// Clears up around an object, once a pass with its present spec has ended.
+fn tidy(pass: &mut Pass, run: &Run, terraform: &Terraform) {
     if !matches!(
         terraform.progress,
         Progress::Applied { .. } | Progress::Pending { .. } | Progress::Failed { .. }
     ) {
         return;
     }
-    delete_inputs(
-        pass,
-        &Kind::Terraform.key_of(&terraform.meta),
-        terraform.inputs_secret.as_deref(),
-    );
+    // Until the new inputs are applied, plans and errors can quote the old, which must be masked.
+    if applied_outputs(terraform).is_some() {
+        delete_inputs(
+            pass,
+            &terraform_key(run),
+            terraform.inputs_secret.as_deref(),
+        );
+    }
+    // tofu-controller labels only a Secret that it creates, and an adopted object may have had one.
+    let name = outputs_name(&run.name);
+    let outputs = pass
+        .observed
+        .secrets
+        .get(&Kind::Secret.key(&run.namespace, &name));
+    if let Some(secret) = outputs.filter(|secret| !SecretRole::Outputs.marks(&secret.metadata)) {
+        let marks = pass.owner.meta(
+            &run.namespace,
+            &name,
+            Some(&run.stage),
+            Some(SecretRole::Outputs),
+        );
+        pass.writes.push(Write::patch(
+            Kind::Secret,
+            &secret.metadata,
+            json!({"metadata": marks}),
+        ));
+    }
     // Otherwise a restore, which loses the status, would make it look as if it never ran.
     if !terraform.never_planned
         && labels::annotation(&terraform.meta, labels::FIRST_RUN_OF).is_some()
@@ -245,7 +283,7 @@ fn tidy(pass: &mut Pass, terraform: &Terraform) {
 }
 
 /// For an object that applies by itself.
-fn follow(pass: &mut Pass, terraform: &Terraform) -> Shown {
+fn follow(pass: &mut Pass, run: &Run, terraform: &Terraform) -> Shown {
     let mut runs = Runs::of(terraform);
     if runs.take_request(pass) {
         runs.save(pass, terraform, terraform.run_now_patch());
@@ -253,7 +291,12 @@ fn follow(pass: &mut Pass, terraform: &Terraform) -> Shown {
         ask_for_a_pass(pass, terraform);
     }
     let (phase, doing) = match terraform.progress {
-        Progress::Applied { .. } => return Shown::ready(),
+        Progress::Applied { .. } => {
+            // No plan is read, so resources are taken for granted.
+            pass.ledger
+                .update(&run.stage, |stage| stage.has_resources = true);
+            return Shown::ready();
+        }
         Progress::Applying => (Phase::Applying, "applying"),
         Progress::Failed { .. } | Progress::Locked { .. } => (Phase::Failed, "failed"),
         Progress::Planning

@@ -38,6 +38,18 @@ pub struct Adopted {
     pub state: StateLocation,
 }
 
+impl Adopted {
+    pub fn is_for(&self, stage: &Stage, runner_namespace: &str) -> bool {
+        match &self.namespace {
+            None => self.stage == stage.first_name,
+            Some(namespace) => {
+                namespace == runner_namespace
+                    && [&stage.first_name, &stage.name].contains(&&self.stage)
+            }
+        }
+    }
+}
+
 pub struct Rendering<'b> {
     pub blueprint: &'b Blueprint,
     evaluator: Evaluator,
@@ -155,14 +167,11 @@ pub fn render<'b>(
         };
         let namespace =
             runner_namespace.get_or_insert_with(|| render_namespace(&evaluator, blueprint));
-        let adopted = subject.adoptions.iter().find(|adopted| {
-            (adopted.stage == stage.first_name
-                || (adopted.namespace.is_some() && adopted.stage == stage.name))
-                && adopted
-                    .namespace
-                    .as_ref()
-                    .is_none_or(|place| namespace.as_ref().ok() == Some(place))
-        });
+        let runners = namespace.as_deref().unwrap_or_default();
+        let adopted = subject
+            .adoptions
+            .iter()
+            .find(|adopted| adopted.is_for(stage, runners));
         let object = adopted.map_or_else(
             || subject.identity.stage_object(&stage.first_name),
             |adopted| adopted.object.clone(),

@@ -98,7 +98,11 @@ impl<'o> Status<'o> {
                 message: message.to_owned(),
                 in_apply: reason == "TFExecApplyFailed",
             }
-        } else if seen && self.has_health_checks() && conditions.status("HealthCheck") == "False" {
+        } else if seen
+            && self.has_health_checks()
+            && !self.has_pending_plan()
+            && conditions.status("HealthCheck") == "False"
+        {
             Progress::Failed {
                 message: conditions.message("HealthCheck").to_owned(),
                 in_apply: true,
@@ -381,6 +385,10 @@ mod tests {
             Progress::of(&checked, None),
             Progress::Failed { .. }
         ));
+        // The plan that would mend it must get its turn.
+        checked.data["spec"]["approvePlan"] = "hold-0".into();
+        checked.data["status"]["plan"]["pending"] = "plan-x".into();
+        assert!(Progress::of(&checked, None).is_pending());
     }
 
     #[test]

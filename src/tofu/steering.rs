@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FINALIZER, Terraform};
+use super::{Approval, FINALIZER, Terraform};
 use crate::api::labels;
 
 /// An `approvePlan` that matches no plan. Changing it makes a new generation, which is the only
@@ -37,8 +37,14 @@ impl Terraform {
         json!({"metadata": {"finalizers": labels::finalizers_with(&self.meta, FINALIZER, false)}})
     }
 
-    pub fn suspend_patch(&self) -> Value {
-        json!({"spec": {"suspend": true}})
+    /// Closes any window too, so that resuming it by hand applies nothing unjudged.
+    pub fn suspend_patch(&self, interval: &str) -> Value {
+        let mut patch = match self.approval {
+            Approval::Window => self.close_window_patch(interval),
+            Approval::Automatic | Approval::Held => json!({}),
+        };
+        patch["spec"]["suspend"] = true.into();
+        patch
     }
 
     /// Asks an object that applies by itself for a pass now, rather than when its interval ends.
@@ -68,8 +74,8 @@ impl Terraform {
         let spec = &mut patch["spec"];
         spec["destroy"] = true.into();
         spec["storeReadablePlan"] = self.state.saves_plans().then_some("json").into();
-        for edited_by_hand_or_by_us in ["force", "suspend", "targets", "planOnly"] {
-            spec[edited_by_hand_or_by_us] = Value::Null;
+        for field in ["force", "suspend", "targets", "planOnly"] {
+            spec[field] = Value::Null;
         }
         patch
     }

@@ -28,6 +28,8 @@ pub struct Terraform {
     /// When Ready last changed.
     pub active_at: Option<Timestamp>,
     pub applying_since: Option<Timestamp>,
+    /// Its last apply succeeded, and nothing has been planned since.
+    pub has_applied_its_plan: bool,
     pub planned_at: Option<Timestamp>,
     /// Its last plan, once someone has read it. Every view of that same plan shares this.
     pub plan: Arc<OnceLock<Plan>>,
@@ -96,6 +98,7 @@ impl Terraform {
             active_at: conditions.changed_at("Ready"),
             applying_since: (conditions.changed_at("Apply"))
                 .filter(|_| conditions.status("Apply") == "Unknown"),
+            has_applied_its_plan: conditions.reason("Ready") == "TerraformAppliedSucceed",
             planned_at,
             plan: same_plan
                 .map(|earlier| Arc::clone(&earlier.plan))
@@ -115,6 +118,11 @@ impl Terraform {
 
     pub fn awaits_runner_to_go(&self) -> bool {
         labels::has_finalizer(&self.meta, FINALIZER)
+    }
+
+    /// Those of others, such as a hand-written object that once depended on it.
+    pub fn other_finalizers(&self) -> Vec<String> {
+        labels::finalizers_with(&self.meta, FINALIZER, false)
     }
 
     /// The time between its passes.

@@ -99,7 +99,8 @@ impl Offers {
             (None, Ok(None), Some(last_good)) => last_good,
             (None, Err(cause), _) => {
                 let message = format!(
-                    "its revision cannot be chosen, so nothing is made; the platform team must correct the Composition {}: {cause}",
+                    "its revision cannot be chosen, so nothing is made; the platform team must \
+                     correct the Composition {}: {cause}",
                     self.newest.composition
                 );
                 return Some(Choice {
@@ -144,7 +145,9 @@ impl Offers {
             Err(cause) => self.withhold(Health::Stalled.because(
                 "RevisionUnavailable",
                 format!(
-                    "nothing is changed until a rollout moves it, since its revision {revision} {cause}; the platform team can follow that with: kubectl describe composition {}",
+                    "nothing is changed until a rollout moves it, since its revision {revision} \
+                     {cause}; the platform team can follow that with: kubectl describe \
+                     composition {}",
                     self.newest.composition
                 ),
             )),

@@ -96,7 +96,8 @@ impl Fleet<'_> {
             let failed = (self.members.iter())
                 .filter(|it| has_failed_to_move(&it.spec) && it.revision() == Some(&revision));
             let message = format!(
-                "no more claims move to {revision}, since it failed on {}; revert or correct the Composition, or raise rollout.maxFailures",
+                "no more claims move to {revision}, since it failed on {}; revert or \
+                     correct the Composition, or raise rollout.maxFailures",
                 list(failed.map(name).collect())
             );
             return ("Halted", message);

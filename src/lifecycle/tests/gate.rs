@@ -207,3 +207,101 @@ fn a_lost_state_is_noticed_after_a_restore() {
     assert_eq!(world.ready_condition()["reason"], "StateMissing");
     assert_eq!(world.journal, ["create network"]);
 }
+
+#[test]
+fn a_window_closes_while_the_composition_is_broken_or_the_claim_paused() {
+    let interruptions: [fn(&mut World); 2] = [
+        |world| world.offer.as_mut().unwrap().blueprint = None,
+        |world| {
+            world.edit(&claim_key(), |claim| {
+                claim["metadata"]["annotations"]["claimform.dev/paused"] = "true".into()
+            })
+        },
+    ];
+    for interrupt in interruptions {
+        let mut world = gated(without_database);
+        while world
+            .objects
+            .get(&terraform_key("network"))
+            .is_none_or(|object| object["spec"]["approvePlan"] != "auto")
+        {
+            world.run_terraform();
+            world.reconcile();
+        }
+        interrupt(&mut world);
+        world.settle();
+        let spec = &world.objects[&terraform_key("network")]["spec"];
+        assert_eq!(
+            (&spec["approvePlan"], &spec["interval"]),
+            (&json!("hold-3"), &json!("1h"))
+        );
+    }
+}
+
+#[test]
+fn a_lost_state_is_never_ready_and_never_counts_as_destroyed() {
+    let mut world = gated(gate);
+    world.settle();
+    world.built.remove(&terraform_key("database").name);
+    for request in ["first", "second"] {
+        world.edit(&claim_key(), |claim| {
+            claim["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"] = request.into()
+        });
+        world.reconcile();
+        assert!(request == "first" || world.ready_condition()["reason"] == "StateMissing");
+        world.settle();
+        assert_eq!(world.ready_condition()["reason"], "StateMissing");
+    }
+    world.delete(&claim_key());
+    world.settle();
+    assert_eq!(super::record(&world)["stages"][1]["departure"], "Retained");
+    assert_eq!(world.journal.len(), 2);
+}
+
+#[test]
+fn a_leaving_stage_with_no_state_is_not_forgotten() {
+    let mut world = gated(gate);
+    world.settle();
+    world.built.remove(&terraform_key("database").name);
+    world.compose(without_database);
+    world.settle();
+    assert_eq!(super::record(&world)["stages"][1]["departure"], "Retained");
+}
+
+#[test]
+fn a_stage_that_applies_by_itself_is_not_built_again_for_want_of_state() {
+    let mut world = World::ready();
+    world.built.clear();
+    world.objects.retain(|key, _| key.kind != Kind::Terraform);
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "StateMissing");
+    assert_eq!(world.journal.len(), 2);
+}
+
+#[test]
+fn a_stage_that_has_just_been_made_to_observe_is_not_destroyed() {
+    let mut world = World::ready();
+    world.compose(|spec| spec["stages"][1]["observeOnly"] = true.into());
+    world.delete(&claim_key());
+    world.settle();
+    assert_eq!(world.journal.len(), 2);
+}
+
+#[test]
+fn an_adoption_that_cannot_be_taken_up_builds_nothing() {
+    for (namespace, stage) in [("runners", "netwrok"), ("shop", "network")] {
+        let mut world = World::new();
+        let annotations =
+            json!({"claimform.dev/adopt": format!("Store.example.com/shop/orders/{stage}")});
+        let metadata =
+            json!({"namespace": namespace, "name": "legacy", "annotations": annotations});
+        let legacy = json!({"metadata": metadata, "spec": {"suspend": true}});
+        world.apply(&Write::create(
+            Kind::Terraform.key(namespace, "legacy"),
+            legacy,
+        ));
+        world.settle();
+        assert_eq!(world.ready_condition()["reason"], "AdoptionRefused");
+        assert_eq!(world.journal.len(), 0);
+    }
+}

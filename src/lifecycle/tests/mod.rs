@@ -96,7 +96,7 @@ fn the_records_format_is_frozen() {
     let stage = |name: &str| {
         json!({
             "name": name, "namespace": "runners", "object": identity().stage_object(name),
-            "package": "data", "deletionPolicy": "Destroy", "mayHaveApplied": true,
+            "package": "data", "deletionPolicy": "Destroy", "mayHaveApplied": true, "hasResources": true,
         })
     };
     assert_eq!(
