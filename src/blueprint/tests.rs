@@ -288,3 +288,19 @@ fn each_limit_holds_at_its_edge() {
         assert_sole_fault(field, &faults(&over), field, words);
     }
 }
+
+#[test]
+fn what_would_get_round_the_gate_or_share_a_state_is_refused() {
+    assert_refused(
+        "stages: [{name: a}, {name: b, renamedFrom: a}] => stages[1].name => also named after `a`
+         stages: [{name: a, renamedFrom: my-old}] => stages[0].renamedFrom => not a valid name
+         stages: [{name: a, observeOnly: true, deletionPolicy: Retain}] => stages[0].deletionPolicy => never applies
+         stages: [{name: a, observeOnly: true, autoApprove: true}] => stages[0].autoApprove => never applies
+         terraform: {cloud: {organization: '{{ ns.name }}'}} => stages[0] => save no plan
+         terraform: {backendConfig: {disable: true}} => stages[0] => save no plan",
+    );
+    assert_eq!(
+        faults("autoApprove: true, terraform: {cloud: {organization: o}}"),
+        NONE
+    );
+}

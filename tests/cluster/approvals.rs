@@ -1,8 +1,11 @@
 //! No change destroys anything unseen.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::support::{Object, SANDBOX, Scene, assert_mentions, condition, phases, stdout_of};
+use crate::support::{
+    Object, SANDBOX, Scene, assert_mentions, condition, eventually, phases, stdout_of,
+};
 
 fn id_of(claim: &Object) -> Value {
     claim.get()["status"]["id"].clone()
@@ -132,7 +135,7 @@ fn editing_a_namespace_gives_no_right_to_approve() {
         stdout_of(&mut kubectl(&format!(
             "create rolebinding {role} --clusterrole {role} --user {role}"
         )));
-        crate::support::eventually("the role in force", || {
+        eventually("the role in force", || {
             let answer = kubectl(&format!("auth can-i create configmaps --as {role}"))
                 .output()
                 .unwrap();
@@ -231,5 +234,33 @@ fn a_claim_that_was_never_approved_goes_with_nothing_run() {
     assert_eq!(
         json!([scene.journal(), scene.records(), scene.terraforms()]),
         json!([[], [], []])
+    );
+}
+
+#[test]
+fn the_plan_that_is_applied_is_the_one_that_was_shown() {
+    let mut scene = Scene::new("saved").with_probe();
+    scene.spec["autoApprove"] = false.into();
+    scene.spec["stages"] = json!([{"name": "stamp", "module": "stamp"}]);
+    scene.spec["status"] = json!({"plannedAt": "$.stages.stamp.outputs.planned_at"});
+    scene.serve();
+    let claim = scene.claim("orders", json!({}));
+    let plan = claim.until_plan();
+    let shown_at = Timestamp::now().as_second();
+    eventually("the next second", || {
+        (Timestamp::now().as_second() > shown_at)
+            .then_some(())
+            .ok_or("this one")
+    });
+
+    scene.approve(&plan);
+    let planned_at: Timestamp = claim.until_ready()["status"]["plannedAt"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert!(
+        planned_at.as_second() <= shown_at,
+        "it was planned again at {planned_at}"
     );
 }

@@ -301,3 +301,23 @@ fn unneeded_revisions_are_pruned_beyond_ten_and_go_with_their_composition() {
     composition.until_gone();
     assert_eq!(revisions(&scene), [] as [Value; 0]);
 }
+
+#[test]
+fn a_destructive_revision_waits_on_every_claim_and_a_revert_calls_it_off() {
+    let mut scene = Scene::new("rollout-gate").with_one_stage().gated();
+    scene.spec["rollout"] = json!({"maxInFlight": 1});
+    let (good_spec, good) = (scene.spec.clone(), roll_out(&scene));
+    let claims = ready_claims(&scene, 2);
+
+    set_var(&mut scene, "engine", "other");
+    let composition = scene.apply_composition();
+    claims
+        .iter()
+        .for_each(|claim| assert_eq!(claim.until_plan()["destroy"], 1));
+    until_rollout(&composition, "Blocked");
+
+    scene.spec = good_spec;
+    assert_eq!(roll_out(&scene), good);
+    claims.iter().for_each(|claim| drop(claim.until_ready()));
+    assert_eq!(scene.journal(), ["create database"; 2]);
+}

@@ -43,6 +43,16 @@ fn approve(world: &mut World, plan: &str) {
     ));
 }
 
+/// One stage, whose replacement waits for the approval of this plan.
+fn awaiting_approval() -> (World, String) {
+    let mut world = gated(without_database);
+    world.settle();
+    resize(&mut world, 2);
+    world.settle();
+    let plan = waiting_plan(&world).unwrap();
+    (world, plan)
+}
+
 /// Gives how many approvals it took.
 fn settle_approving(world: &mut World) -> usize {
     world.settle();
@@ -127,11 +137,7 @@ fn a_failing_apply_waits_twice_as_long_each_time_up_to_its_interval() {
 
 #[test]
 fn a_plan_that_has_waited_a_day_is_made_again() {
-    let mut world = gated(without_database);
-    world.settle();
-    resize(&mut world, 2);
-    world.settle();
-    let old = waiting_plan(&world).unwrap();
+    let (mut world, old) = awaiting_approval();
     wait(&mut world, 24 * HOUR);
     approve(&mut world, &old);
     world.settle();
@@ -141,11 +147,7 @@ fn a_plan_that_has_waited_a_day_is_made_again() {
 
 #[test]
 fn an_approval_seen_before_a_later_edit_opens_nothing() {
-    let mut world = gated(without_database);
-    world.settle();
-    resize(&mut world, 2);
-    world.settle();
-    let plan = waiting_plan(&world).unwrap();
+    let (mut world, plan) = awaiting_approval();
     approve(&mut world, &plan);
     let before_the_edit = world.observed();
     resize(&mut world, 3);
@@ -159,11 +161,7 @@ fn an_approval_seen_before_a_later_edit_opens_nothing() {
 
 #[test]
 fn a_window_restored_from_a_backup_is_shut_even_with_the_composition_broken() {
-    let mut world = gated(without_database);
-    world.settle();
-    resize(&mut world, 2);
-    world.settle();
-    let plan = waiting_plan(&world).unwrap();
+    let (mut world, plan) = awaiting_approval();
     approve(&mut world, &plan);
     world.reconcile();
     assert_eq!(
@@ -304,4 +302,30 @@ fn an_adoption_that_cannot_be_taken_up_builds_nothing() {
         assert_eq!(world.ready_condition()["reason"], "AdoptionRefused");
         assert_eq!(world.journal.len(), 0);
     }
+}
+
+/// Objects keep these notes across upgrades of claimform, and a misread would plan all of them again.
+#[test]
+fn the_notes_on_an_object_are_frozen() {
+    let (mut world, plan) = awaiting_approval();
+    approve(&mut world, &plan);
+    world.reconcile();
+    let meta = &world.objects[&terraform_key("network")]["metadata"];
+    let note = |key: &str| meta["annotations"][key].as_str().unwrap();
+    let window = json!({"plan": plan, "interval": "1h", "leavesResources": true});
+    assert_eq!(
+        note("claimform.dev/runs").parse::<Value>().unwrap(),
+        json!({"uid": meta["uid"], "window": window})
+    );
+    let (hash, rest) = note("claimform.dev/written").split_once('/').unwrap();
+    assert_eq!((hash.len(), rest), (16, "5/2030-01-01T00:00:00Z"));
+
+    world.settle();
+    let runs =
+        &world.objects[&terraform_key("network")]["metadata"]["annotations"]["claimform.dev/runs"];
+    let runs: Value = runs.as_str().unwrap().parse().unwrap();
+    assert_eq!(
+        runs["applied"],
+        json!({"hasOutputs": true, "at": 1_893_456_000})
+    );
 }
