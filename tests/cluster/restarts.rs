@@ -68,19 +68,14 @@ fn a_new_claim_costs_four_writes_until_it_plans() {
 }
 
 #[test]
-fn every_watch_is_selective() {
+fn secrets_crds_and_sources_of_others_are_not_watched() {
     let _scene = Scene::new("selective");
     let lists: Vec<_> = SANDBOX
         .audit()
         .into_iter()
         .filter(|entry| entry["verb"] == "list")
         .collect();
-    for resource in [
-        "secrets",
-        "customresourcedefinitions",
-        "terraforms",
-        "ocirepositories",
-    ] {
+    for resource in ["secrets", "customresourcedefinitions", "ocirepositories"] {
         let of_resource: Vec<_> = lists
             .iter()
             .filter(|entry| entry["objectRef"]["resource"] == resource)
