@@ -122,6 +122,7 @@ impl Reconciler {
         board.post(&cluster.stores, claim, sighting);
     }
 
+    #[tracing::instrument(name = "claim", skip_all, fields(key = %self.key(&claim)))]
     pub async fn reconcile(&self, claim: Arc<DynamicObject>) -> Action {
         let Ok(_turn) = self.shared.turns.acquire().await else {
             // The controller is stopping.
