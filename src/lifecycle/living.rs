@@ -18,7 +18,7 @@ use super::recovery::recover_stages;
 use super::report::{Phase, Report, Shown, StageReport};
 use super::stage::{Assessment, assess, converge};
 use super::stamp;
-use super::write::{Kind, Write};
+use super::write::{Key, Kind, Write};
 use crate::api::Standing;
 use crate::blueprint::Blueprint;
 use crate::fault::Fault;
@@ -260,15 +260,16 @@ fn unrendered(stage: &RenderedStage) -> Shown {
 fn report(pass: &Pass, stage: &RenderedStage, shown: Shown) -> StageReport {
     let package = (shown.phase != Phase::Skipped).then_some(&stage.code.package);
     let recorded = pass.ledger.stage(&stage.stage.first_name);
+    let exists = |key: &Key| {
+        pass.observed.terraforms.contains_key(key)
+            || pass.writes.iter().any(|write| write.key == *key)
+    };
     StageReport {
         name: stage.stage.name.clone(),
         package: package.map(|package| package.name_any()),
         deprecated: package
             .and_then(|package| Some(package.spec.deprecated.as_ref()?.message.clone())),
-        object: package
-            .and(recorded)
-            .filter(|recorded| recorded.departure.is_none())
-            .map(recorded_key),
+        object: package.and(recorded).map(recorded_key).filter(exists),
         shown,
     }
 }

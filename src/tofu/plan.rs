@@ -265,6 +265,42 @@ mod tests {
     }
 
     #[test]
+    fn a_plan_is_joined_from_its_own_chunks_and_its_id_follows_its_bytes() {
+        let object = json!({"metadata": {"uid": "mine", "generation": 1}});
+        let terraform = Terraform::read(serde_json::from_value(object).unwrap(), None);
+        let chunk = |owner: &str, bytes: &[u8]| -> Secret {
+            let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": owner});
+            let data = json!({DATA_KEY: data_encoding::BASE64.encode(bytes)});
+            serde_json::from_value(json!({"metadata": {"ownerReferences": [owner]}, "data": data}))
+                .unwrap()
+        };
+        let mut zipped = Vec::new();
+        let text = br#"{"format_version": "1.2"}"#;
+        flate2::read::GzEncoder::new(&text[..], flate2::Compression::fast())
+            .read_to_end(&mut zipped)
+            .unwrap();
+        let (head, tail) = zipped.split_at(zipped.len() / 2);
+        let json = [chunk("mine", head), chunk("mine", tail)];
+
+        let plan = Plan::read(&terraform, &[chunk("mine", b"one")], &json);
+        assert_eq!(plan.summary, Ok(Summary::default()));
+        assert_ne!(
+            Plan::read(&terraform, &[chunk("mine", b"two")], &json).id,
+            plan.id
+        );
+        assert!(
+            Plan::read(&terraform, &[chunk("earlier", b"one")], &json)
+                .summary
+                .is_err()
+        );
+        assert!(
+            Plan::read(&terraform, &[chunk("mine", b"one")], &json[..1])
+                .summary
+                .is_err()
+        );
+    }
+
+    #[test]
     fn an_unknown_action_is_not_judged() {
         assert!(summary(&[("a", &["obliterate"])], json!({})).is_err());
     }

@@ -264,3 +264,47 @@ fn the_plan_that_is_applied_is_the_one_that_was_shown() {
         "it was planned again at {planned_at}"
     );
 }
+
+#[test]
+fn a_plan_shows_no_sensitive_key_old_or_new() {
+    let mut scene = Scene::new("masked").gated();
+    let mut modules = SANDBOX.package["spec"]["modules"].clone();
+    modules["network"]["variables"]["subnets"]["sensitive"] = true.into();
+    scene.add_package("masked-subnets", json!({"modules": modules}));
+    scene.spec["package"] = "masked-subnets".into();
+    scene.spec["stages"].as_array_mut().unwrap().pop();
+    let spec = scene.spec.as_object_mut().unwrap();
+    spec.retain(|field, _| field != "status" && field != "connectionSecret");
+    let claim = scene.ready_claim(json!({"subnets": ["old-secret"]}));
+
+    scene.claim("orders", json!({"subnets": ["new-secret"]}));
+    let plan = claim.until_plan();
+    assert_eq!(
+        plan["resources"][0],
+        json!({"address": "terraform_data.this[\"subnet ***\"]", "action": "delete"})
+    );
+    scene.approve(&plan);
+    claim.until_ready();
+    let shown = json!([plan, claim.get()["status"], scene.events()]).to_string();
+    assert!(
+        !shown.contains("old-secret") && !shown.contains("new-secret"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_plan_that_is_stored_in_several_secrets_is_judged() {
+    let mut scene = Scene::new("large").with_probe().gated();
+    scene.spec["stages"] = json!([{"name": "bulk", "module": "bulk"}]);
+    scene.spec["autoApprove"] = false.into();
+    scene.spec.as_object_mut().unwrap().remove("status");
+    scene.serve();
+    let plan = scene.claim("orders", json!({})).until_plan();
+    assert_eq!((&plan["add"], &plan["omitted"]), (&json!(60), &json!(10)));
+    scene
+        .runner_secret(&format!(
+            "tfplan-default-{}.json-1",
+            scene.terraform("bulk").name
+        ))
+        .get();
+}

@@ -78,6 +78,11 @@ fn the_record_says_may_have_applied_before_the_object_exists() {
     let mut world = World::new();
     world.reconcile();
     assert_eq!(record(&world)["stages"][0]["mayHaveApplied"], Value::Null);
+    let shown = &world.objects[&claim_key()]["status"]["claimform"]["stages"][0];
+    assert_eq!(
+        (&shown["phase"], &shown["resourceRef"]),
+        (&json!("Waiting"), &Value::Null)
+    );
     world.run_terraform();
     let writes = world.decide(world.observed()).writes;
     assert_eq!(
