@@ -141,9 +141,7 @@ impl<'o> Gate<'_, 'o> {
             let Some(plan) = pass.plan(self.terraform) else {
                 return shown;
             };
-            plan.summary
-                .iter()
-                .for_each(|summary| self.note_state(pass, summary));
+            self.note_state(pass, plan.summary.as_ref().unwrap_or(&Summary::default()));
         }
         self.note_reviewed(pass);
         after.save(pass, self.terraform, json!({}));

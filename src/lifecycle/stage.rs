@@ -293,8 +293,9 @@ fn follow(pass: &mut Pass, run: &Run, terraform: &Terraform) -> Shown {
     let (phase, doing) = match terraform.progress {
         Progress::Applied { .. } => {
             // No plan is read, so resources are taken for granted.
-            pass.ledger
-                .update(&run.stage, |stage| stage.has_resources = true);
+            pass.ledger.update(&run.stage, |stage| {
+                (stage.has_resources, stage.state_lost) = (true, false)
+            });
             return Shown::ready();
         }
         Progress::Applying => (Phase::Applying, "applying"),

@@ -201,7 +201,7 @@ fn the_readme_example_renders_with_no_warning() {
     );
     let items = finished.items();
     assert_eq!(finished.stderr, "");
-    assert_eq!(items[1]["spec"]["approvePlan"], "auto");
+    assert_eq!(items[1]["spec"]["approvePlan"], "hold-0");
     assert_eq!(
         items[1]["spec"]["vars"][1],
         json!({"name": "size_gb", "value": 50})

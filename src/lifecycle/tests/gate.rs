@@ -269,11 +269,19 @@ fn a_leaving_stage_with_no_state_is_not_forgotten() {
 #[test]
 fn a_stage_that_applies_by_itself_is_not_built_again_for_want_of_state() {
     let mut world = World::ready();
-    world.built.clear();
+    let states = std::mem::take(&mut world.built);
     world.objects.retain(|key, _| key.kind != Kind::Terraform);
     world.settle();
     assert_eq!(world.ready_condition()["reason"], "StateMissing");
     assert_eq!(world.journal.len(), 2);
+
+    // Once the state is back, no trace of the loss keeps it from being destroyed.
+    world.built = states;
+    wait(&mut world, HOUR);
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+    world.delete(&claim_key());
+    world.settle();
+    assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
 }
 
 #[test]
