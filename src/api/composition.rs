@@ -230,6 +230,13 @@ pub struct Stage {
     pub deletion_policy: Option<String>,
 }
 
+impl Stage {
+    /// Its identity, which outlasts a rename.
+    pub fn first_name(&self) -> &str {
+        self.renamed_from.as_ref().unwrap_or(&self.name)
+    }
+}
+
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ConnectionSecret {
     /// A template. Default: `<claim>-<kind in lower case>`.

@@ -283,7 +283,7 @@ fn check_counts(spec: &CompositionSpec) -> Result<(), Fault> {
 fn duplicate_stages(spec: &CompositionSpec) -> Vec<Fault> {
     let (mut names, mut first_names) = (BTreeSet::new(), BTreeSet::new());
     let faults = spec.stages.iter().enumerate().filter_map(|(index, stage)| {
-        let first_name = stage.renamed_from.as_ref().unwrap_or(&stage.name);
+        let first_name = stage.first_name();
         let cause = match (names.insert(&stage.name), first_names.insert(first_name)) {
             (false, _) => format!("an earlier stage is also named `{}`", stage.name),
             (true, false) => format!("an earlier stage's state is also named after `{first_name}`"),

@@ -145,7 +145,7 @@ impl Stage {
         let own_settings = Arc::new(parser.layer(&stage.terraform, path.key("terraform")));
         let parsed = Self {
             name: stage.name.clone(),
-            first_name: stage.renamed_from.as_ref().unwrap_or(&stage.name).clone(),
+            first_name: stage.first_name().to_owned(),
             observe_only: stage.observe_only,
             has_own_gate: stage.auto_approve.is_some(),
             gate: match &stage.auto_approve {

@@ -55,7 +55,7 @@ fn latest_policy(pass: &mut Pass, stage: &RecordedStage) -> Option<DeletionPolic
     let declared = spec
         .stages
         .iter()
-        .find(|declared| *declared.renamed_from.as_ref().unwrap_or(&declared.name) == stage.name);
+        .find(|declared| declared.first_name() == stage.name);
     if declared.is_some_and(|declared| declared.observe_only) {
         return Some(DeletionPolicy::Retain);
     }

@@ -76,9 +76,14 @@ impl Moment {
 }
 
 impl Runs {
-    pub fn of(terraform: &Terraform) -> Self {
+    /// As written on the object, even if that was for the one it was restored from.
+    fn noted(terraform: &Terraform) -> Self {
         let text = labels::annotation(&terraform.meta, labels::RUNS).unwrap_or_default();
-        let noted: Self = serde_json::from_str(text).unwrap_or_default();
+        serde_json::from_str(text).unwrap_or_default()
+    }
+
+    pub fn of(terraform: &Terraform) -> Self {
+        let noted = Self::noted(terraform);
         match noted.uid == terraform.meta.uid {
             true => noted,
             false => Self {
@@ -100,11 +105,8 @@ impl Runs {
 
     /// The interval that the object has while no window is open.
     pub fn resting_interval(terraform: &Terraform) -> String {
-        let text = labels::annotation(&terraform.meta, labels::RUNS).unwrap_or_default();
-        let window = serde_json::from_str::<Self>(text)
-            .ok()
-            .and_then(|noted| noted.window);
-        window
+        Self::noted(terraform)
+            .window
             .filter(|_| terraform.approval == Approval::Window)
             .map_or_else(|| terraform.interval.clone(), |window| window.interval)
     }
