@@ -36,7 +36,7 @@ def main() -> int:
         elif arguments.command == "demo":
             run_demo(arguments.claimform)
         else:
-            stay_up(Layout(arguments.dir), arguments.claimform, arguments.until_stdin_closes)
+            stay_up(arguments)
     except (SandboxError, OSError, http.client.HTTPException) as error:
         print(f"sandbox: {error}", file=sys.stderr)
         return 1
@@ -64,6 +64,9 @@ def parse_arguments() -> argparse.Namespace:
     up.add_argument(
         "--until-stdin-closes", action="store_true", help="also stop at the end of standard input"
     )
+    up.add_argument(
+        "--no-flux", action="store_true", help="run nothing that fetches sources or runs Terraform"
+    )
 
     demo = commands.add_parser("demo", help="claim, use and delete a database in a new sandbox")
     demo.add_argument(
@@ -78,10 +81,11 @@ def executable(text: str) -> Path:
     return Path(text).absolute()
 
 
-def stay_up(layout: Layout, claimform: Path | None, until_stdin_closes: bool) -> None:
-    if until_stdin_closes:
+def stay_up(arguments: argparse.Namespace) -> None:
+    layout, claimform = Layout(arguments.dir), arguments.claimform
+    if arguments.until_stdin_closes:
         threading.Thread(target=stop_when_stdin_closes, daemon=True).start()
-    with running_sandbox(layout, claimform) as sandbox:
+    with running_sandbox(layout, claimform, with_flux=not arguments.no_flux) as sandbox:
         print(f"sandbox: in another shell, run `. {layout.env}`", file=sys.stderr)
         if claimform:
             print(

@@ -36,17 +36,20 @@ class Sandbox:
 
 
 @contextmanager
-def running_sandbox(layout: Layout, claimform: Path | None) -> Iterator[Sandbox]:
+def running_sandbox(
+    layout: Layout, claimform: Path | None, with_flux: bool = True
+) -> Iterator[Sandbox]:
     with ExitStack() as stack:
         lock = stack.enter_context(_exclusive_use(layout))
         layout.reset()
-        real_controllers = flux.RealControllers.from_environment()
+        real_controllers = flux.RealControllers.from_environment() if with_flux else None
         if real_controllers:
             stack.enter_context(real_controllers.runner_port())
         supervisor = stack.enter_context(Supervisor(layout, lock))
         tools = ensure_tools(supervisor.process_group)
         tofu_env = flux.configure_tofu(layout, tools)
-        yield _Startup(supervisor, layout, tools, tofu_env).run(real_controllers, claimform)
+        startup = _Startup(supervisor, layout, tools, tofu_env, with_flux)
+        yield startup.run(real_controllers, claimform)
 
 
 @contextmanager
@@ -78,6 +81,7 @@ class _Startup:
     layout: Layout
     tools: Tools
     tofu_env: dict[str, str]
+    with_flux: bool
 
     def run(self, real_controllers: flux.RealControllers | None, claimform: Path | None) -> Sandbox:
         print(f"sandbox: starting, with logs in {self.layout.logs}", file=sys.stderr)
@@ -97,7 +101,7 @@ class _Startup:
         if real_controllers:
             print("sandbox: using the real tofu-controller and source-controller", file=sys.stderr)
             real_controllers.start(self.supervisor, self.layout, self.tools, self.tofu_env, client)
-        else:
+        elif self.with_flux:
             flux.start_stand_in(self.supervisor, self.layout, self.tools, self.tofu_env)
         if claimform:
             self._start_claimform(claimform)
