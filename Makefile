@@ -8,7 +8,7 @@ PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
 	$(foreach name,crds controller-roles user-roles runners deployment metrics,--show-only templates/$(name).yaml)
 
-.PHONY: build demo sandbox test catalog crds check-crds check-install lint
+.PHONY: build demo sandbox test faults catalog crds check-crds check-install lint
 
 build:
 	cargo build --locked
@@ -24,6 +24,12 @@ test:
 	$(SANDBOX) tools
 	cargo test --locked
 	$(PYTHON) -m unittest discover --start-directory tests/sandbox/selftest --top-level-directory tests/sandbox
+
+# The fault tests at their full size, of which `make test` runs a seeded part.
+faults:
+	$(SANDBOX) tools
+	CLAIMFORM_FAULTS=all cargo test --locked --lib lifecycle::tests::random
+	CLAIMFORM_FAULTS=all cargo test --locked --test cluster faults:: -- --nocapture
 
 # Writes the package.yaml of each entry in compositions/.
 catalog:

@@ -12,6 +12,7 @@ mod changes;
 mod commands;
 mod deletion;
 mod diff;
+mod faults;
 mod helm;
 mod holds;
 mod inputs;

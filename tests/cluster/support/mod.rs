@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use api::{Object, may};
-pub use sandbox::{SANDBOX, free_address, stderr_of, stdout_of};
+pub use sandbox::{SANDBOX, free_address, readiness, stderr_of, stdout_of};
 pub use scene::{Scene, condition, phases, secret_text};
 
 /// Generous, because the real tofu-controller runs one object at a time.

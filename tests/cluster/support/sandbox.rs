@@ -7,6 +7,8 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::{Mutex, RwLock};
@@ -17,8 +19,8 @@ use super::{eventually, yaml_documents};
 
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(Sandbox::start);
 
-/// Ends its command when standard input closes, which it does however this process ends.
-const TIED_TO_STDIN: &str = r#""$@" & cat > /dev/null; kill $!; wait $!"#;
+/// Sends its command the signal `$0` when standard input closes, which it does however this process ends.
+const TIED_TO_STDIN: &str = r#""$@" & cat > /dev/null; kill -s "$0" $!; wait $! 2> /dev/null"#;
 
 pub struct Sandbox {
     pub directory: PathBuf,
@@ -30,6 +32,7 @@ pub struct Sandbox {
     pub turn: RwLock<()>,
     env: BTreeMap<String, String>,
     controller: Mutex<Option<Child>>,
+    is_retired: AtomicBool,
     _process: Child,
 }
 
@@ -51,12 +54,7 @@ impl Sandbox {
         assert_eq!(line, "ready\n", "the sandbox did not start");
 
         let runtime = Runtime::new().unwrap();
-        let kubeconfig = Kubeconfig::read_from(directory.join("kubeconfig")).unwrap();
-        let client = runtime.block_on(async {
-            let options = KubeConfigOptions::default();
-            let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
-            kube::Client::try_from(config.unwrap()).unwrap()
-        });
+        let client = connect(&runtime, &directory.join("kubeconfig"), true);
         let mut sandbox = Self {
             env: serde_json::from_slice(&fs::read(directory.join("env.json")).unwrap()).unwrap(),
             directory,
@@ -65,6 +63,7 @@ impl Sandbox {
             client,
             turn: RwLock::new(()),
             controller: Mutex::new(None),
+            is_retired: AtomicBool::new(false),
             _process: process,
         };
         let url = format!("oci://{}/fixtures:1", sandbox.env["CLAIMFORM_REGISTRY"]);
@@ -106,44 +105,65 @@ impl Sandbox {
         self.directory.join("logs/claimform.log")
     }
 
-    pub fn start_controller(&self) {
-        let address = free_address();
+    /// A client with the controller's rights, which tries nothing twice.
+    pub fn controllers_client(&self) -> kube::Client {
+        connect(&self.runtime, &self.controllers_kubeconfig(), false)
+    }
+
+    fn controllers_kubeconfig(&self) -> PathBuf {
+        self.directory.join("controller.kubeconfig")
+    }
+
+    pub fn controller_args(&self, address: SocketAddr) -> Vec<String> {
         let defaults = self.directory.join("terraform-defaults.yaml");
-        let args = [
+        vec![
             "controller".to_owned(),
             "--cluster-name=sandbox".to_owned(),
             format!("--listen={address}"),
             format!("--terraform-defaults={}", defaults.display()),
-        ];
-        self.start_controller_with(&args, address);
+        ]
     }
 
-    /// Does nothing if one is running. `address` is where `args` have it listen.
-    pub fn start_controller_with(&self, args: &[String], address: SocketAddr) {
-        let mut controller = self.controller.lock();
-        if controller.is_some() {
-            return;
-        }
-        let mut command = self.command("sh");
-        command
-            .args(["-c", TIED_TO_STDIN, "sh", env!("CARGO_BIN_EXE_claimform")])
+    /// It is sent `signal` when the child's standard input closes.
+    pub fn spawn_controller(&self, args: &[String], kubeconfig: &Path, signal: &str) -> Child {
+        self.command("sh")
+            .args(["-c", TIED_TO_STDIN, signal, env!("CARGO_BIN_EXE_claimform")])
             .args(args)
-            .env("KUBECONFIG", self.directory.join("controller.kubeconfig"))
+            .env("KUBECONFIG", kubeconfig)
             .env("RUST_LOG", "warn,claimform=debug")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(File::options().append(true).open(self.log()).unwrap());
-        *controller = Some(command.spawn().unwrap());
-        eventually("the controller ready", || {
-            let mut stream = TcpStream::connect(address)?;
-            stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
-            let mut answer = String::new();
-            stream.read_to_string(&mut answer)?;
-            answer
-                .contains(" 200 ")
-                .then_some(())
-                .ok_or(std::io::Error::other(answer))
-        });
+            .stderr(File::options().append(true).open(self.log()).unwrap())
+            .spawn()
+            .unwrap()
+    }
+
+    pub fn start_controller(&self) {
+        let address = free_address();
+        self.start_controller_with(&self.controller_args(address), address);
+    }
+
+    /// Does nothing if one is running or retired. `address` is where `args` have it listen.
+    pub fn start_controller_with(&self, args: &[String], address: SocketAddr) {
+        let mut controller = self.controller.lock();
+        if controller.is_some() || self.is_retired.load(SeqCst) {
+            return;
+        }
+        *controller = Some(self.spawn_controller(args, &self.controllers_kubeconfig(), "TERM"));
+        eventually("the controller ready", || readiness(address));
+    }
+
+    /// Keeps the shared controller stopped, for a test that runs its own.
+    pub fn retire_controller(&self) {
+        self.is_retired.store(true, SeqCst);
+        if self.controller.lock().is_some() {
+            self.stop_controller();
+        }
+    }
+
+    /// The next scene starts it.
+    pub fn reinstate_controller(&self) {
+        self.is_retired.store(false, SeqCst);
     }
 
     pub fn stop_controller(&self) {
@@ -165,6 +185,29 @@ impl Sandbox {
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
     }
+}
+
+fn connect(runtime: &Runtime, kubeconfig: &Path, retries: bool) -> kube::Client {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
+    runtime.block_on(async {
+        let options = KubeConfigOptions::default();
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        let mut config = config.unwrap();
+        config.default_retry = retries;
+        kube::Client::try_from(config).unwrap()
+    })
+}
+
+/// Whether the controller that listens there is ready.
+pub fn readiness(address: SocketAddr) -> std::io::Result<()> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer)?;
+    answer
+        .contains(" 200 ")
+        .then_some(())
+        .ok_or(std::io::Error::other(answer))
 }
 
 pub fn free_address() -> SocketAddr {

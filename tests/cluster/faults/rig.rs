@@ -1,0 +1,59 @@
+//! The proxy does to the controller what the other tests count on.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::controller::Controller;
+use super::proxy::{Delivery, Proxy, Verdict};
+use super::request::Request;
+use super::watches::Resumption;
+use crate::support::{Scene, eventually};
+
+#[test]
+fn the_proxy_holds_cuts_refuses_and_kills() {
+    let scene = Scene::alone("rig").with_one_stage();
+    let proxy = Proxy::start();
+    let controller = Arc::new(Controller::behind(&proxy));
+    scene.serve();
+    let is_ours = |request: &Request| request.path == "/apis/rig.example.com/v1/stores";
+    let count = |verb: &str| {
+        let log = proxy.log().into_iter().map(|it| it.request);
+        log.filter(|it| it.verb == verb && is_ours(it)).count()
+    };
+    eventually("a watch", || {
+        (count("watch") > 0).then_some(()).ok_or("none")
+    });
+
+    let (killed, kills) = mpsc::channel();
+    let (victim, mut refusals) = (Arc::downgrade(&controller), 0..1);
+    proxy.rule(move |request| match (request.verb, &*request.resource) {
+        ("create", "claimrecords") if refusals.next().is_some() => Verdict::Refuse {
+            code: 500,
+            retry_after: None,
+        },
+        ("create", "claimrecords") => {
+            let (victim, killed) = (victim.upgrade().unwrap(), killed.clone());
+            Verdict::After(Box::new(move |exchange| {
+                victim.kill();
+                killed.send(exchange.committed()).unwrap();
+                Delivery::Lose
+            }))
+        }
+        _ => Verdict::Pass,
+    });
+    proxy.watches().hold(is_ours);
+    let claim = scene.claim("orders", json!({}));
+    let lists = count("list");
+    assert_eq!(proxy.watches().cut(Resumption::Expired, is_ours), 1);
+    eventually("a new list", || {
+        (count("list") > lists).then_some(()).ok_or("none")
+    });
+    proxy.watches().release();
+    assert_eq!(kills.recv_timeout(Duration::from_secs(180)), Ok(true));
+    assert_eq!((scene.records().len(), scene.terraforms().len()), (1, 0));
+
+    controller.start();
+    claim.until_ready();
+}
