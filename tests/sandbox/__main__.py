@@ -94,7 +94,7 @@ def stay_up(arguments: argparse.Namespace) -> None:
                 file=sys.stderr,
             )
         print("ready", flush=True)
-        sandbox.supervisor.wait_for_failure()
+        sandbox.stay_up()
 
 
 def stop_when_stdin_closes() -> None:

@@ -83,6 +83,11 @@ class ControlPlane:
         self._supervisor.wait_until_ready("kube-apiserver", client.is_ready)
         return client
 
+    def restart_api_server(self, client: kube.Client) -> None:
+        """As after a crash. It keeps its etcd, port, certificate and tokens."""
+        self._supervisor.restart("kube-apiserver")
+        self._supervisor.wait_until_ready("kube-apiserver", client.is_ready)
+
     def log_controller_in(self, client: kube.Client) -> None:
         """Writes a kubeconfig that has what the chart's pod would be given."""
         namespace, account = chart.NAMESPACE, chart.CONTROLLER_ACCOUNT

@@ -37,6 +37,11 @@ class Layout:
         return self.root / "audit.log"
 
     @property
+    def restart_request(self) -> Path:
+        """Whoever makes this file gets the API server restarted. It goes once that is ready."""
+        return self.root / "restart-api-server"
+
+    @property
     def lock(self) -> Path:
         return self.root / "sandbox.lock"
 
@@ -62,6 +67,7 @@ class Layout:
         """Forgets an earlier run."""
         self.remove_env()
         self.audit_log.unlink(missing_ok=True)
+        self.restart_request.unlink(missing_ok=True)
         for directory in (self.logs, self.state):
             if directory.exists():
                 shutil.rmtree(directory)

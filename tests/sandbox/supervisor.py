@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import keeper
 from errors import SandboxError
@@ -91,6 +91,13 @@ class Supervisor:
                 **self._isolation(env, user),
             )
 
+    def restart(self, name: str) -> None:
+        """Kills a program that needs no environment or user of its own, and starts it again."""
+        child = self._children[name]
+        child.kill()
+        child.wait()
+        self.start(name, child.args)
+
     def run(self, command: Command, stdin: str = "", user: pwd.struct_passwd | None = None) -> str:
         """Runs a program to its end, and returns what it printed."""
         shown = " ".join(map(str, command))
@@ -123,10 +130,11 @@ class Supervisor:
             time.sleep(0.1)
         raise SandboxError(f"{name} was not ready after {DEADLINE_SECONDS} s{self._tail(name)}")
 
-    def wait_for_failure(self) -> NoReturn:
-        while True:
+    def wait_for_file(self, path: Path) -> None:
+        """Has no deadline, but fails if a program dies."""
+        while not path.exists():
             self.check_children()
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+            time.sleep(0.2)
 
     def check_children(self) -> None:
         for name, child in self._children.items():

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 import chart
 import flux
@@ -33,6 +34,14 @@ class Sandbox:
     layout: Layout
     client: kube.Client
     env: dict[str, str]
+    control_plane: ControlPlane
+
+    def stay_up(self) -> NoReturn:
+        """Until a program dies."""
+        while True:
+            self.supervisor.wait_for_file(self.layout.restart_request)
+            self.control_plane.restart_api_server(self.client)
+            self.layout.restart_request.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -111,7 +120,7 @@ class _Startup:
         write_private(self.layout.env_json, json.dumps(env, indent=2) + "\n")
         exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         write_private(self.layout.env, "".join(exports))
-        return Sandbox(self.supervisor, self.layout, client, env)
+        return Sandbox(self.supervisor, self.layout, client, env, control_plane)
 
     def _start_registry(self) -> str:
         port = self.supervisor.reserve_port()
