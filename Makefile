@@ -6,7 +6,7 @@ STALE = { echo 'a generated file is stale; run `make crds`' >&2; exit 1; }
 # All but config.yaml, so that no cluster name comes with them.
 PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
-	$(foreach name,crds controller-roles user-roles runners deployment metrics,--show-only templates/$(name).yaml)
+	$(foreach name,crds controller-roles user-roles runners restore-policy deployment metrics,--show-only templates/$(name).yaml)
 
 .PHONY: build demo sandbox test faults catalog crds check-crds check-install lint
 

@@ -31,6 +31,9 @@ pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
 /// Annotation on a `Terraform` object: what has come of its plans.
 pub const RUNS: &str = "claimform.dev/runs";
 
+/// Annotation that comes with a claim's finalizer: `ID/UID`, by which a restored copy is known.
+pub const HELD_AS: &str = "claimform.dev/held-as";
+
 /// Annotation that a claimant may set to `true`.
 pub const PAUSED: &str = "claimform.dev/paused";
 /// Annotation whose every new value asks for a run now. It is Flux's.

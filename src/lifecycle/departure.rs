@@ -266,11 +266,8 @@ fn destroy(
                     format!("{cause}; undo that, {}", leave_them()),
                 );
             }
-            pass.writes.push(Write::patch(
-                Kind::Terraform,
-                &terraform.meta,
-                terraform.arm_patch(),
-            ));
+            pass.writes
+                .push(stamp::edit(&terraform.meta, terraform.arm_patch()));
         }
     }
     // Saved between arming and deleting, so that from here on absence means destroyed.
@@ -284,11 +281,8 @@ fn destroy(
         return destroying();
     }
     if terraform.suspended {
-        pass.writes.push(Write::patch(
-            Kind::Terraform,
-            &terraform.meta,
-            terraform.arm_patch(),
-        ));
+        pass.writes
+            .push(stamp::edit(&terraform.meta, terraform.arm_patch()));
         return destroying();
     }
     if pass.never_applied(terraform) {

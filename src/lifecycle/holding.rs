@@ -8,8 +8,7 @@ use super::departure::recorded_key;
 use super::pass::Pass;
 use super::runs::Runs;
 use super::source::source_key;
-use super::window;
-use super::write::{Kind, Write};
+use super::{stamp, window};
 use crate::api::{ModulePackage, RecordedStage, labels};
 use crate::tofu::{Approval, SourceState};
 
@@ -75,8 +74,7 @@ pub fn hold_back(pass: &mut Pass) {
         let has_window = terraform.approval == Approval::Window;
         if !terraform.suspended && recorded.is_some_and(|stage| hindrance(pass, &stage).is_some()) {
             let patch = terraform.suspend_patch(&Runs::resting_interval(terraform));
-            // This counts as an edit, so the whole spec is written again when the cause ends.
-            pass.write_with_care(Write::patch(Kind::Terraform, &terraform.meta, patch));
+            pass.write_with_care(stamp::edit(&terraform.meta, patch));
         } else if has_window {
             window::attend(pass, terraform);
         }

@@ -15,6 +15,7 @@ use super::moves::mistaken_identity;
 use super::pass::{Pass, applied_outputs};
 use super::recovery::recover_stages;
 use super::report::{Phase, Report, Shown, StageReport};
+use super::restoring::{hold_claim, is_restored, missing_optional_read, missing_record};
 use super::stage::{Assessment, assess, converge};
 use super::stamp;
 use super::write::{Key, Kind, Write};
@@ -30,12 +31,21 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     if matches!(observed.selection, Selection::PassedOver) {
         return None;
     }
-    let is_claimed =
-        (observed.record.as_ref()).is_some_and(|record| record.spec.standing == Standing::Claimed);
-    if is_claimed {
+    let standing = observed.record.as_ref().map(|record| record.spec.standing);
+    let is_restored = is_restored(pass);
+    // A record that is restored ahead of its claim is reported as orphaned meanwhile.
+    let is_reunited = is_restored && standing == Some(Standing::Orphaned);
+    let is_claimed = standing == Some(Standing::Claimed) || is_reunited;
+    if is_claimed && is_restored {
+        let finalizer = Write::finalizer(Kind::Claim, &observed.claim.metadata, true);
+        pass.writes.extend(finalizer);
+    } else if is_claimed {
         hold_claim(pass);
     }
     if observed.refusal().is_none() {
+        if is_reunited {
+            pass.save_record();
+        }
         approvals::tie_to_claim(pass);
     }
     if let Some(mut paused) = pause(pass) {
@@ -43,6 +53,9 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
             paused.health = Health::Ready;
         }
         return Some(Report::only(paused));
+    }
+    if let Some(verdict) = missing_record(pass) {
+        return Some(Report::only(verdict));
     }
     let blueprint = match served_by(pass, is_claimed) {
         Ok(blueprint) => blueprint,
@@ -75,7 +88,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     }
 
     // The finalizer and the record come before all that they account for.
-    if !is_claimed {
+    if !is_claimed || is_restored {
         hold_claim(pass);
     }
     let record_position = pass.writes.len();
@@ -128,14 +141,6 @@ fn missing_read(rendering: &Rendering) -> Option<Verdict> {
         true => Health::Working.because("WaitingForClaim", message),
         false => Health::Failing.because("ReadMissing", message),
     })
-}
-
-fn hold_claim(pass: &mut Pass) {
-    pass.writes.extend(Write::finalizer(
-        Kind::Claim,
-        &pass.observed.claim.metadata,
-        true,
-    ));
 }
 
 fn served_by<'o>(pass: &Pass<'o>, is_claimed: bool) -> Result<&'o Blueprint, Verdict> {
@@ -217,6 +222,12 @@ fn obstacle(
     rendering: &Rendering,
     assessments: &BTreeMap<String, Assessment>,
 ) -> Option<Verdict> {
+    if is_restored(pass)
+        && let Some(verdict) =
+            missing_read(rendering).or_else(|| missing_optional_read(pass, rendering))
+    {
+        return Some(verdict);
+    }
     if !rendering.faults.is_empty() {
         let faults: Vec<_> = rendering.faults.iter().map(Fault::to_string).collect();
         let faults = Mask::for_claim(pass.observed).apply(&faults.join("\n"));

@@ -23,6 +23,7 @@ mod prerequisites;
 mod recovery;
 mod removal;
 mod report;
+mod restoring;
 mod roles;
 pub mod rollout;
 mod runs;

@@ -72,6 +72,15 @@ pub fn patch(meta: &ObjectMeta, mut patch: Value, now: Timestamp) -> Write {
     Write::patch(Kind::Terraform, meta, patch)
 }
 
+/// Steers an object so that it counts as edited, and its whole spec is written when it is next
+/// wanted. A restored copy starts again at generation 1, so no later generation could say that.
+pub fn edit(meta: &ObjectMeta, mut patch: Value) -> Write {
+    if let Some(stamp) = stamp_of(meta) {
+        patch = stamped_as(patch, stamp.hash, 0, stamp.at);
+    }
+    Write::patch(Kind::Terraform, meta, patch)
+}
+
 /// From here on the object matches no rendering, so a stage that comes back is written afresh.
 pub fn begin_removal(meta: &ObjectMeta, patch: Value, now: Timestamp) -> Write {
     let generation = meta.generation.unwrap_or_default() + 1;

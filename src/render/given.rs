@@ -57,7 +57,7 @@ pub fn visible_metadata(metadata: &ObjectMeta) -> Value {
 
 fn marks(marks: Option<&BTreeMap<String, String>>) -> JsonMap {
     (marks.into_iter().flatten())
-        .filter(|(key, _)| *key != labels::LAST_APPLIED)
+        .filter(|(key, _)| ![labels::LAST_APPLIED, labels::HELD_AS].contains(&key.as_str()))
         .map(|(key, value)| (key.clone(), value.as_str().into()))
         .collect()
 }

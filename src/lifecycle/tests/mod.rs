@@ -1,6 +1,7 @@
 mod gate;
 mod keys;
 mod mishaps;
+mod restores;
 mod runner;
 mod world;
 

@@ -1,0 +1,69 @@
+//! A claim that has come back from a backup, perhaps ahead of what it stands on.
+//!
+//! The write that gives a claim its finalizer also notes the claim's record and UID on it, so a
+//! restored copy bears a UID that is not its own. A claimant can edit that note, so all that it
+//! ever does is make the claim wait.
+
+use serde_json::json;
+
+use super::conditions::{Health, Verdict};
+use super::pass::Pass;
+use super::write::{Kind, Write};
+use crate::api::labels;
+use crate::render::Rendering;
+
+/// A copy under another name, or in a cluster of another name, is a new claim.
+pub fn is_restored(pass: &Pass) -> bool {
+    let claim = &pass.observed.claim.metadata;
+    labels::annotation(claim, labels::HELD_AS)
+        .and_then(|note| note.split_once('/'))
+        .is_some_and(|(id, uid)| {
+            id == pass.owner.identity.id() && Some(uid) != claim.uid.as_deref()
+        })
+}
+
+/// Gives the claim its finalizer. From here on it does not count as restored.
+pub fn hold_claim(pass: &mut Pass) {
+    let claim = &pass.observed.claim.metadata;
+    let uid = claim.uid.as_deref().unwrap_or_default();
+    let note = format!("{}/{uid}", pass.owner.identity.id());
+    let held = Write::finalizer(Kind::Claim, claim, true);
+    if held.is_some() || labels::annotation(claim, labels::HELD_AS) != Some(&note) {
+        let mut write = held.unwrap_or_else(|| Write::patch(Kind::Claim, claim, json!({})));
+        write.body["metadata"]["annotations"][labels::HELD_AS] = note.into();
+        pass.writes.push(write);
+    }
+}
+
+/// A new record would take the place of the one in the backup, and would know nothing of what was
+/// built, adopted or kept on an older revision.
+pub fn missing_record(pass: &mut Pass) -> Option<Verdict> {
+    if pass.ledger.exists() || !is_restored(pass) {
+        return None;
+    }
+    pass.needs_fresh_view = true;
+    let message = format!(
+        "it is a restored copy, and nothing is made without its ClaimRecord {}; have the platform \
+         team restore that, or, once its state is in place or known to be gone, {}",
+        pass.owner.identity.id(),
+        how_to_go_on()
+    );
+    Some(Health::Stalled.because("RecordMissing", message))
+}
+
+/// The defaults that stand in for an optional object could drop a stage or replace a resource.
+pub fn missing_optional_read(pass: &Pass, rendering: &Rendering) -> Option<Verdict> {
+    let read_before = &pass.observed.record.as_ref()?.spec.optional_reads;
+    let (object, _) = (rendering.lookups.iter())
+        .find(|(object, is_found)| !**is_found && read_before.contains(&object.to_string()))?;
+    let message = format!(
+        "it is a restored copy, and was last rendered with {object}; restore that, or, to do \
+         without it, {}",
+        how_to_go_on()
+    );
+    Some(Health::Failing.because("ReadMissing", message))
+}
+
+fn how_to_go_on() -> String {
+    format!("remove the claim's annotation {}", labels::HELD_AS)
+}
