@@ -1,9 +1,14 @@
 //! The controller under faults, which a proxy between it and the API server injects.
 
+mod backup;
 mod controller;
+mod outages;
 mod proxy;
+mod removal;
 mod request;
+mod restore;
 mod rig;
+mod views;
 mod watches;
 
 /// Whether to run each test at its full size, as `make faults` does.

@@ -1,0 +1,123 @@
+//! A scene's objects as a backup tool keeps them: with no UID, version or status.
+
+use std::collections::BTreeMap;
+
+use kube::Api;
+use kube::api::PostParams;
+use kube::core::{ApiResource, DynamicObject, GroupVersion};
+use serde_json::{Value, json};
+
+use crate::support::{Object, SANDBOX, Scene};
+
+const OURS: &str = "claimform.dev/v1alpha1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Part {
+    State,
+    /// Inputs, outputs and plans, and the connection Secret. Most have an owner.
+    Secrets,
+    /// The ConfigMaps that claims read.
+    Reads,
+    Crd,
+    Package,
+    Revisions,
+    Records,
+    Composition,
+    Claims,
+    Approvals,
+    Sources,
+    Terraforms,
+}
+
+#[derive(Clone)]
+pub struct Backup(pub BTreeMap<Part, Vec<Value>>);
+
+impl Backup {
+    pub fn of(scene: &Scene) -> Self {
+        let list = |api_version: &str, kind: &str, namespace: Option<&str>| {
+            let mut objects = Object::at(api_version, kind, namespace, "").siblings();
+            // The items in a list of a built-in kind do not name it.
+            for object in &mut objects {
+                (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            }
+            objects
+        };
+        let (home, runners) = (Some(&*scene.name), Some(&*scene.runners));
+        let (state, secrets) = [list("v1", "Secret", runners), list("v1", "Secret", home)]
+            .concat()
+            .into_iter()
+            .partition(|secret| secret["metadata"]["labels"]["tfstate"] == "true");
+        let mut revisions = list(OURS, "CompositionRevision", None);
+        revisions.retain(|revision| revision["spec"]["composition"] == scene.name);
+        let composition = Object::of(&scene.composition_named(&scene.name));
+        let claim_api = scene.spec["claim"]["apiVersion"].as_str().unwrap();
+        Self(BTreeMap::from([
+            (Part::State, state),
+            (Part::Secrets, secrets),
+            (Part::Reads, list("v1", "ConfigMap", home)),
+            (Part::Crd, vec![scene.crd().get()]),
+            (Part::Package, vec![scene.package().get()]),
+            (Part::Revisions, revisions),
+            (Part::Records, scene.records()),
+            (Part::Composition, vec![composition.get()]),
+            (Part::Claims, list(claim_api, "Store", home)),
+            (Part::Approvals, list(OURS, "PlanApproval", home)),
+            (Part::Sources, scene.sources()),
+            (Part::Terraforms, scene.terraforms()),
+        ]))
+    }
+
+    /// Takes a scene's objects away, and leaves what they have built.
+    pub fn wipe(scene: &Scene) {
+        let all = Self::of(scene).0;
+        for claim in all[&Part::Claims].iter().map(Object::of) {
+            claim.annotate("claimform.dev/deletion-policy", "Retain");
+        }
+        let first = [Part::Claims, Part::Composition, Part::Package];
+        for part in first.iter().chain(all.keys()) {
+            let objects: Vec<_> = all[part].iter().map(Object::of).collect();
+            objects.iter().for_each(Object::delete);
+            objects.iter().for_each(Object::until_gone);
+        }
+    }
+
+    /// Leaves an object that exists as it is, unless it is a state: a plan that comes before its
+    /// state leaves an empty one. Gives the API server's refusals.
+    pub fn restore(&self, part: Part) -> Vec<String> {
+        let mut refusals = Vec::new();
+        for object in &self.0[&part] {
+            match create(object) {
+                Ok(false) if part == Part::State => {
+                    Object::of(object).patch(json!({"data": object["data"]}));
+                }
+                outcome => refusals.extend(outcome.err()),
+            }
+        }
+        refusals
+    }
+}
+
+pub fn api_of(object: &Value) -> Api<DynamicObject> {
+    let group_version: GroupVersion = object["apiVersion"].as_str().unwrap().parse().unwrap();
+    let resource =
+        ApiResource::from_gvk(&group_version.with_kind(object["kind"].as_str().unwrap()));
+    match object["metadata"]["namespace"].as_str() {
+        Some(namespace) => Api::namespaced_with(SANDBOX.client.clone(), namespace, &resource),
+        None => Api::all_with(SANDBOX.client.clone(), &resource),
+    }
+}
+
+/// Makes a copy that keeps its marks, finalizers and owners. False if the name is taken.
+pub fn create(object: &Value) -> Result<bool, String> {
+    let mut copy = object.clone();
+    copy.as_object_mut().unwrap().remove("status");
+    let kept = "name namespace labels annotations finalizers ownerReferences";
+    let metadata = copy["metadata"].as_object_mut().unwrap();
+    metadata.retain(|field, _| kept.split(' ').any(|name| name == field));
+    let (api, copy) = (api_of(object), serde_json::from_value(copy).unwrap());
+    match (SANDBOX.runtime).block_on(api.create(&PostParams::default(), &copy)) {
+        Ok(_) => Ok(true),
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
+        Err(error) => Err(error.to_string()),
+    }
+}

@@ -1,0 +1,125 @@
+//! The API server dies, or turns the controller away for a while.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::controller::Controller;
+use super::is_full_size;
+use super::proxy::{Proxy, Verdict};
+use super::watches::Resumption;
+use crate::support::{SANDBOX, Scene, eventually, free_address, stdout_of};
+
+/// kube's client tries a 429 again by itself, and leaves a 500 to the controller.
+const RUN: [u16; 5] = [429, 429, 500, 429, 500];
+
+fn api_server_start_time() -> String {
+    let metrics = stdout_of(&mut SANDBOX.line("kubectl get --raw /metrics"));
+    let mut lines = metrics.lines();
+    let start = lines.find(|line| line.starts_with("process_start_time_seconds"));
+    start.unwrap().to_owned()
+}
+
+#[test]
+fn a_plan_and_its_approval_outlast_a_restart_of_the_api_server() {
+    let scene = Scene::alone("api-restart").with_one_stage().gated();
+    // With a Lease, a restart that took longer than that would end the controller.
+    let address = free_address();
+    let mut args = SANDBOX.controller_args(address);
+    args.push("--no-leader-election".to_owned());
+    SANDBOX.stop_controller();
+    SANDBOX.start_controller_with(&args, address);
+    let claim = scene.ready_claim(json!({}));
+    claim.patch(json!({"spec": {"engine": "mysql"}}));
+    let plan = claim.until_plan();
+    let (started, versions) = (api_server_start_time(), scene.terraform_versions());
+
+    let request = SANDBOX.directory.join("restart-api-server");
+    fs::write(&request, "").unwrap();
+    eventually("the API server back", || {
+        (!request.exists()).then_some(()).ok_or("the request")
+    });
+    assert_ne!(api_server_start_time(), started);
+    assert_eq!(scene.terraform_versions(), versions);
+
+    // Whether or not the controller's watches are back, the plan that it showed is still the one.
+    scene.approve(&plan);
+    claim.until_ready();
+    claim.delete();
+    claim.until_gone();
+    let life = ["create database", "destroy database"];
+    assert_eq!(scene.journal(), [life, life].concat());
+    // This fails unless the same process has run throughout.
+    SANDBOX.stop_controller();
+}
+
+/// Refuses a run of a scene's requests, after letting some through. Gives what is left of the run.
+fn refuse_a_run(proxy: &Proxy, scene: &Scene, mut spared: usize) -> Arc<Mutex<Vec<u16>>> {
+    let run = Arc::new(Mutex::new(Vec::from_iter(RUN.into_iter().rev())));
+    let (left, name) = (Arc::clone(&run), scene.name.clone());
+    proxy.rule(move |request| {
+        let is_its_own = request.namespace.starts_with(&name) || request.resource == "claimrecords";
+        if !is_its_own || request.resource == "events" {
+            return Verdict::Pass;
+        }
+        let code = (spared == 0).then(|| run.lock().pop()).flatten();
+        spared = spared.saturating_sub(1);
+        code.map_or(Verdict::Pass, |code| Verdict::Refuse {
+            code,
+            retry_after: None,
+        })
+    });
+    left
+}
+
+#[test]
+fn runs_of_429s_and_500s_delay_a_life_and_change_nothing_in_it() {
+    let scene = Scene::alone("storm").with_one_stage();
+    let proxy = Proxy::start();
+    let _controller = Controller::behind(&proxy);
+    scene.serve();
+    let starts = if is_full_size() { 0..10 } else { 2..3 };
+    for (lives, spared) in (1..).zip(starts) {
+        let left = refuse_a_run(&proxy, &scene, spared);
+        let claim = scene.claim("orders", json!({}));
+        claim.until_ready();
+        assert_eq!(*left.lock(), [0; 0]);
+
+        // Every watch must list again, and its first try is refused.
+        let refused = Arc::new(Mutex::new(BTreeSet::new()));
+        let noted = Arc::clone(&refused);
+        proxy.rule(move |request| {
+            let mut noted = noted.lock();
+            match request.verb == "list" && noted.insert(request.selection()) {
+                true => Verdict::Refuse {
+                    code: [429, 500][noted.len() % 2],
+                    retry_after: Some(1),
+                },
+                false => Verdict::Pass,
+            }
+        });
+        proxy.watches().hold(|_| true);
+        claim.patch(json!({"spec": {"size": 21}}));
+        let watches = proxy.watches().cut(Resumption::Expired, |_| true);
+        proxy.watches().release();
+        assert_eq!(claim.until_ready()["status"]["seen"]["size"], 21);
+        eventually("each watch refused", || {
+            let refused = refused.lock().len();
+            (refused >= watches).then_some(()).ok_or(refused)
+        });
+
+        let left = refuse_a_run(&proxy, &scene, spared);
+        claim.delete();
+        claim.until_gone();
+        assert_eq!(*left.lock(), [0; 0]);
+        let life = ["create database", "destroy database"];
+        assert_eq!(scene.journal(), life.repeat(lives));
+        assert_eq!(
+            json!([scene.records(), scene.terraforms()]),
+            json!([[], []])
+        );
+    }
+}

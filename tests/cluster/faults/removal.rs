@@ -1,0 +1,109 @@
+//! What claims stand on is taken away by force, seen or unseen, and nothing is destroyed.
+
+use serde_json::{Value, json};
+
+use super::backup::create;
+use super::is_full_size;
+use crate::support::{Object, SANDBOX, Scene, condition, eventually};
+
+const BUILT: [&str; 1] = ["create database"];
+
+/// As people do with an object that is stuck in deletion.
+pub fn remove_by_force(object: &Object) {
+    object.delete();
+    eventually("its finalizers lifted", || match object.find() {
+        Some(_) => (object.try_patch(json!({"metadata": {"finalizers": null}}))).map(drop),
+        None => Ok(()),
+    });
+}
+
+/// Makes a generation that renders as the last did, so that the claim must report afresh.
+fn touch(claim: &Object) {
+    let version = claim.get()["metadata"]["resourceVersion"].take();
+    claim.patch(json!({"spec": {"subnets": [version]}}));
+}
+
+fn until_established(crd: &Object) {
+    crd.until("the CRD established", |crd| {
+        condition(crd, "Established")["status"] == "True"
+    });
+}
+
+#[test]
+fn a_package_composition_or_claim_that_is_removed_by_force_leaves_its_stages_running() {
+    let scene = Scene::alone("forced").with_one_stage();
+    let claim = scene.ready_claim(json!({}));
+    let (composition, versions) = (scene.apply_composition(), scene.terraform_versions());
+    let put_back = || {
+        scene.add_package(&scene.name, json!({}));
+        scene.ready_claim(json!({}));
+        assert_eq!(scene.terraform_versions(), versions);
+        assert_eq!(scene.journal(), BUILT);
+    };
+
+    remove_by_force(&scene.package());
+    composition.until_reason("Invalid");
+    touch(&claim);
+    claim.until_reason("CompositionInvalid");
+    remove_by_force(&composition);
+    claim.until_reason("CompositionMissing");
+    assert_eq!(scene.sources().len(), 1);
+    put_back();
+
+    SANDBOX.stop_controller();
+    for object in [&claim, &composition, &scene.package()] {
+        remove_by_force(object);
+        object.until_gone();
+    }
+    SANDBOX.start_controller();
+    Object::of(&scene.records()[0]).until("the record orphaned", |it| {
+        it["spec"]["standing"] == "Orphaned"
+    });
+    assert_eq!(scene.sources().len(), 1);
+    put_back();
+}
+
+/// It takes with it what earlier scenes have left, which nothing needs.
+#[test]
+fn claimforms_own_crds_can_go_and_come_back_with_nothing_destroyed() {
+    let scene = Scene::alone("own-crds").with_one_stage();
+    let claim = scene.ready_claim(json!({}));
+    let (versions, stages) = (scene.terraform_versions(), scene.records());
+    let plurals = "claimrecords compositionrevisions planapprovals compositions modulepackages";
+    let crds = plurals.split(' ').map(|plural| {
+        let name = format!("{plural}.claimform.dev");
+        let kind = "CustomResourceDefinition";
+        Object::at("apiextensions.k8s.io/v1", kind, None, &name).get()
+    });
+    let crds: Vec<Value> = crds.collect();
+
+    for is_stopped in [false].into_iter().chain(is_full_size().then_some(true)) {
+        if is_stopped {
+            SANDBOX.stop_controller();
+        }
+        crds.iter().for_each(|crd| Object::of(crd).delete());
+        for kind in ["Composition", "ModulePackage"] {
+            let held = Object::at("claimform.dev/v1alpha1", kind, None, "").siblings();
+            let is_ours = |it: &Value| it["metadata"]["name"] == scene.name;
+            assert!(held.iter().any(is_ours), "its {kind} did not wait");
+            held.iter().for_each(|it| remove_by_force(&Object::of(it)));
+        }
+        crds.iter().for_each(|crd| Object::of(crd).until_gone());
+        if !is_stopped {
+            claim.until_reason("CrdMissing");
+        }
+
+        for crd in &crds {
+            assert_eq!(create(crd), Ok(true));
+        }
+        (crds.iter()).for_each(|crd| until_established(&Object::of(crd)));
+        SANDBOX.start_controller();
+        touch(&claim);
+        claim.until_reason("CompositionMissing");
+        scene.add_package(&scene.name, json!({}));
+        scene.ready_claim(json!({}));
+        assert_eq!(scene.records()[0]["spec"], stages[0]["spec"]);
+        assert_eq!(scene.terraform_versions(), versions);
+        assert_eq!(scene.journal(), BUILT);
+    }
+}

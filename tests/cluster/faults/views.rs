@@ -1,0 +1,185 @@
+//! The controller is shown the past, or misses part of it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::{Value, json};
+
+use super::controller::Controller;
+use super::is_full_size;
+use super::proxy::{Proxy, Verdict};
+use super::removal::remove_by_force;
+use super::watches::Resumption;
+use crate::support::{Scene, condition, eventually};
+
+/// Keeps back the events of a resource, which must be watched.
+fn hold(proxy: &Proxy, resource: &'static str) {
+    assert!(count(proxy, "watch", resource) > 0, "no watch to hold");
+    proxy.watches().hold(move |it| it.resource == resource);
+}
+
+fn count(proxy: &Proxy, verb: &str, resource: &str) -> usize {
+    let requests = proxy.log().into_iter().map(|it| it.request);
+    (requests.filter(|it| it.verb == verb && it.resource == resource)).count()
+}
+
+/// The claim with each status that the controller has written for this generation of it.
+fn reports(proxy: &Proxy, claim: &Value) -> Vec<Value> {
+    let answers = proxy.log().into_iter().map(|it| it.answer);
+    let reports = answers.filter(|it| {
+        it["metadata"]["uid"] == claim["metadata"]["uid"]
+            && it["status"]["observedGeneration"] == claim["metadata"]["generation"]
+    });
+    reports.collect()
+}
+
+#[test]
+fn an_old_copy_of_a_deleted_claim_does_not_destroy_its_successor() {
+    let scene = Scene::alone("old-copy").with_one_stage();
+    let proxy = Proxy::start();
+    let _controller = Controller::behind(&proxy);
+    let claim = scene.ready_claim(json!({}));
+    let (old, terraform) = (claim.get(), scene.terraform("database").get());
+
+    // The controller hears of the deletion, and can do nothing about it until the claim is another.
+    let attempts = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&attempts);
+    proxy.rule(move |request| {
+        if !request.namespace.starts_with("old-copy") || request.resource == "events" {
+            return Verdict::Pass;
+        }
+        counted.fetch_add(1, SeqCst);
+        Verdict::Refuse {
+            code: 500,
+            retry_after: None,
+        }
+    });
+    claim.delete();
+    // The first could be the tail of the step that made it Ready.
+    eventually("it acting on the deletion", || {
+        (attempts.load(SeqCst) > 1).then_some(()).ok_or("nothing")
+    });
+    hold(&proxy, "stores");
+    remove_by_force(&claim);
+    scene.claim("orders", json!({"size": 21}));
+    proxy.rule(|_| Verdict::Pass);
+    claim.until("the new claim found past the cache", |it| {
+        assert_eq!(scene.journal(), ["create database"]);
+        it["metadata"]["finalizers"].is_array()
+    });
+
+    proxy.watches().release();
+    let new = claim.until_ready();
+    assert_ne!(new["metadata"]["uid"], old["metadata"]["uid"]);
+    assert_eq!(new["status"]["id"], old["status"]["id"]);
+    assert_eq!(new["status"]["seen"]["size"], 21);
+    let uid = &scene.terraform("database").get()["metadata"]["uid"];
+    assert_eq!(*uid, terraform["metadata"]["uid"]);
+    assert_eq!(scene.journal(), ["create database"]);
+}
+
+#[test]
+fn an_old_ready_child_or_its_old_outputs_do_not_make_a_claim_ready() {
+    let mut scene = Scene::alone("old-child");
+    scene.spec["claim"]["schema"]["unused"] = "string".into();
+    let proxy = Proxy::start();
+    let _controller = Controller::behind(&proxy);
+    let claim = scene.ready_claim(json!({}));
+
+    // Each stage is seen to have applied, beside the outputs that it had before.
+    hold(&proxy, "secrets");
+    let edited = claim.patch(json!({"spec": {"subnets": ["a"]}}));
+    claim.until_ready();
+    let first_ready = eventually("that report", || {
+        let mut reports = reports(&proxy, &edited).into_iter();
+        (reports.find(|it| condition(it, "Ready")["status"] == "True")).ok_or("none")
+    });
+    assert_eq!(
+        first_ready["status"]["seen"]["subnet_ids"],
+        json!(["subnet-a"])
+    );
+    proxy.watches().release();
+
+    // The child is seen as Ready, though it has been suspended and given other values since.
+    hold(&proxy, "terraforms");
+    let database = scene.terraform("database");
+    database.patch(json!({"spec": {"suspend": true, "vars": []}}));
+    let edited = claim.patch(json!({"spec": {"unused": "a new generation"}}));
+    let first = eventually("a report on the edit", || {
+        reports(&proxy, &edited).into_iter().next().ok_or("none")
+    });
+    assert_eq!(condition(&first, "Ready")["status"], "False");
+    assert_ne!(database.get()["spec"]["suspend"], true);
+
+    proxy.watches().release();
+    assert_eq!(claim.until_ready()["status"]["seen"]["size"], 20);
+    let built = ["create network", "create database", "create subnet a"];
+    assert_eq!(scene.journal(), built);
+}
+
+#[test]
+fn edits_and_deletions_that_the_controller_missed_are_caught_up_with() {
+    let scene = Scene::alone("missed").with_one_stage();
+    let proxy = Proxy::start();
+    let controller = Controller::behind(&proxy);
+    scene.serve();
+    let mut journal = vec!["create database"; 3];
+    // With no resumption, it is the controller that is stopped.
+    let mut gaps = vec![Some(Resumption::Expired), None];
+    gaps.extend(is_full_size().then_some(Some(Resumption::Replayed)));
+    for (gap, size) in gaps.into_iter().zip(21..) {
+        let claims = ["orders", "reborn", "vanished", "doomed"];
+        let claims = claims.map(|name| scene.claim(name, json!({"size": size - 1})));
+        let before = claims.each_ref().map(|claim| claim.until_ready());
+        let [edited, reborn, vanished, doomed] = &claims;
+        let object_of = |claim: &Value| {
+            let stage = &claim["status"]["claimform"]["stages"][0];
+            scene.terraform_named(stage["resourceRef"]["name"].as_str().unwrap())
+        };
+        let lists = count(&proxy, "list", "terraforms");
+
+        match gap {
+            Some(_) => proxy.watches().hold(|_| true),
+            None => controller.kill(),
+        }
+        scene.claim("orders", json!({"size": size}));
+        scene.connection_secret().delete();
+        remove_by_force(reborn);
+        scene.claim("reborn", json!({"size": size}));
+        remove_by_force(vanished);
+        doomed.delete();
+        object_of(&before[3]).delete();
+        object_of(&before[3]).until_gone();
+        assert_eq!(edited.get()["status"], before[0]["status"], "it saw them");
+        match gap {
+            Some(resumption) => assert!(proxy.watches().cut(resumption, |_| true) > 10),
+            None => controller.start(),
+        }
+        proxy.watches().release();
+
+        for (claim, before) in [edited, reborn].into_iter().zip(&before) {
+            let status = &claim.until_ready()["status"];
+            assert_eq!(status["seen"]["size"], size);
+            assert_eq!(status["id"], before["status"]["id"]);
+        }
+        scene.connection_secret().get();
+        doomed.until_gone();
+        eventually("the claim that vanished reported", || {
+            let mut records = scene.records();
+            records.retain(|it| it["spec"]["standing"] == "Orphaned");
+            let names: Value =
+                (records.iter().map(|it| it["spec"]["claim"]["name"].clone())).collect();
+            (names == json!(["vanished"])).then_some(()).ok_or(names)
+        });
+        let has_listed = count(&proxy, "list", "terraforms") > lists;
+        assert_eq!(has_listed, gap != Some(Resumption::Replayed));
+        journal.extend(["create database", "destroy database"]);
+        assert_eq!(scene.journal(), journal);
+    }
+    // So that the scene can clear it away.
+    let last = scene.claim("vanished", json!({}));
+    last.until("it held again", |it| {
+        it["metadata"]["finalizers"].is_array()
+    });
+}
