@@ -19,4 +19,7 @@ mod scaffold;
 mod schema;
 mod tofu;
 
+#[cfg(feature = "internal-bench")]
+#[doc(hidden)]
+pub use cli::bench::with_renderer;
 pub use cli::run;

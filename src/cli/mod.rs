@@ -1,6 +1,8 @@
 //! The command line: a file a command.
 
 mod approve;
+#[cfg(feature = "internal-bench")]
+pub mod bench;
 mod check;
 mod claims;
 mod completions;

@@ -8,15 +8,14 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::diagnostic::{Report, harmless};
-use super::input::{self, Claim, Tally};
+use super::input::{self, Claim, Input, Tally};
 use super::outputs::GivenOutputs;
 use super::site::{LoadedSite, SiteArgs, cluster_name, namespace};
 use super::{Failure, parallel, print};
 
 use crate::fault::{Fault, FieldPath, Problem};
-use crate::identity::Identity;
 use crate::manifest;
-use crate::render::{Outcome, Outputs, Rendering, Subject, render, shared_state};
+use crate::render::{Outcome, Rendering, shared_state};
 use crate::tofu::{Run, inputs_name, source_manifest};
 
 /// Bounds the renderings that are held in memory together.
@@ -90,6 +89,16 @@ impl Sources {
 
     /// Renders every claim that can be rendered, and reports every fault on the way.
     pub fn render(self, report: &mut Report, mut keep: impl FnMut(Vec<Product>)) -> Printout {
+        self.load(report, |input, loaded, outputs, report| {
+            render_all(input, loaded, outputs, report, &mut keep)
+        })
+    }
+
+    pub fn load<T>(
+        self,
+        report: &mut Report,
+        then: impl FnOnce(&Input, &LoadedSite, &GivenOutputs, &mut Report) -> T,
+    ) -> T {
         self.site
             .refuse_shared_stdin(&self.files, self.outputs.as_ref());
         let loaded = self.site.gather(self.cluster_name, report);
@@ -102,32 +111,31 @@ impl Sources {
             .map(|path| GivenOutputs::load(path, &input.claims, report))
             .unwrap_or_default();
 
-        let mut printout = Printout {
-            tally: input.tally,
-            ..Printout::default()
-        };
-        for claims in input.claims.chunks(CLAIMS_AT_ONCE) {
-            let renderings = parallel::map(claims, |claim| {
-                let subject = Subject {
-                    adoptions: Vec::new(),
-                    identity: &Identity::new(&loaded.site.cluster_name, claim.key.clone()),
-                    claim: &claim.object,
-                    namespace: input.namespaces.get(&claim.key.namespace),
-                };
-                render(
-                    &claim.served_by.blueprint,
-                    &subject,
-                    &|reference| input.readables.find(reference),
-                    Outputs::Given(&outputs.by_stage),
-                )
-            });
-            for (claim, rendering) in claims.iter().zip(renderings) {
-                keep(printout.add(claim, rendering, &loaded, report));
-            }
-        }
-        outputs.warn_of_unused_keys(&printout.keyed_stages, report);
-        printout
+        then(&input, &loaded, &outputs, report)
     }
+}
+
+fn render_all(
+    input: &Input,
+    loaded: &LoadedSite,
+    outputs: &GivenOutputs,
+    report: &mut Report,
+    mut keep: impl FnMut(Vec<Product>),
+) -> Printout {
+    let mut printout = Printout {
+        tally: input.tally,
+        ..Printout::default()
+    };
+    for claims in input.claims.chunks(CLAIMS_AT_ONCE) {
+        let renderings = parallel::map(claims, |claim| {
+            input.render(claim, &loaded.site, &outputs.by_stage)
+        });
+        for (claim, rendering) in claims.iter().zip(renderings) {
+            keep(printout.add(claim, rendering, loaded, report));
+        }
+    }
+    outputs.warn_of_unused_keys(&printout.keyed_stages, report);
+    printout
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {

@@ -17,11 +17,12 @@ pub use self::objects::{admit, deserialize, in_namespace, kind_of, of_kind, repe
 use self::readable::Readables;
 use super::diagnostic::Report;
 use super::site::LoadedSite;
-use crate::api;
-use crate::blueprint::Blueprint;
+use crate::api::{self, JsonMap};
+use crate::blueprint::{Blueprint, Site};
 use crate::fault::{Fault, FieldPath, Problem};
-use crate::identity::ClaimKey;
+use crate::identity::{ClaimKey, Identity};
 use crate::manifest::Document;
+use crate::render::{Outputs, Rendering, Subject, render};
 
 const OUR_KINDS: [&str; 6] = [
     "ModulePackage",
@@ -58,6 +59,30 @@ pub struct Claim<'d> {
 pub struct Served<'d> {
     pub blueprint: Blueprint,
     pub document: &'d Document,
+}
+
+impl Input<'_> {
+    /// `outputs` are by `NAME` or `NAME/KEY`.
+    pub fn render<'c>(
+        &self,
+        claim: &'c Claim,
+        site: &Site,
+        outputs: &BTreeMap<String, JsonMap>,
+    ) -> Rendering<'c> {
+        let subject = Subject {
+            adoptions: Vec::new(),
+            identity: &Identity::new(&site.cluster_name, claim.key.clone()),
+            claim: &claim.object,
+            namespace: self.namespaces.get(&claim.key.namespace),
+        };
+        let objects = |reference: &_| self.readables.find(reference);
+        render(
+            &claim.served_by.blueprint,
+            &subject,
+            &objects,
+            Outputs::Given(outputs),
+        )
+    }
 }
 
 /// Reports every fault in every document, and gives what has none. An error that the report holds

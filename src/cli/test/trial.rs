@@ -10,7 +10,7 @@ use crate::cli::site::LoadedSite;
 use crate::fault::{Fault, Problem};
 use crate::identity::{Identity, split_key};
 use crate::manifest::Document;
-use crate::render::{Outputs, Rendering, Subject, render};
+use crate::render::Rendering;
 
 pub const NAMESPACE: &str = "default";
 
@@ -43,20 +43,8 @@ pub fn run(case: &Case, shared: &[Document], site: &LoadedSite) -> Vec<String> {
         );
         return vec![Diagnostic::error(case.document, &problem.at(&in_spec("claim"))).headline()];
     };
-    let outputs = &case.outputs;
+    let rendering = input.render(claim, &site.site, &case.outputs);
     let identity = Identity::new(&site.site.cluster_name, claim.key.clone());
-    let subject = Subject {
-        adoptions: Vec::new(),
-        identity: &identity,
-        claim: &claim.object,
-        namespace: input.namespaces.get(&claim.key.namespace),
-    };
-    let rendering = render(
-        &claim.served_by.blueprint,
-        &subject,
-        &|reference| input.readables.find(reference),
-        Outputs::Given(outputs),
-    );
 
     let slips = misnamed_outputs(case, &rendering);
     if !slips.is_empty() {

@@ -1,0 +1,112 @@
+//! The requests of the controller's account, as the API server logged them.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::sandbox::Sandbox;
+use crate::until;
+
+/// Holds the requests that ended after it was opened.
+pub struct Audit {
+    log: BufReader<File>,
+    line: String,
+    requests: Vec<Request>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    verb: String,
+    #[serde(default)]
+    object_ref: Target,
+    request_received_timestamp: Timestamp,
+    stage_timestamp: Timestamp,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    resource: String,
+    subresource: String,
+}
+
+impl Request {
+    /// Failed ones too. The Lease is left out.
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&&*self.verb) && self.object_ref.resource != "leases"
+    }
+
+    pub fn is_write_for_a_claim(&self) -> bool {
+        self.is_write() && !["events", "compositions"].contains(&&*self.object_ref.resource)
+    }
+
+    pub fn is_claim_status(&self) -> bool {
+        let Target {
+            resource,
+            subresource,
+        } = &self.object_ref;
+        resource == "databases" && subresource == "status"
+    }
+
+    pub fn is_new_terraform(&self) -> bool {
+        self.verb == "create" && self.object_ref.resource == "terraforms"
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.verb == "get" && self.object_ref.resource != "leases"
+    }
+}
+
+impl Audit {
+    pub fn from_now(sandbox: &Sandbox) -> Self {
+        let mut log = File::open(sandbox.directory.join("audit.log")).unwrap();
+        log.seek(SeekFrom::End(0)).unwrap();
+        Self {
+            log: BufReader::new(log),
+            line: String::new(),
+            requests: Vec::new(),
+        }
+    }
+
+    pub fn count(&mut self, counts: fn(&Request) -> bool) -> usize {
+        while self.log.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
+            self.requests
+                .push(serde_json::from_str(&self.line).unwrap());
+            self.line.clear();
+        }
+        self.requests
+            .iter()
+            .filter(|request| counts(request))
+            .count()
+    }
+
+    /// From the start of the first write for a claim to the end of the last.
+    pub fn time_writing(&self) -> Duration {
+        let writes = || self.requests.iter().filter(|it| it.is_write_for_a_claim());
+        let start = writes()
+            .map(|it| it.request_received_timestamp)
+            .min()
+            .unwrap();
+        let end = writes().map(|it| it.stage_timestamp).max().unwrap();
+        end.duration_since(start).unsigned_abs()
+    }
+
+    pub async fn until_statuses(&mut self, claims: usize) {
+        let is_done = async || (self.count(Request::is_claim_status) >= claims).then_some(());
+        until("every claim's status", is_done).await;
+    }
+
+    /// Returns once nothing has been written for longer than a Composition's counts are held back.
+    pub async fn until_quiet(&mut self) {
+        until("an end to the writes", async || {
+            let before = self.count(Request::is_write);
+            tokio::time::sleep(Duration::from_secs(4)).await;
+            (self.count(Request::is_write) == before).then_some(())
+        })
+        .await;
+    }
+}

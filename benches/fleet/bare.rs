@@ -1,0 +1,71 @@
+//! The baseline: a client that only makes a new claim's four writes. It has the controller's
+//! account, so it pays for the same authorization and audit, and it sends the same bodies.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::CONCURRENCY;
+use crate::audit::Audit;
+use crate::cluster::{Cluster, claim};
+use crate::edits::p99;
+use crate::fleet::{Samples, prepare};
+use crate::sandbox::Sandbox;
+
+pub struct Figures {
+    pub time: Duration,
+    /// Of replacing a `Terraform` object, with the fleet at rest.
+    pub write_p99: Duration,
+}
+
+pub async fn measure(size: usize) -> Figures {
+    let sandbox = Sandbox::start(&format!("bare-{size}")).await;
+    let samples = prepare(&sandbox).await;
+    let versions = sandbox.admin.create_claims(0..size).await;
+
+    let cluster = Cluster::connect(&sandbox.controller_kubeconfig()).await;
+    let mut audit = Audit::from_now(&sandbox);
+    let claims = versions.into_iter().enumerate();
+    let serve = |(number, version)| serve(&cluster, &samples, number, version);
+    stream::iter(claims)
+        .for_each_concurrent(CONCURRENCY, serve)
+        .await;
+    audit.until_statuses(size).await;
+    let time = audit.time_writing();
+
+    let mut terraform = copy(&samples.terraform, size);
+    let mut version = cluster.create(&terraform).await;
+    let write_p99 = p99(async || {
+        terraform["metadata"]["resourceVersion"] = json!(version);
+        terraform["spec"]["vars"][0]["value"] = json!(version);
+        let start = Instant::now();
+        version = cluster.replace(&terraform).await;
+        start.elapsed()
+    })
+    .await;
+    Figures { time, write_p99 }
+}
+
+async fn serve(cluster: &Cluster, samples: &Samples, number: usize, version: String) {
+    let mut claim = claim(number);
+    let finalizers = &samples.claim["metadata"]["finalizers"];
+    let hold = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
+    claim["metadata"]["resourceVersion"] = cluster.patch(&claim, hold).await.into();
+    cluster.create(&copy(&samples.record, number)).await;
+    cluster.create(&copy(&samples.terraform, number)).await;
+    claim["status"] = samples.claim["status"].clone();
+    cluster.replace_status(&claim).await;
+}
+
+fn copy(sample: &Value, number: usize) -> Value {
+    let (mut object, meta) = (sample.clone(), &sample["metadata"]);
+    object["metadata"] = json!({
+        "name": format!("{}-{number}", meta["name"].as_str().unwrap()),
+        "namespace": meta["namespace"],
+        "labels": meta["labels"],
+        "annotations": meta["annotations"],
+        "finalizers": meta["finalizers"],
+    });
+    object
+}

@@ -1,0 +1,188 @@
+//! Requests to the API server, and the platform and claims that every measurement uses.
+
+use std::ops::Range;
+use std::path::Path;
+
+use futures::{StreamExt, stream};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Request};
+use kube::{Api, Client, Resource};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{CONCURRENCY, until};
+
+pub const RUNNERS: &str = "claimform-runners";
+const NAMESPACES: usize = 100;
+
+/// API version and kind.
+pub type Kind = (&'static str, &'static str);
+
+pub const CLAIM: Kind = ("platform.example.com/v1", "Database");
+pub const COMPOSITION: Kind = ("claimform.dev/v1alpha1", "Composition");
+pub const RECORD: Kind = ("claimform.dev/v1alpha1", "ClaimRecord");
+pub const TERRAFORM: Kind = ("infra.contrib.fluxcd.io/v1alpha2", "Terraform");
+const SOURCE: Kind = ("source.toolkit.fluxcd.io/v1", "OCIRepository");
+
+#[derive(Clone)]
+pub struct Cluster(Client);
+
+/// All that is read of a reply, so that parsing takes no time from the server.
+#[derive(Deserialize)]
+struct Reply {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+impl Cluster {
+    pub async fn connect(kubeconfig: &Path) -> Self {
+        let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
+        let options = KubeConfigOptions::default();
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        Self(Client::try_from(config.unwrap()).unwrap())
+    }
+
+    pub fn terraforms(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.0.clone(), RUNNERS, &resource(TERRAFORM))
+    }
+
+    pub async fn first(&self, kind: Kind) -> Option<Value> {
+        let api = Api::<DynamicObject>::all_with(self.0.clone(), &resource(kind));
+        let list = api.list(&Default::default()).await.ok()?;
+        Some(json!(list.items.first()?))
+    }
+
+    /// Each write gives the version that it made.
+    pub async fn create(&self, object: &Value) -> String {
+        let request = collection(object).create(&PostParams::default(), bytes(object));
+        self.version(self.0.request(request.unwrap())).await
+    }
+
+    pub async fn replace(&self, object: &Value) -> String {
+        let request =
+            collection(object).replace(name(object), &PostParams::default(), bytes(object));
+        self.version(self.0.request(request.unwrap())).await
+    }
+
+    pub async fn replace_status(&self, object: &Value) -> String {
+        let params = PostParams::default();
+        let request =
+            collection(object).replace_subresource("status", name(object), &params, bytes(object));
+        self.version(self.0.request(request.unwrap())).await
+    }
+
+    pub async fn patch(&self, object: &Value, patch: Value) -> String {
+        let request =
+            collection(object).patch(name(object), &PatchParams::default(), &Patch::Merge(patch));
+        self.version(self.0.request(request.unwrap())).await
+    }
+
+    async fn version(&self, reply: impl Future<Output = kube::Result<Reply>>) -> String {
+        reply.await.unwrap().metadata.resource_version
+    }
+
+    /// Gives their versions, in order.
+    pub async fn create_all(&self, objects: impl Iterator<Item = Value>) -> Vec<String> {
+        let creations = objects.map(async |object| self.create(&object).await);
+        stream::iter(creations)
+            .buffered(CONCURRENCY)
+            .collect()
+            .await
+    }
+
+    pub async fn create_claims(&self, numbers: Range<usize>) -> Vec<String> {
+        self.create_all(numbers.map(claim)).await
+    }
+
+    /// Needs a running controller.
+    pub async fn install_platform(&self) {
+        let namespaces = (0..NAMESPACES).map(|number| {
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}})
+        });
+        self.create_all(namespaces).await;
+        let platform: Vec<Value> =
+            serde_saphyr::from_str_multiple(include_str!("platform.yaml")).unwrap();
+        for object in &platform {
+            self.create(object).await;
+        }
+        until("the Composition served", async || {
+            let composition = self.first(COMPOSITION).await?;
+            let conditions = composition["status"]["conditions"].as_array()?;
+            conditions
+                .iter()
+                .any(|it| it["reason"] == "Served")
+                .then_some(())
+        })
+        .await;
+    }
+
+    /// Says what source-controller would, once a claim has asked for the package.
+    pub async fn mark_source_ready(&self) {
+        let mut source = until("the source", async || self.first(SOURCE).await).await;
+        let (digest, time) = (
+            &source["spec"]["ref"]["digest"],
+            &source["metadata"]["creationTimestamp"],
+        );
+        source["status"] = json!({
+            "observedGeneration": 1,
+            "artifact": {"revision": digest, "digest": digest, "path": "", "url": "", "lastUpdateTime": time},
+            "conditions": [{
+                "type": "Ready", "status": "True", "reason": "Succeeded", "message": "",
+                "observedGeneration": 1, "lastTransitionTime": time,
+            }],
+        });
+        self.replace_status(&source).await;
+    }
+}
+
+/// As a Helm release makes it.
+pub fn claim(number: usize) -> Value {
+    let (name, namespace) = (claim_name(number), namespace(number));
+    json!({
+        "apiVersion": CLAIM.0,
+        "kind": CLAIM.1,
+        "metadata": {
+            "name": name,
+            "namespace": namespace,
+            "labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace},
+        },
+        "spec": {"sizeGB": 50, "extensions": ["postgis"]},
+    })
+}
+
+pub fn claim_name(number: usize) -> String {
+    format!("orders-{number}")
+}
+
+fn namespace(number: usize) -> String {
+    format!("team-{}", number % NAMESPACES)
+}
+
+fn resource((api_version, kind): (&str, &str)) -> ApiResource {
+    let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+fn collection(object: &Value) -> Request {
+    let text = |field: &str| object[field].as_str().unwrap();
+    let resource = resource((text("apiVersion"), text("kind")));
+    Request::new(DynamicObject::url_path(
+        &resource,
+        object["metadata"]["namespace"].as_str(),
+    ))
+}
+
+fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+fn bytes(object: &Value) -> Vec<u8> {
+    serde_json::to_vec(object).unwrap()
+}

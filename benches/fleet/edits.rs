@@ -1,0 +1,101 @@
+//! How long an edit to a claim takes to reach its `Terraform` object.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{WatchEvent, WatchParams};
+use serde_json::json;
+
+use crate::cluster::{Cluster, claim, claim_name};
+
+/// Edits claims one at a time, each to a size that none has had.
+pub struct Editor<'c> {
+    cluster: &'c Cluster,
+    /// The claims that it edits, as their number and the name of their object.
+    objects: Vec<(usize, String)>,
+    edits: usize,
+}
+
+impl<'c> Editor<'c> {
+    /// Takes claims from all over a fleet of this size.
+    pub async fn new(cluster: &'c Cluster, size: usize) -> Self {
+        let listed = cluster
+            .terraforms()
+            .list_metadata(&Default::default())
+            .await;
+        let names: Vec<_> = (listed.unwrap().into_iter())
+            .filter_map(|it| it.metadata.name)
+            .collect();
+        let objects = (0..size).step_by(size.div_ceil(97)).map(|number| {
+            let prefix = format!("{}-", claim_name(number));
+            (
+                number,
+                names
+                    .iter()
+                    .find(|name| name.starts_with(&prefix))
+                    .unwrap()
+                    .clone(),
+            )
+        });
+        Self {
+            cluster,
+            objects: objects.collect(),
+            edits: 0,
+        }
+    }
+
+    /// From before the edit is sent until a watch shows the object with the new value.
+    pub async fn edit(&mut self) -> Duration {
+        let (number, object) = &self.objects[self.edits % self.objects.len()];
+        self.edits += 1;
+        let size = 100 + self.edits;
+        let params = WatchParams::default().fields(&format!("metadata.name={object}"));
+        let api = self.cluster.terraforms();
+        let mut events = api.watch(&params, "0").await.unwrap().boxed();
+        // It begins with the object as it is.
+        events.try_next().await.unwrap();
+
+        let start = Instant::now();
+        self.cluster
+            .patch(&claim(*number), json!({"spec": {"sizeGB": size}}))
+            .await;
+        loop {
+            if let WatchEvent::Modified(object) = events.try_next().await.unwrap().unwrap()
+                && (object.data["spec"]["vars"].as_array().unwrap().iter())
+                    .any(|it| it["value"] == size)
+            {
+                return start.elapsed();
+            }
+        }
+    }
+
+    /// The longest of the edits, five a second, that are made while `load` runs, and their number.
+    pub async fn worst_during(&mut self, load: impl Future) -> (Duration, usize) {
+        let is_over = std::cell::Cell::new(false);
+        let edits = async {
+            let mut times = Vec::new();
+            while !is_over.get() {
+                times.push(self.edit().await);
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            (*times.iter().max().unwrap(), times.len())
+        };
+        let load = async {
+            load.await;
+            is_over.set(true);
+        };
+        tokio::join!(edits, load).0
+    }
+}
+
+/// The time that 99 in 100 of a thousand tries stay within.
+pub async fn p99(mut attempt: impl AsyncFnMut() -> Duration) -> Duration {
+    let mut times = Vec::new();
+    for _ in 0..1000 {
+        times.push(attempt().await);
+        // Lets what follows from one try end before the next.
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    times.sort();
+    times[989]
+}

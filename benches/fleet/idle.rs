@@ -1,0 +1,74 @@
+//! The controller's memory with no claims, before and after the cluster fills with others' objects.
+
+use serde_json::{Value, json};
+
+use crate::audit::Audit;
+use crate::cluster::RUNNERS;
+use crate::controller::Controller;
+use crate::sandbox::Sandbox;
+
+const SECRETS: usize = 5_000;
+const CRDS: usize = 200;
+
+/// Peaks, in MiB.
+pub struct Figures {
+    pub alone: f64,
+    /// The higher of a controller that saw them come, and one that started among them.
+    pub among_others: f64,
+}
+
+pub async fn measure() -> Figures {
+    let sandbox = Sandbox::start("idle").await;
+    let settled_peak = async |controller: &Controller| {
+        Audit::from_now(&sandbox).until_quiet().await;
+        controller.peak_memory()
+    };
+    let controller = Controller::start(&sandbox).await;
+    sandbox.admin.install_platform().await;
+    let alone = settled_peak(&controller).await;
+
+    sandbox
+        .admin
+        .create_all((0..SECRETS).map(secret).chain((0..CRDS).map(crd)))
+        .await;
+    let running = settled_peak(&controller).await;
+    drop(controller);
+    let restarted = settled_peak(&Controller::start(&sandbox).await).await;
+    Figures {
+        alone,
+        among_others: running.max(restarted),
+    }
+}
+
+/// 20 MB in all, where the controller has Secrets of its own.
+fn secret(number: usize) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": format!("other-{number}"), "namespace": RUNNERS},
+        "stringData": {"text": "x".repeat(4096)},
+    })
+}
+
+/// 20 MB in all.
+fn crd(number: usize) -> Value {
+    let field = json!({"type": "string", "description": "x".repeat(1000)});
+    let fields: serde_json::Map<_, _> = (0..100)
+        .map(|it| (format!("field{it}"), field.clone()))
+        .collect();
+    let plural = format!("other{number}s");
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.others.example.com")},
+        "spec": {
+            "group": "others.example.com",
+            "scope": "Namespaced",
+            "names": {"kind": format!("Other{number}"), "plural": plural},
+            "versions": [{
+                "name": "v1", "served": true, "storage": true,
+                "schema": {"openAPIV3Schema": {"type": "object", "properties": fields}},
+            }],
+        },
+    })
+}

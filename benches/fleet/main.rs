@@ -1,0 +1,49 @@
+//! The controller under thousands of claims, against a real API server with nothing running
+//! Terraform. The arguments are the fleet sizes.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod audit;
+mod bare;
+mod cluster;
+mod controller;
+mod edits;
+mod fleet;
+mod idle;
+mod report;
+mod sandbox;
+
+use std::time::{Duration, Instant};
+
+const SIZES: [usize; 2] = [1_000, 10_000];
+/// The requests that the bare client keeps in flight, as many as the controller's steps.
+const CONCURRENCY: usize = 16;
+const DEADLINE: Duration = Duration::from_secs(1800);
+
+#[tokio::main]
+async fn main() {
+    let given = std::env::args().skip(1).filter(|word| word != "--bench");
+    let mut sizes: Vec<usize> = given.map(|word| word.parse().unwrap()).collect();
+    if sizes.is_empty() {
+        sizes = SIZES.into();
+    }
+    let mut runs = Vec::new();
+    for size in sizes {
+        runs.push(report::Run {
+            fleet: fleet::measure(size).await,
+            bare: bare::measure(size).await,
+        });
+    }
+    report::print(&runs, &idle::measure().await);
+}
+
+async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = attempt().await {
+            return found;
+        }
+        assert!(start.elapsed() < DEADLINE, "never saw {what}");
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
