@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::api::labels;
 
 /// Namespace and name.
-type Name = (String, String);
+type Name = Arc<(String, String)>;
 
 pub trait Cached: Sized + Send + Sync + 'static {
     /// `earlier` is the last view of the object of this name.
@@ -56,10 +56,10 @@ pub fn version(meta: &ObjectMeta) -> u64 {
 }
 
 fn name_of(meta: &ObjectMeta) -> Name {
-    (
+    Arc::new((
         meta.namespace.clone().unwrap_or_default(),
         meta.name.clone().unwrap_or_default(),
-    )
+    ))
 }
 
 impl<T: Cached> Cache<T> {

@@ -16,8 +16,8 @@ use super::alarm::Alarm;
 use super::cluster::Cause;
 use super::compiler::Compiler;
 use super::foreign::{ForeignCrds, unreleased, wanted_kinds};
+use super::indexes::served_by;
 use super::kinds::{KindName, is_servable, kind_of, served_resource};
-use super::stores::Trigger;
 use crate::api::{Composition, Departure, ModulePackage, Standing};
 
 use crate::identity::source_object;
@@ -46,6 +46,8 @@ pub struct Catalog {
     foreign: ForeignCrds,
     /// Their reconcilers are not run, so that each starts afresh as soon as it may.
     ungranted: BTreeSet<KindName>,
+    /// The kinds that had a CRD in the last round, and those that had a reconciler.
+    kinds_seen: Option<(BTreeSet<KindName>, BTreeSet<KindName>)>,
     alarm: Alarm,
 }
 
@@ -56,6 +58,7 @@ impl Catalog {
             entries: HashMap::new(),
             foreign: ForeignCrds::default(),
             ungranted: BTreeSet::new(),
+            kinds_seen: None,
             alarm: Alarm::default(),
         }
     }
@@ -131,11 +134,12 @@ impl Catalog {
         if std::mem::replace(&mut *shared.kinds.ungranted.lock(), self.ungranted.clone())
             != self.ungranted
         {
-            stores.trigger(Trigger::All);
+            stores.agenda.wake_all();
         }
 
         // Offers go out before statuses, so that a Composition that shows Ready is in force.
         let mut crds = [stores.crds.all(), stores.foreign_crds.all()].concat();
+        let defined: BTreeSet<_> = crds.iter().map(|crd| kind_of(crd)).collect();
         crds.retain(|crd| is_servable(crd) && !self.ungranted.contains(&kind_of(crd)));
         for crd in &crds {
             let kind = kind_of(crd);
@@ -149,14 +153,14 @@ impl Catalog {
                     .find(|it| !it.spec.claim.has_schema());
                 let named = eldest.map(|eldest| eldest.spec.claim.api_version.as_str());
                 let version = named.filter(|_| menu.is_foreign);
-                shared.kinds.serve(&shared, (crd, version), menu).await;
+                shared.kinds.serve(&shared, (crd, version), menu);
             }
         }
-        shared
-            .kinds
-            .stop_all_but(&crds.iter().map(|crd| kind_of(crd)).collect())
-            .await;
-        stores.orphans_possible.notify_one();
+        let served = crds.iter().map(|crd| kind_of(crd)).collect();
+        shared.kinds.stop_all_but(&served);
+        if self.kinds_seen.replace((defined.clone(), served.clone())) != Some((defined, served)) {
+            stores.suspects.add_all();
+        }
 
         let sources = stores.sources.all();
         writes.extend(
@@ -184,7 +188,8 @@ impl Catalog {
         let shared = Arc::clone(&self.shared);
         let (stores, name) = (&shared.cluster.stores, composition.name_any());
         let newest = revisions::newest(composition);
-        let mut needed = revisions::needed(composition, &stores.records.all());
+        let records = || stores.records.indexed(&served_by(&name));
+        let mut needed = revisions::needed(composition, &records());
         needed.remove(&newest.name_any());
         entry.packages = held_packages(composition, &stores.revisions.indexed(&name), &needed);
         let packages: Vec<_> = (entry.packages.iter())
@@ -192,8 +197,8 @@ impl Catalog {
             .collect();
         let has_schema = composition.spec.claim.has_schema();
         let its_crds = || {
-            let mut crds = stores.crds.all();
-            crds.extend(stores.foreign_crds.all());
+            let mut crds = stores.crds.indexed(&kind.1);
+            crds.extend(stores.foreign_crds.indexed(&kind.1));
             crds.retain(|crd| kind_of(crd) == *kind);
             crds
         };
@@ -217,10 +222,8 @@ impl Catalog {
             None => true,
         };
         let claims = match composition.metadata.deletion_timestamp {
-            Some(_) => (stores.records.all().iter())
-                .filter(|record| {
-                    record.spec.composition == name && record.spec.standing == Standing::Claimed
-                })
+            Some(_) => (records().iter())
+                .filter(|record| record.spec.standing == Standing::Claimed)
                 .count()
                 .max(
                     existing
@@ -323,6 +326,7 @@ impl Catalog {
     fn failed(&mut self, cause: &Cause) {
         let delay = match cause {
             Cause::Stale => RETRY,
+            Cause::Contested(wait) => *wait,
             Cause::Refused(_) | Cause::Unknown(_) => {
                 tracing::warn!(%cause, "a request failed, and will be tried again");
                 5 * RETRY

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::core::v1::{ObjectReference, Secret};
@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 use super::cache::version;
 use super::election::Mandate;
 use super::metrics::Metrics;
+use super::rivals::Rivals;
 use super::stores::{Stores, typed};
 use crate::api::{ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval};
 use crate::lifecycle::{Event, Key, Kind, Refusal, Verb, Write};
@@ -60,12 +61,10 @@ impl Error {
 /// The versions that the writes of one decision have made. A second write to an object builds on
 /// the first, not on the view that both came from.
 #[derive(Default)]
-pub struct Batch(HashMap<Key, u64>);
-
-impl Batch {
-    pub fn version(&self, key: &Key) -> Option<u64> {
-        self.0.get(key).copied()
-    }
+pub struct Batch {
+    versions: HashMap<Key, u64>,
+    /// As the last write to it has left it.
+    pub claim: Option<DynamicObject>,
 }
 
 /// Why a write failed.
@@ -75,6 +74,9 @@ pub enum Cause {
     Stale,
     #[error("{}", .0.message)]
     Refused(Refusal),
+    /// It may be tried again after this long.
+    #[error("something keeps undoing this write, so it has been put off")]
+    Contested(Duration),
     /// Unlike the others, this write may have been made.
     #[error(transparent)]
     Unknown(#[from] Error),
@@ -85,6 +87,7 @@ pub struct Cluster {
     pub stores: Arc<Stores>,
     pub mandate: Mandate,
     pub metrics: Metrics,
+    pub rivals: Rivals,
 }
 
 impl Cluster {
@@ -153,7 +156,14 @@ impl Cluster {
         if !self.mandate.holds() {
             return Err(Error::Deposed.into());
         }
-        let outcome = self.attempt(write, resource, batch).await;
+        let fingerprint = (self.rivals).fingerprint(write, (&resource.group, &resource.kind));
+        let outcome = match self.rivals.wait(fingerprint, Instant::now()) {
+            Some(wait) => Err(Cause::Contested(wait)),
+            None => self.attempt(write, resource, batch).await,
+        };
+        if outcome.is_ok() && self.rivals.note(fingerprint, Instant::now()) {
+            tracing::warn!("{}", contest(write));
+        }
         self.metrics.wrote(write, &outcome);
         outcome
     }
@@ -166,7 +176,8 @@ impl Cluster {
     ) -> Result<(), Cause> {
         let mut rebased = write.clone();
         if let Some(version) = batch
-            .version(&write.key)
+            .versions
+            .get(&write.key)
             .filter(|_| write.builds_on_a_version())
         {
             rebased.body["metadata"]["resourceVersion"] = version.to_string().into();
@@ -179,7 +190,11 @@ impl Cluster {
         let Some(object) = answer else {
             return Ok(());
         };
-        batch.0.insert(write.key.clone(), version(&object.metadata));
+        (batch.versions).insert(write.key.clone(), version(&object.metadata));
+        if write.key.kind == Kind::Claim {
+            batch.claim = Some(object);
+            return Ok(());
+        }
         (self.stores.learn(write.key.kind, object)).map_err(|error| Cause::Unknown(error.into()))
     }
 
@@ -261,6 +276,14 @@ impl Cluster {
             tracing::debug!(%error, "cannot create an Event");
         }
     }
+}
+
+pub fn contest(write: &Write) -> String {
+    format!(
+        "something keeps undoing what claimform writes to {}, so it writes that less and less \
+         often; find the other writer in the object's managedFields or the audit log, and stop it",
+        write.key
+    )
 }
 
 /// Nothing for a claim, whose kind varies.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, ObjectMeta};
 use tokio::task::JoinSet;
 
 use super::Shared;
 use super::cluster::Cluster;
-use super::kinds::{KindName, claim_key, is_servable, kind_of};
+use super::kinds::{KindName, is_servable, kind_of};
 use super::stores::typed;
 use super::watches::Scope;
 use crate::api::{Composition, Standing, labels};
@@ -46,7 +46,7 @@ impl ForeignCrds {
         };
         let scope = Scope {
             resource: typed::<Crd>(),
-            page_size: Some(PAGE_SIZE),
+            page_size: PAGE_SIZE,
             keeps: Arc::new(is_wanted),
         };
         let (watch, filled) = cluster.stores.watch(
@@ -101,17 +101,19 @@ pub fn unreleased(shared: &Shared, crd: &Crd) -> usize {
         },
         kind,
     ) = (shared, kind_of(crd));
-    let Some((resource, objects)) = kinds.listed(&kind) else {
+    let Some(objects) = kinds.listed(&kind) else {
         return 1;
     };
-    let is_unreleased = |object: &DynamicObject| {
-        let identity = Identity::new(&site.cluster_name, claim_key(&resource, object));
+    let is_unreleased = |meta: &ObjectMeta| {
+        let identity = Identity::new(&site.cluster_name, objects.key(meta));
         let record = cluster.stores.records.get("", identity.id());
         record.is_none_or(|record| record.spec.standing == Standing::Retained)
     };
-    let held = objects.state_filter(|object| {
-        object.metadata.deletion_timestamp.is_some()
-            && labels::has_finalizer(&object.metadata, labels::FINALIZER)
-    });
-    held.iter().filter(|object| is_unreleased(object)).count()
+    let is_held = |meta: &ObjectMeta| {
+        meta.deletion_timestamp.is_some() && labels::has_finalizer(meta, labels::FINALIZER)
+    };
+    let all = objects.cache.all();
+    all.iter()
+        .filter(|it| is_held(&it.meta) && is_unreleased(&it.meta))
+        .count()
 }

@@ -56,9 +56,19 @@ pub fn state_keys(record: &ClaimRecord) -> Vec<String> {
 /// The index key of the records that have failed to move to a revision.
 pub const FAILED_TO_MOVE: &str = "failed-to-move";
 
+/// The index key of a Composition's records.
+pub fn served_by(composition: &str) -> String {
+    format!("composition/{composition}")
+}
+
 fn record_keys(record: &ClaimRecord) -> Vec<String> {
     let failed = has_failed_to_move(&record.spec).then(|| FAILED_TO_MOVE.to_owned());
-    state_keys(record).into_iter().chain(failed).collect()
+    let composition = served_by(&record.spec.composition);
+    state_keys(record)
+        .into_iter()
+        .chain(failed)
+        .chain([composition])
+        .collect()
 }
 
 macro_rules! cached_whole {

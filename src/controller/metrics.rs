@@ -16,7 +16,6 @@ use prometheus_client::registry::{Registry, Unit};
 
 use super::Shared;
 use super::cluster::Cause;
-use super::kinds::Presence;
 use crate::api::Standing;
 use crate::identity::ClaimKey;
 use crate::lifecycle::rollout::is_halted;
@@ -71,6 +70,7 @@ impl Metrics {
             Ok(()) => "ok",
             Err(Cause::Stale) => "conflict",
             Err(Cause::Refused(_)) => "refused",
+            Err(Cause::Contested(_)) => "put_off",
             Err(Cause::Unknown(_)) => "error",
         };
         let labels = vec![
@@ -140,10 +140,7 @@ fn count_claims(shared: &Shared, registry: &mut Registry) {
         "waiting_approvals",
         "Plans that wait for a PlanApproval",
     );
-    let mut tallies = shared.cluster.metrics.claims.lock();
-    // A deletion is missed when it falls in a gap in the watch.
-    tallies.retain(|claim, _| matches!(shared.kinds.presence(claim), Presence::Seen));
-    for tally in tallies.values() {
+    for tally in shared.cluster.metrics.claims.lock().values() {
         let labels = with(&tally.composition, "phase", tally.phase);
         claims.get_or_create(&labels).inc();
         (waiting.get_or_create(&of(&tally.composition))).inc_by(tally.waiting_plans.into());

@@ -3,25 +3,29 @@
 mod alarm;
 mod cache;
 mod catalog;
+mod claims;
 mod cluster;
 mod compiler;
+mod dispatch;
 mod election;
 mod foreign;
 mod health;
 mod indexes;
 mod kinds;
+mod memory;
 mod metrics;
 mod observe;
+mod queue;
 mod readers;
 mod reads;
 mod reconcile;
 mod records;
+mod rivals;
 mod rollouts;
 mod states;
 mod stores;
 mod watches;
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -30,7 +34,6 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use kube::Client;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 pub use self::election::Terms;
@@ -41,13 +44,12 @@ use self::election::{Election, Mandate};
 use self::health::Readiness;
 use self::kinds::Kinds;
 use self::metrics::Metrics;
+use self::rivals::Rivals;
 use self::rollouts::{Board, Rollouts};
 use self::states::Reservations;
 use self::stores::Stores;
 use crate::blueprint::Site;
 
-/// Claims that are reconciled at once, over all kinds.
-const CONCURRENCY: usize = 16;
 /// A step that is cut short is safe, and a Lease that is not released delays the next leader.
 const LONGEST_DRAIN: Duration = Duration::from_secs(25);
 
@@ -79,7 +81,6 @@ struct Shared {
     kinds: Kinds,
     board: Board,
     states: Reservations,
-    turns: Semaphore,
     readiness: Readiness,
 }
 
@@ -102,11 +103,11 @@ pub async fn run(
                 .as_ref()
                 .map_or(Mandate::Unopposed, Election::mandate),
             metrics: Metrics::default(),
+            rivals: Rivals::default(),
         },
         kinds: Kinds::default(),
         board: Board::default(),
         states: Reservations::default(),
-        turns: Semaphore::new(CONCURRENCY),
         readiness: Readiness::default(),
     });
     let mut tasks = JoinSet::new();
@@ -166,14 +167,15 @@ async fn lead(
     interruption: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
     let work = async {
+        let mut steps = tokio::spawn(dispatch::run(Arc::clone(shared)));
         let outcome = tokio::select! {
+            _ = &mut steps => return Err(Error::Stopped),
             error = serve(shared) => Err(error),
             outcome = interruption => outcome,
         };
         tracing::info!("finishing the steps under way");
-        shared.turns.close();
-        let none = BTreeSet::new();
-        drop(tokio::time::timeout(LONGEST_DRAIN, shared.kinds.stop_all_but(&none)).await);
+        shared.cluster.stores.agenda.close();
+        drop(tokio::time::timeout(LONGEST_DRAIN, steps).await);
         outcome
     };
     let Some(election) = election else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::ResourceExt;
-use kube::core::{ApiResource, DynamicObject};
+use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 
 use super::cache::{Cache, Cached};
 use super::cluster::{Cluster, Error, shared_resource};
@@ -95,9 +95,15 @@ pub async fn reread(
     };
     // After the claim: if its deletion came from the CRD's, the CRD is sure to show that by now.
     let crd_name = format!("{}.{}", resource.plural, resource.group);
+    let went_with = |crd: &ObjectMeta| {
+        // One that is removed by force leaves its claims in storage, to come back with the next.
+        crd.deletion_timestamp.is_some()
+            || (claim.metadata.creation_timestamp < crd.creation_timestamp
+                && claim.metadata.deletion_timestamp <= crd.creation_timestamp)
+    };
     let kind_is_going = claim.metadata.deletion_timestamp.is_some()
         && (cluster.get(&typed::<Crd>(), "", &crd_name).await?)
-            .is_none_or(|crd| crd.metadata.deletion_timestamp.is_some());
+            .is_none_or(|crd| went_with(&crd.metadata));
     observed.claim = Arc::new(claim);
     observed.namespace = get(
         cluster,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::ApiResource;
-use kube::runtime::reflector::ObjectRef;
 
 use super::Shared;
 use super::cluster::Error;
@@ -69,8 +68,10 @@ fn cached(shared: &Shared, reference: &Reference) -> Option<Found> {
             {
                 return Some(Found::Unknown);
             }
-            let (resource, claims) = shared.kinds.listed(&kind)?;
-            claims.get(&ObjectRef::new_with(name, resource).within(namespace))
+            match shared.kinds.listed(&kind)?.cache.get(namespace, name) {
+                Some(packed) => Some(Arc::new(packed.unpack().ok()?)),
+                None => None,
+            }
         }
     };
     Some(object.map_or(Found::Nothing, Found::Object))
@@ -80,8 +81,12 @@ fn resource(shared: &Shared, readable: &Readable) -> Option<ApiResource> {
     match readable {
         Readable::ConfigMap => Some(typed::<ConfigMap>()),
         Readable::Secret => Some(typed::<Secret>()),
-        Readable::Claim { group, kind } => {
-            Some(shared.kinds.listed(&(group.clone(), kind.clone()))?.0)
-        }
+        Readable::Claim { group, kind } => Some(
+            shared
+                .kinds
+                .listed(&(group.clone(), kind.clone()))?
+                .resource
+                .clone(),
+        ),
     }
 }

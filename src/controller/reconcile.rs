@@ -1,177 +1,130 @@
-//! Carries out the lifecycle's decisions for one claim, and remembers what went wrong.
+//! Carries out the lifecycle's decisions for one claim.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use kube::core::{ApiResource, DynamicObject};
-use kube::runtime::controller::Action;
-use kube::runtime::reflector::ObjectRef;
-use kube::{Resource, ResourceExt};
+use kube::Resource;
+use kube::core::DynamicObject;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use super::Shared;
-use super::cache::version;
-use super::cluster::{Batch, Cause, Error, shared_resource};
+use super::claims::{Claims, Packed};
+use super::cluster::{Batch, Cause, Error, contest, shared_resource};
 use super::indexes::FAILED_TO_MOVE;
-use super::kinds::claim_key;
+use super::memory::{FIRST_RETRY, Memory};
+use super::queue::Next;
 use super::{observe, reads};
 use crate::identity::{ClaimKey, Identity};
 use crate::lifecycle::rollout::{Choice, Sighting};
 use crate::lifecycle::{
-    self, Actions, Decision, Event, Kind, Menu, Observed, Offer, Setback, Verb, Write,
+    self, Actions, Decision, Event, Kind, Menu, Observed, Refusal, Verb, Write,
 };
 
 /// Rereads and lost races within one reconcile, before it backs off.
 const MOST_ROUNDS: usize = 12;
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// For a claim that was not found. Its deletion event comes sooner, unless the answer was wrong.
+const RECHECK_IF_STILL_CACHED: Duration = Duration::from_secs(30);
 /// An edit to the claim or its Composition ends this wait at once.
 const RETRY_AFTER_LASTING_REFUSAL: Duration = Duration::from_secs(600);
 
 pub struct Reconciler {
     pub shared: Arc<Shared>,
-    pub resource: ApiResource,
-    menu: watch::Receiver<Arc<Menu>>,
-    memories: Mutex<HashMap<ObjectRef<DynamicObject>, Memory>>,
+    pub claims: Arc<Claims>,
+    menu: Mutex<Arc<Menu>>,
+    memories: Mutex<HashMap<ClaimKey, Memory>>,
 }
 
-/// Kept only while there is something to keep, and safe to lose.
-#[derive(Default)]
-struct Memory {
-    /// The newest version of the claim that we have written or read, until the watch delivers it.
-    known: Option<u64>,
-    failures: u32,
-    setback: Option<Setback>,
-    /// Until then, the same claim and offer would only be refused again.
-    refused: Option<(Instant, Circumstances)>,
-    /// The last Events about an object that may have no status to remember them by.
-    announced: Vec<Event>,
+/// What became of a decision's writes.
+enum Acted {
+    /// With the time after which a status that was put off may be written.
+    Done(Option<Duration>),
+    /// One was certainly not made, and the step should be asked again.
+    Again,
 }
 
-#[derive(PartialEq)]
-struct Circumstances {
-    generation: Option<i64>,
-    annotations: BTreeMap<String, String>,
-    offer: Option<Offer>,
-}
-
-impl Circumstances {
-    fn of(observed: &Observed) -> Self {
-        Self {
-            generation: observed.claim.metadata.generation,
-            annotations: observed.claim.annotations().clone(),
-            offer: observed.offer.clone(),
+#[tracing::instrument(name = "claim", skip_all, fields(%key))]
+pub async fn reconcile(shared: &Shared, key: &ClaimKey) -> Next {
+    if let Some(reconciler) = shared.kinds.reconciler(key) {
+        match reconciler.claims.cache.get(&key.namespace, &key.name) {
+            Some(cached) => return reconciler.reconcile(key, &cached).await,
+            None => drop(reconciler.memories.lock().remove(key)),
         }
     }
-}
-
-impl Memory {
-    fn retry_delay(&self) -> Duration {
-        FIRST_RETRY
-            .saturating_mul(2u32.saturating_pow(self.failures))
-            .min(LONGEST_RETRY)
-    }
-
-    /// How long the last refusal still stands.
-    fn refusal_left(&mut self, observed: &Observed) -> Option<Duration> {
-        let (until, circumstances) = self.refused.as_ref()?;
-        let left = until.checked_duration_since(Instant::now());
-        let left = left.filter(|_| *circumstances == Circumstances::of(observed));
-        if left.is_none() {
-            self.refused = None;
-            self.setback
-                .iter_mut()
-                .for_each(|setback| setback.refusal = None);
-        }
-        left
-    }
+    let Shared { cluster, board, .. } = shared;
+    cluster.stores.readers.set(key, BTreeSet::new());
+    cluster.metrics.count(key, None);
+    board.post(&cluster.stores, key, None);
+    Next::Never
 }
 
 impl Reconciler {
-    pub fn new(
-        shared: Arc<Shared>,
-        resource: ApiResource,
-        menu: watch::Receiver<Arc<Menu>>,
-    ) -> Self {
+    pub fn new(shared: Arc<Shared>, claims: Arc<Claims>, menu: Menu) -> Self {
         Self {
             shared,
-            resource,
-            menu,
+            claims,
+            menu: Mutex::new(Arc::new(menu)),
             memories: Mutex::default(),
         }
     }
 
-    pub fn reference(&self, claim: &DynamicObject) -> ObjectRef<DynamicObject> {
-        ObjectRef::from_obj_with(claim, self.resource.clone())
+    pub fn menu(&self) -> Arc<Menu> {
+        Arc::clone(&self.menu.lock())
     }
 
-    pub fn forget(&self, claim: &DynamicObject) {
-        self.memories.lock().remove(&self.reference(claim));
-        (self.shared.cluster.stores.readers).set(&self.key(claim), BTreeSet::new());
-        self.shared.cluster.metrics.count(&self.key(claim), None);
-        self.post(self.key(claim), None);
+    /// True if that is a change.
+    pub fn set_menu(&self, menu: Menu) -> bool {
+        let menu = Arc::new(menu);
+        std::mem::replace(&mut *self.menu.lock(), Arc::clone(&menu)) != menu
     }
 
-    fn key(&self, claim: &DynamicObject) -> ClaimKey {
-        claim_key(&self.resource, claim)
-    }
-
-    fn post(&self, claim: ClaimKey, sighting: Option<Sighting>) {
+    async fn reconcile(&self, key: &ClaimKey, cached: &Packed) -> Next {
         let Shared { cluster, board, .. } = &*self.shared;
-        board.post(&cluster.stores, claim, sighting);
-    }
-
-    #[tracing::instrument(name = "claim", skip_all, fields(key = %self.key(&claim)))]
-    pub async fn reconcile(&self, claim: Arc<DynamicObject>) -> Action {
-        let Ok(_turn) = self.shared.turns.acquire().await else {
-            // The controller is stopping.
-            return Action::await_change();
-        };
-        let reference = self.reference(&claim);
-        let mut memory = self.memories.lock().remove(&reference).unwrap_or_default();
-        // The event for that version is on its way, and brings the next reconcile.
-        let is_behind = memory.known > Some(version(&claim.metadata));
-        let action = if is_behind {
-            Action::requeue(FIRST_RETRY)
+        let (started, uid) = (Instant::now(), &cached.meta.uid);
+        let memory = self.memories.lock().remove(key);
+        let mut memory = memory.filter(|it| it.uid == *uid).unwrap_or_default();
+        let next = if let Some(until) = memory.yields_until.filter(|until| *until > started) {
+            Next::At(until)
         } else {
-            memory.known = None;
-            let (key, mut sighting) = (self.key(&claim), None);
-            let started = Instant::now();
-            let outcome = self.converge(claim, &mut memory, &mut sighting).await;
-            (self.shared.cluster.metrics).reconciled(
-                &self.resource,
+            let mut sighting = None;
+            let outcome = self.converge(key, cached, &mut memory, &mut sighting).await;
+            (cluster.metrics).reconciled(
+                &self.claims.resource,
                 started.elapsed(),
                 outcome.is_err(),
             );
-            self.post(key, sighting);
+            board.post(&cluster.stores, key, sighting);
             match outcome {
-                Ok(wake) => wake.map_or_else(Action::await_change, Action::requeue),
+                Ok(wake) => (wake.and_then(|delay| Instant::now().checked_add(delay)))
+                    .map_or(Next::OnChange, Next::At),
                 Err(error) => {
                     tracing::warn!(%error, "will try again");
                     memory.failures += 1;
-                    Action::requeue(memory.retry_delay())
+                    let retry = Instant::now() + memory.retry_delay();
+                    memory.yields_until = matches!(error, Error::Contended).then_some(retry);
+                    Next::At(retry)
                 }
             }
         };
-        if memory.known.is_some() || memory.failures > 0 || !memory.announced.is_empty() {
-            self.memories.lock().insert(reference, memory);
+        if !memory.is_empty() {
+            memory.uid.clone_from(uid);
+            self.memories.lock().insert(key.clone(), memory);
         }
-        action
+        next
     }
 
     async fn converge(
         &self,
-        claim: Arc<DynamicObject>,
+        key: &ClaimKey,
+        cached: &Packed,
         memory: &mut Memory,
         sighting: &mut Option<Sighting>,
     ) -> Result<Option<Duration>, Error> {
         let cluster = &self.shared.cluster;
-        let cached = version(&claim.metadata);
-        let identity = Identity::new(&self.shared.site.cluster_name, self.key(&claim));
-        let mut observed = observe::from_caches(&cluster.stores, identity, claim);
+        let identity = Identity::new(&self.shared.site.cluster_name, key.clone());
+        let mut observed =
+            observe::from_caches(&cluster.stores, identity, Arc::new(cached.unpack()?));
         let readers = &cluster.stores.readers;
         let read_before = readers.read_by(observed.identity.claim());
         if !reads::load(&self.shared, &mut observed, read_before) {
@@ -194,7 +147,9 @@ impl Reconciler {
                     continue;
                 }
                 Decision::Reread(keys) => keys,
-                Decision::Act(actions) if self.act(&observed, &actions, memory).await? => {
+                Decision::Act(actions)
+                    if let Acted::Done(put_off) = self.act(&observed, &actions, memory).await? =>
+                {
                     sighting
                         .iter_mut()
                         .for_each(|it| it.conclude(actions.outlook));
@@ -205,28 +160,27 @@ impl Reconciler {
                     cluster
                         .metrics
                         .count(observed.identity.claim(), actions.tally);
-                    return Ok(refusal_left.or(actions.wake));
+                    return Ok(refusal_left
+                        .or(actions.wake)
+                        .into_iter()
+                        .chain(put_off)
+                        .min());
                 }
                 Decision::Act(actions) => {
                     actions.writes.into_iter().map(|write| write.key).collect()
                 }
             };
             rounds += 1;
-            match observe::reread(cluster, &self.resource, observed, keys).await? {
+            match observe::reread(cluster, &self.claims.resource, observed, keys).await? {
                 Some(fresh) => {
                     // What is written from this view must not be undone from an older one.
-                    if fresh.claim.metadata.deletion_timestamp.is_none() {
-                        memory.known = memory
-                            .known
-                            .max(Some(version(&fresh.claim.metadata)))
-                            .filter(|seen| *seen > cached);
-                    }
+                    self.learn(DynamicObject::clone(&fresh.claim))?;
                     observed = fresh;
                     reads::refresh(&self.shared, &mut observed).await?;
                 }
                 None => {
                     (*memory, *sighting) = (Memory::default(), None);
-                    return Ok(None);
+                    return Ok(Some(RECHECK_IF_STILL_CACHED));
                 }
             }
         }
@@ -237,10 +191,10 @@ impl Reconciler {
     /// if what the choice needs has yet to be loaded.
     fn choose_offer(&self, observed: &mut Observed, seen: &mut Option<Sighting>) -> bool {
         let stores = &self.shared.cluster.stores;
-        let menu = self.menu.borrow().clone();
+        let menu = self.menu();
         let known = || {
-            let mut known = stores.compositions.indexed(&self.resource.kind);
-            known.retain(|it| it.spec.claim.group() == self.resource.group);
+            let mut known = stores.compositions.indexed(&self.claims.resource.kind);
+            known.retain(|it| it.spec.claim.group() == self.claims.resource.group);
             known
         };
         let Some((offers, selection)) = menu.select(observed, known) else {
@@ -261,15 +215,22 @@ impl Reconciler {
         true
     }
 
-    /// False if a write was certainly not made, and the step should be asked again.
+    /// A claim that is being deleted is always read afresh, and may have gone with this very write.
+    fn learn(&self, claim: DynamicObject) -> serde_json::Result<()> {
+        match claim.metadata.deletion_timestamp {
+            Some(_) => Ok(()),
+            None => self.claims.cache.learn(claim).map(drop),
+        }
+    }
+
     async fn act(
         &self,
         observed: &Observed,
         actions: &Actions,
         memory: &mut Memory,
-    ) -> Result<bool, Error> {
+    ) -> Result<Acted, Error> {
         let mut batch = Batch::default();
-        let mut failure = None;
+        let (mut failure, mut put_off) = (None, None);
         let mut events = Vec::from_iter(actions.event.clone());
         for (position, write) in actions.writes.iter().enumerate() {
             match self.write(write, &mut batch).await {
@@ -278,30 +239,33 @@ impl Reconciler {
                 Err(Cause::Refused(refusal)) if observed.is_foreign && write.is_claim_status() => {
                     events.push(Event::of_refused_status(&refusal));
                 }
+                // Nor must a fight over it.
+                Err(Cause::Contested(wait)) if write.is_claim_status() => put_off = Some(wait),
                 Err(cause) => {
-                    failure = Some((position, cause));
+                    failure = Some((position, write, cause));
                     break;
                 }
             }
         }
-        let claim_key = Kind::Claim.key_of(&observed.claim.metadata);
-        // A claim that is being deleted may send no further event, and is always read afresh.
-        if observed.claim.metadata.deletion_timestamp.is_none() {
-            memory.known = batch.version(&claim_key).or(memory.known);
+        if let Some(claim) = batch.claim {
+            self.learn(claim)?;
         }
-        let Some((position, cause)) = failure else {
+        if put_off.is_some() && failure.is_none() {
+            return Ok(Acted::Done(put_off));
+        }
+        let Some((position, write, cause)) = failure else {
             let earlier = std::mem::take(&mut memory.announced);
             if observed.is_foreign {
                 memory.announced.clone_from(&events);
             }
             for event in events.into_iter().filter(|it| !earlier.contains(it)) {
                 tracing::info!(reason = event.reason, "{}", event.note);
-                let regarding = observed.claim.object_ref(&self.resource);
+                let regarding = observed.claim.object_ref(&self.claims.resource);
                 self.shared.cluster.announce(regarding, event).await;
             }
-            return Ok(true);
+            return Ok(Acted::Done(None));
         };
-        let was_refused = memory.refused.is_some();
+        let was_refused = memory.is_refused();
         let not_made = actions
             .writes
             .iter()
@@ -311,19 +275,23 @@ impl Reconciler {
             let first_runs = not_made.filter(|write| write.is_first_run());
             setback.first_runs_not_made = first_runs.map(|write| write.key.clone()).collect();
         }
-        match cause {
-            Cause::Stale => Ok(false),
-            Cause::Unknown(error) => Err(error),
-            Cause::Refused(refusal) if was_refused => Err(Error::Refused(refusal.message)),
+        let (refusal, wait) = match cause {
+            Cause::Stale => return Ok(Acted::Again),
+            Cause::Unknown(error) => return Err(error),
             Cause::Refused(refusal) => {
-                let lasting = refusal.lasting.then_some(RETRY_AFTER_LASTING_REFUSAL);
-                setback.refusal = Some(refusal);
-                memory.failures += 1;
-                let until = Instant::now() + lasting.unwrap_or(memory.retry_delay());
-                memory.refused = Some((until, Circumstances::of(observed)));
-                Ok(false)
+                let wait = refusal.lasting.then_some(RETRY_AFTER_LASTING_REFUSAL);
+                (refusal, wait)
             }
+            Cause::Contested(wait) => {
+                let (message, lasting) = (contest(write), false);
+                (Refusal { message, lasting }, Some(wait))
+            }
+        };
+        if was_refused {
+            return Err(Error::Refused(refusal.message));
         }
+        memory.refuse(observed, refusal, wait);
+        Ok(Acted::Again)
     }
 
     async fn write(&self, write: &Write, batch: &mut Batch) -> Result<(), Cause> {
@@ -341,7 +309,8 @@ impl Reconciler {
                     .map_err(Cause::Refused)?,
             );
         }
-        let resource = shared_resource(write.key.kind).unwrap_or_else(|| self.resource.clone());
+        let resource =
+            shared_resource(write.key.kind).unwrap_or_else(|| self.claims.resource.clone());
         cluster.write(write, &resource, batch).await
     }
 }

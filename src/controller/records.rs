@@ -1,21 +1,62 @@
 //! Watches over the records as a whole: their cluster name, and those that have lost their claim.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
+use super::cache::Cache;
 use super::kinds::{Presence, kind_of};
 use super::{Error, Shared};
 use crate::api::{ClaimRecord, Standing};
 use crate::lifecycle::{Event, claim_of, report_orphan};
 
-/// Bounds the share of time spent looking through all records while claims come and go.
+/// Bounds the requests for a record whose claim cannot be looked up.
 const LEAST_TIME_BETWEEN_SWEEPS: Duration = Duration::from_secs(1);
+
+/// The records that may have lost their claim, or have just appeared.
+#[derive(Default)]
+pub struct Suspects {
+    names: Mutex<HashSet<String>>,
+    are_all: AtomicBool,
+    added: Notify,
+}
+
+impl Suspects {
+    pub fn add(&self, record: String) {
+        self.names.lock().insert(record);
+        self.added.notify_one();
+    }
+
+    pub fn add_all(&self) {
+        self.are_all.store(true, Ordering::SeqCst);
+        self.added.notify_one();
+    }
+
+    async fn take(&self, records: &Cache<ClaimRecord>) -> Vec<Arc<ClaimRecord>> {
+        self.added.notified().await;
+        let names = std::mem::take(&mut *self.names.lock());
+        match self.are_all.swap(false, Ordering::SeqCst) {
+            true => records.all(),
+            false => names
+                .iter()
+                .filter_map(|name| records.get("", name))
+                .collect(),
+        }
+    }
+}
 
 /// Under another name every claim would get new states, and all would be built a second time.
 pub fn check_cluster_name(shared: &Shared) -> Result<(), Error> {
+    refuse_other_names(shared, &shared.cluster.stores.records.all())
+}
+
+fn refuse_other_names(shared: &Shared, records: &[Arc<ClaimRecord>]) -> Result<(), Error> {
     let given = &shared.site.cluster_name;
-    let records = shared.cluster.stores.records.all();
     match records
         .iter()
         .find(|record| record.spec.cluster_name != *given)
@@ -33,16 +74,16 @@ pub fn check_cluster_name(shared: &Shared) -> Result<(), Error> {
 pub async fn sweep(shared: &Shared) -> Error {
     let stores = &shared.cluster.stores;
     loop {
-        stores.orphans_possible.notified().await;
-        if let Err(error) = check_cluster_name(shared) {
+        let records = stores.suspects.take(&stores.records).await;
+        if let Err(error) = refuse_other_names(shared, &records) {
             return error;
         }
-        for record in stores.records.all() {
+        for record in records {
             if record.spec.standing == Standing::Claimed
                 && let Err(error) = report_if_orphaned(shared, &record).await
             {
                 tracing::debug!(record = record.name_any(), %error, "will look again");
-                stores.orphans_possible.notify_one();
+                stores.suspects.add(record.name_any());
             }
         }
         tokio::time::sleep(LEAST_TIME_BETWEEN_SWEEPS).await;

@@ -10,14 +10,16 @@ use parking_lot::Mutex;
 use super::Shared;
 use super::alarm::Alarm;
 use super::cluster::Cause;
+use super::indexes::served_by;
 use super::stores::Stores;
 use crate::api::{ClaimRecord, Composition};
 use crate::identity::ClaimKey;
 use crate::lifecycle::claim_of;
 use crate::lifecycle::rollout::{Fleet, Offers, Sighting, Urgency, revisions};
 
-/// Bounds the share of time spent looking through all records while claims change.
 const LEAST_TIME_BETWEEN_ROUNDS: Duration = Duration::from_millis(200);
+/// A round looks at every record, so this bounds its share of time in a fleet of any size.
+const PAUSE_A_RECORD: Duration = Duration::from_micros(100);
 const LEAST_TIME_BETWEEN_COUNTS: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -27,11 +29,11 @@ pub struct Board(Mutex<HashMap<ClaimKey, Arc<Sighting>>>);
 
 impl Board {
     /// Nothing takes the claim off the board.
-    pub fn post(&self, stores: &Stores, claim: ClaimKey, sighting: Option<Sighting>) {
+    pub fn post(&self, stores: &Stores, claim: &ClaimKey, sighting: Option<Sighting>) {
         let sighting = sighting.map(Arc::new);
         let earlier = match &sighting {
-            Some(sighting) => self.0.lock().insert(claim, Arc::clone(sighting)),
-            None => self.0.lock().remove(&claim),
+            Some(sighting) => self.0.lock().insert(claim.clone(), Arc::clone(sighting)),
+            None => self.0.lock().remove(claim),
         };
         if earlier != sighting {
             stores.fleet_changed.notify_one();
@@ -69,17 +71,19 @@ impl<'s> Rollouts<'s> {
                 () = stores.fleet_changed.notified() => {}
                 () = self.alarm.take() => {}
             }
-            self.round().await;
-            tokio::time::sleep(LEAST_TIME_BETWEEN_ROUNDS).await;
+            let records = u32::try_from(self.round().await).unwrap_or(u32::MAX);
+            tokio::time::sleep(LEAST_TIME_BETWEEN_ROUNDS.max(PAUSE_A_RECORD * records)).await;
         }
     }
 
-    async fn round(&mut self) {
+    /// Gives the number of records.
+    async fn round(&mut self) -> usize {
         let stores = &self.shared.cluster.stores;
         self.quiet_until.retain(|_, until| *until > Instant::now());
         let records = stores.records.all();
-        let in_use = records.iter().flat_map(|record| revisions::used_by(record));
-        let in_use: BTreeSet<_> = in_use.cloned().collect();
+        let mut in_use = BTreeSet::new();
+        in_use.extend(records.iter().flat_map(|record| revisions::used_by(record)));
+        let in_use: BTreeSet<String> = in_use.into_iter().cloned().collect();
         if in_use != self.in_use {
             self.in_use = in_use;
             stores.catalog_changed.notify_one();
@@ -92,15 +96,18 @@ impl<'s> Rollouts<'s> {
             let Some(composition) = composition else {
                 continue;
             };
-            match self.advance(&composition, &offers, &records).await {
+            let its_records = stores.records.indexed(&served_by(name));
+            match self.advance(&composition, &offers, &its_records).await {
                 Ok(()) => {}
                 Err(Cause::Stale) => self.alarm.ring_by(Instant::now()),
+                Err(Cause::Contested(wait)) => self.alarm.ring_by(Instant::now() + wait),
                 Err(cause) => {
                     tracing::warn!(composition = name, %cause, "a rollout will try again");
                     self.alarm.ring_by(Instant::now() + RETRY);
                 }
             }
         }
+        records.len()
     }
 
     async fn advance(
@@ -115,7 +122,6 @@ impl<'s> Rollouts<'s> {
             return Ok(());
         };
         let seen: Vec<_> = (records.iter())
-            .filter(|record| record.spec.composition == *name)
             .map(|record| (&**record, board.find(record, offers.generation)))
             .collect();
         let seen = seen.iter().map(|(record, seen)| (*record, seen.as_deref()));

@@ -7,14 +7,17 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::core::{ApiResource, DynamicObject, ObjectMeta};
-use kube::{Client, Resource};
+use kube::{Client, Resource, ResourceExt};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::Notify;
 
-use super::cache::{Cache, Change};
+use super::cache::{Cache, Change, version};
+use super::dispatch::Agenda;
 use super::indexes::approved_claim;
 use super::metrics::Counters;
+use super::queue::Lane;
 use super::readers::Readers;
+use super::records::Suspects;
 use super::watches::Watch;
 use crate::api::{
     ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval, labels,
@@ -24,17 +27,6 @@ use crate::identity::ClaimKey;
 use crate::lifecycle::{Kind, claim_of};
 use crate::render::Reference;
 use crate::tofu::{Source, Terraform, adopter, source_resource, terraform_resource};
-
-/// A reconciler that falls further behind than this looks at all of its claims.
-const TRIGGER_BACKLOG: usize = 4096;
-
-/// Which claims to look at again.
-#[derive(Clone)]
-pub enum Trigger {
-    Claim(ClaimKey),
-    Namespace(String),
-    All,
-}
 
 pub struct Stores {
     pub compositions: Cache<Composition>,
@@ -58,15 +50,14 @@ pub struct Stores {
     /// The watches whose kind is not served, by kind and selector.
     pub absent: Mutex<BTreeMap<(String, Option<String>), ApiResource>>,
     pub watch_errors: Counters,
-    pub triggers: broadcast::Sender<Trigger>,
+    pub agenda: Agenda,
     /// A Composition, revision, package or claim CRD has changed, or which revisions are in use.
     pub catalog_changed: Notify,
     /// Something that can hold up the deletion of a Composition or package has changed.
     pub users_changed: Notify,
     /// A rollout may have something to do or to report.
     pub fleet_changed: Notify,
-    /// A record may have lost its claim.
-    pub orphans_possible: Notify,
+    pub suspects: Suspects,
 }
 
 impl Stores {
@@ -90,11 +81,11 @@ impl Stores {
             readers: Readers::default(),
             absent: Mutex::default(),
             watch_errors: Counters::default(),
-            triggers: broadcast::Sender::new(TRIGGER_BACKLOG),
+            agenda: Agenda::default(),
             catalog_changed: Notify::new(),
             users_changed: Notify::new(),
             fleet_changed: Notify::new(),
-            orphans_possible: Notify::new(),
+            suspects: Suspects::default(),
         }
     }
 
@@ -126,7 +117,7 @@ impl Stores {
                 |s| &s.packages,
                 move |s, _| {
                     catalog(s);
-                    s.trigger(Trigger::All);
+                    s.agenda.wake_all();
                 },
             ),
             self.watch(
@@ -136,19 +127,20 @@ impl Stores {
                 |s, change| {
                     s.users_changed.notify_one();
                     s.fleet_changed.notify_one();
-                    s.orphans_possible.notify_one();
-                    s.trigger_each(change, |record| Some(Trigger::Claim(claim_of(record))));
+                    match &change {
+                        Change::One(views) => {
+                            views.iter().for_each(|it| s.suspects.add(it.name_any()))
+                        }
+                        Change::Relisted => s.suspects.add_all(),
+                    }
+                    s.wake_each(change, Lane::UnderWay, |record| Some(claim_of(record)));
                 },
             ),
             self.watch(
                 client,
                 typed::<Namespace>(),
                 |s| &s.namespaces,
-                |s, change| {
-                    s.trigger_each(change, |ns| {
-                        ns.metadata.name.clone().map(Trigger::Namespace)
-                    });
-                },
+                Self::namespace_changed,
             ),
             self.watch(
                 client,
@@ -156,7 +148,9 @@ impl Stores {
                 |s| &s.terraforms,
                 |s, change| {
                     s.users_changed.notify_one();
-                    s.trigger_each(change, |terraform| its_claim(&terraform.meta));
+                    s.wake_each(change, Lane::UnderWay, |terraform| {
+                        its_claim(&terraform.meta)
+                    });
                 },
             ),
             self.watch(
@@ -164,8 +158,8 @@ impl Stores {
                 terraform_resource(),
                 |s| &s.strangers,
                 |s, change| {
-                    s.trigger_each(change, |terraform| {
-                        adopter(&terraform.meta).map(|(claim, _)| Trigger::Claim(claim))
+                    s.wake_each(change, Lane::UnderWay, |terraform| {
+                        Some(adopter(&terraform.meta)?.0)
                     });
                 },
             ),
@@ -174,8 +168,8 @@ impl Stores {
                 typed::<PlanApproval>(),
                 |s| &s.approvals,
                 |s, change| {
-                    s.trigger_each(change, |approval| {
-                        Some(Trigger::Claim(approved_claim(approval)))
+                    s.wake_each(change, Lane::Edited, |approval| {
+                        Some(approved_claim(approval))
                     });
                 },
             ),
@@ -183,14 +177,14 @@ impl Stores {
                 client,
                 source_resource(),
                 |s| &s.sources,
-                |s, _| s.trigger(Trigger::All),
+                Self::source_changed,
             ),
             self.watch(
                 client,
                 typed::<Secret>(),
                 |s| &s.secrets,
                 |s, change| {
-                    s.trigger_each(change, |secret| its_claim(&secret.metadata));
+                    s.wake_each(change, Lane::UnderWay, |secret| its_claim(&secret.metadata));
                 },
             ),
             self.watch(
@@ -235,7 +229,7 @@ impl Stores {
                 name: meta.name.clone().unwrap_or_default(),
             })),
         };
-        (readers.into_iter()).for_each(|claim| self.trigger(Trigger::Claim(claim)));
+        (readers.into_iter()).for_each(|claim| self.agenda.wake(&claim, Lane::UnderWay));
     }
 
     fn readable_changed(&self, readable: &Readable, change: Change<DynamicObject>) {
@@ -249,16 +243,39 @@ impl Stores {
         }
     }
 
-    pub fn trigger(&self, trigger: Trigger) {
-        // With no reconciler running there is nobody to tell, and each starts with all its claims.
-        let _ = self.triggers.send(trigger);
+    fn namespace_changed(&self, change: Change<Namespace>) {
+        match change {
+            Change::Relisted => self.agenda.wake_all(),
+            Change::One(views) => {
+                if let Some(name) = views.first().map(|view| view.name_any()) {
+                    (self.agenda).wake_where(|claim| claim.namespace == name, Lane::UnderWay);
+                }
+            }
+        }
     }
 
-    fn trigger_each<T>(&self, change: Change<T>, trigger_of: impl Fn(&T) -> Option<Trigger>) {
+    /// Nothing says which claims wait for a source, so all are woken, unless the news is only
+    /// source-controller's own bookkeeping.
+    fn source_changed(&self, change: Change<Source>) {
+        let is_routine = matches!(&change, Change::One(views) if matches!(
+            views.as_slice(),
+            [before, after] if version(&before.meta) < version(&after.meta) && before.reads_as(after)
+        ));
+        if !is_routine {
+            self.agenda.wake_all();
+        }
+    }
+
+    fn wake_each<T>(
+        &self,
+        change: Change<T>,
+        lane: Lane,
+        claim_of: impl Fn(&T) -> Option<ClaimKey>,
+    ) {
         match change {
-            Change::Relisted => self.trigger(Trigger::All),
-            Change::One(views) => (views.iter().filter_map(|view| trigger_of(view)))
-                .for_each(|trigger| self.trigger(trigger)),
+            Change::Relisted => self.agenda.wake_all(),
+            Change::One(views) => (views.iter().filter_map(|view| claim_of(view)))
+                .for_each(|claim| self.agenda.wake(&claim, lane)),
         }
     }
 }
@@ -267,6 +284,6 @@ pub fn typed<K: Resource<DynamicType = ()>>() -> ApiResource {
     ApiResource::erase::<K>(&())
 }
 
-fn its_claim(meta: &ObjectMeta) -> Option<Trigger> {
-    ClaimKey::parse(labels::annotation(meta, labels::CLAIM)?).map(Trigger::Claim)
+fn its_claim(meta: &ObjectMeta) -> Option<ClaimKey> {
+    ClaimKey::parse(labels::annotation(meta, labels::CLAIM)?)
 }

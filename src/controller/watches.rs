@@ -13,10 +13,12 @@ use tokio::sync::oneshot;
 
 use super::cache::{Cache, Cached, Change};
 use super::metrics::kind_label;
-use super::stores::{Stores, Trigger};
+use super::stores::Stores;
 use crate::api;
 use crate::lifecycle::missing_crds;
 
+/// A page is held parsed, with its managed fields, at about 30 KB an object.
+pub const PAGE_SIZE: u32 = 100;
 const RECHECK_FOR_A_CRD: Duration = Duration::from_secs(2);
 
 /// A watch that runs for ever, and the signal that the controller need not wait for it any longer.
@@ -25,7 +27,7 @@ pub type Watch = (BoxFuture<'static, ()>, oneshot::Receiver<()>);
 /// What a watch lists, and which of that it keeps.
 pub struct Scope {
     pub resource: ApiResource,
-    pub page_size: Option<u32>,
+    pub page_size: u32,
     pub keeps: Arc<dyn Fn(&DynamicObject) -> bool + Send + Sync>,
 }
 
@@ -33,7 +35,7 @@ impl From<ApiResource> for Scope {
     fn from(resource: ApiResource) -> Self {
         Self {
             resource,
-            page_size: watcher::Config::default().page_size,
+            page_size: PAGE_SIZE,
             keeps: Arc::new(|_| true),
         }
     }
@@ -56,7 +58,7 @@ impl Stores {
         let (stores, mut filled) = (Arc::clone(self), Some(filled));
         let config = watcher::Config {
             label_selector: cache(self).selector(),
-            page_size,
+            page_size: Some(page_size),
             ..watcher::Config::default()
         };
         let name = (resource.kind.clone(), config.label_selector.clone());
@@ -132,7 +134,7 @@ impl Stores {
                 None => tracing::info!("every CRD that was missing has arrived"),
             }
             self.catalog_changed.notify_one();
-            self.trigger(Trigger::All);
+            self.agenda.wake_all();
         }
     }
 }

@@ -101,4 +101,13 @@ impl Source {
             state,
         }
     }
+
+    /// Whether two views differ in nothing but their version.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        let meta = ObjectMeta {
+            resource_version: other.meta.resource_version.clone(),
+            ..self.meta.clone()
+        };
+        (&self.state, &meta) == (&other.state, &other.meta)
+    }
 }

@@ -1,5 +1,6 @@
 //! Which claims move next. All that must outlast a restart is in their records.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,6 +10,9 @@ use super::offers::Sighting;
 use crate::api::{ClaimRecord, ClaimRecordSpec, Move, Standing};
 use crate::blueprint::Limits;
 use crate::lifecycle::{Kind, Outlook, Write};
+
+/// Bounds the writes held in memory, and those made before a revert or a halt is noticed.
+const MOST_WRITES: usize = 500;
 
 /// A Composition's claims.
 pub struct Fleet<'f> {
@@ -20,7 +24,7 @@ pub struct Fleet<'f> {
 pub(super) struct Member<'f> {
     stored: &'f ClaimRecord,
     /// The record as it is to be.
-    pub spec: ClaimRecordSpec,
+    pub spec: Cow<'f, ClaimRecordSpec>,
     /// Nothing until the claim is reconciled under this generation of the Composition.
     pub sighting: Option<&'f Sighting>,
 }
@@ -69,7 +73,7 @@ impl<'f> Fleet<'f> {
         let mut members: Vec<_> = present
             .map(|(stored, sighting)| Member {
                 stored,
-                spec: stored.spec.clone(),
+                spec: Cow::Borrowed(&stored.spec),
                 sighting,
             })
             .collect();
@@ -92,11 +96,14 @@ impl<'f> Fleet<'f> {
         let halted = self.halted();
         let in_flight = self.members.iter().filter(|it| it.holds_slot()).count();
         let mut free = (self.limits.in_flight.of(self.members.len())).saturating_sub(in_flight);
+        let mut started = 0;
         for member in &mut self.members {
             let Some(target) = member.destination(self.newest) else {
                 continue;
             };
-            if member.is_returning_to(target) {
+            if started == MOST_WRITES {
+                break;
+            } else if member.is_returning_to(target) {
                 member.start_move(target, true);
             } else if halted.contains(target) {
                 continue;
@@ -107,13 +114,21 @@ impl<'f> Fleet<'f> {
             } else if free > 0 {
                 free -= 1;
                 member.start_move(target, false);
+            } else {
+                continue;
             }
+            started += 1;
         }
-        let mut changed: Vec<_> = (self.members.iter())
-            .filter(|member| member.spec != member.stored.spec)
+        let mut changed: Vec<_> = (self.members.iter_mut())
+            .filter(
+                |member| matches!(&member.spec, Cow::Owned(spec) if *spec != member.stored.spec),
+            )
             .collect();
         changed.sort_by_key(|member| member.holds_slot());
-        changed.into_iter().map(Member::write).collect()
+        for later in changed.drain(MOST_WRITES.min(changed.len())..) {
+            later.spec = Cow::Borrowed(&later.stored.spec);
+        }
+        changed.into_iter().map(|member| member.write()).collect()
     }
 
     /// The revisions that no more claims may move to.
@@ -151,10 +166,14 @@ impl<'f> Member<'f> {
     }
 
     fn judge_move(&mut self) {
-        match (self.outlook(), &mut self.spec.r#move) {
+        let has_ended = matches!(self.outlook(), Some(Outlook::Ready | Outlook::Failed));
+        if self.spec.r#move.is_none() || !has_ended {
+            return;
+        }
+        match (self.outlook(), &mut self.spec.to_mut().r#move) {
             (Some(Outlook::Ready), _)
             | (Some(Outlook::Failed), Some(Move { excused: true, .. })) => {
-                self.spec.r#move = None;
+                self.spec.to_mut().r#move = None;
             }
             (Some(Outlook::Failed), Some(under_way)) => under_way.failed = true,
             _ => {}
@@ -187,9 +206,10 @@ impl<'f> Member<'f> {
     }
 
     fn start_move(&mut self, target: &str, excused: bool) {
-        let left = self.spec.revision.replace(target.to_owned());
-        let from = self.spec.r#move.take().map(|earlier| earlier.from).or(left);
-        self.spec.r#move = from.map(|from| Move {
+        let spec = self.spec.to_mut();
+        let left = spec.revision.replace(target.to_owned());
+        let from = spec.r#move.take().map(|earlier| earlier.from).or(left);
+        spec.r#move = from.map(|from| Move {
             from,
             failed: false,
             excused,
