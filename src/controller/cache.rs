@@ -172,8 +172,7 @@ impl<T: Cached> Cache<T> {
 }
 
 impl<T: Cached> State<T> {
-    fn read(&self, mut object: DynamicObject) -> serde_json::Result<Arc<T>> {
-        object.metadata.managed_fields = None;
+    fn read(&self, object: DynamicObject) -> serde_json::Result<Arc<T>> {
         let earlier = (self.objects.get(&name_of(&object.metadata)))
             .filter(|earlier| version(earlier.metadata()) <= version(&object.metadata));
         T::read(object, earlier.map(AsRef::as_ref)).map(Arc::new)

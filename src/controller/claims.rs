@@ -12,8 +12,10 @@ use kube::runtime::{WatchStreamExt, watcher};
 
 use super::Shared;
 use super::cache::{Cache, Cached, Change};
+use super::cluster::Error;
 use super::queue::Lane;
 use super::watches::{PAGE_SIZE, status_code};
+use super::wire::{self, TooDeep, Wire};
 use crate::blueprint::Readable;
 use crate::identity::{ClaimKey, Identity};
 
@@ -23,18 +25,25 @@ pub struct Packed {
     pub meta: ObjectMeta,
     /// A hash of what a person decides, which none of our writes changes.
     wishes: u64,
-    json: Box<[u8]>,
+    /// Nothing if the claim is too deep to be read.
+    json: Option<Box<[u8]>>,
 }
 
 impl Packed {
-    pub fn unpack(&self) -> serde_json::Result<DynamicObject> {
-        serde_json::from_slice(&self.json)
+    pub fn is_whole(&self) -> bool {
+        self.json.is_some()
+    }
+
+    pub fn unpack(&self) -> Result<DynamicObject, Error> {
+        Ok(serde_json::from_slice::<Wire>(self.json.as_ref().ok_or(TooDeep)?)?.whole()?)
     }
 }
 
 impl Cached for Packed {
     fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
-        let json = serde_json::to_vec(&object)?.as_slice().into();
+        let json = wire::is_whole(&object)
+            .then(|| serde_json::to_vec(&object))
+            .transpose()?;
         let meta = object.metadata;
         let mut wishes = DefaultHasher::new();
         let is_deleted = meta.deletion_timestamp.is_some();
@@ -50,7 +59,7 @@ impl Cached for Packed {
                 ..ObjectMeta::default()
             },
             wishes: wishes.finish(),
-            json,
+            json: json.map(|text| text.as_slice().into()),
         })
     }
 
@@ -97,12 +106,12 @@ impl Claims {
 
     /// Runs for ever.
     pub async fn watch(self: Arc<Self>, shared: Arc<Shared>) {
-        let api = Api::<DynamicObject>::all_with(shared.cluster.client.clone(), &self.resource);
+        let api = Api::<Wire>::all_with(shared.cluster.client.clone(), &self.resource);
         let config = watcher::Config::default().page_size(PAGE_SIZE);
         let mut events = watcher(api, config).default_backoff().boxed();
         while let Some(event) = events.next().await {
             match event {
-                Ok(event) => self.take_in(&shared, event),
+                Ok(event) => self.take_in(&shared, wire::opened(event)),
                 Err(error) => self.report(&shared, &error),
             }
         }

@@ -24,6 +24,7 @@ use super::election::Mandate;
 use super::metrics::Metrics;
 use super::rivals::Rivals;
 use super::stores::{Stores, typed};
+use super::wire::{TooDeep, Wire};
 use crate::api::{ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval};
 use crate::lifecycle::{Event, Key, Kind, Refusal, Verb, Write};
 use crate::tofu::{source_resource, terraform_resource};
@@ -41,6 +42,8 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("the API server did not answer within {DEADLINE:?}")]
     Deadline(#[from] tokio::time::error::Elapsed),
+    #[error(transparent)]
+    TooDeep(#[from] TooDeep),
     #[error("{0}")]
     Refused(String),
     #[error("the objects keep changing")]
@@ -106,9 +109,9 @@ impl Cluster {
             status.code == 404
                 && (names_it || ![terraform_resource(), source_resource()].contains(resource))
         };
-        match tokio::time::timeout(DEADLINE, self.client.request(request)).await? {
+        match tokio::time::timeout(DEADLINE, self.client.request::<Wire>(request)).await? {
             Err(kube::Error::Api(status)) if is_absent(&status) => Ok(None),
-            answer => Ok(Some(answer?)),
+            answer => Ok(Some(answer?.whole()?)),
         }
     }
 
@@ -237,14 +240,13 @@ impl Cluster {
                 .try_into()
                 .map_err(|error| Error::Request(format!("{error}")))?;
         }
-        let answer =
-            tokio::time::timeout(DEADLINE, self.client.request::<DynamicObject>(request)).await?;
+        let answer = tokio::time::timeout(DEADLINE, self.client.request::<Wire>(request)).await?;
         match answer {
             Err(kube::Error::Api(status)) if verb == Verb::Delete && status.code == 404 => Ok(None),
-            Ok(object) if verb == Verb::Delete && object.metadata.deletion_timestamp.is_none() => {
+            Ok(object) if verb == Verb::Delete && object.meta().deletion_timestamp.is_none() => {
                 Ok(None)
             }
-            answer => Ok(Some(answer?)),
+            answer => Ok(Some(answer?.whole()?)),
         }
     }
 

@@ -25,6 +25,7 @@ mod rollouts;
 mod states;
 mod stores;
 mod watches;
+mod wire;
 
 use std::net::SocketAddr;
 use std::pin::pin;

@@ -69,7 +69,8 @@ fn cached(shared: &Shared, reference: &Reference) -> Option<Found> {
                 return Some(Found::Unknown);
             }
             match shared.kinds.listed(&kind)?.cache.get(namespace, name) {
-                Some(packed) => Some(Arc::new(packed.unpack().ok()?)),
+                Some(packed) if let Ok(claim) = packed.unpack() => Some(Arc::new(claim)),
+                Some(_) => return Some(Found::Unknown),
                 None => None,
             }
         }

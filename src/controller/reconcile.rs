@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, ObjectMeta};
 use parking_lot::Mutex;
 
 use super::Shared;
@@ -98,6 +98,18 @@ impl Reconciler {
             match outcome {
                 Ok(wake) => (wake.and_then(|delay| Instant::now().checked_add(delay)))
                     .map_or(Next::OnChange, Next::At),
+                Err(error @ Error::TooDeep(_)) if !cached.is_whole() => {
+                    let event = Event {
+                        warning: true,
+                        reason: "TooDeep",
+                        note: error.to_string(),
+                    };
+                    if !memory.announced.contains(&event) {
+                        memory.announced = vec![event.clone()];
+                        self.announce(&cached.meta, event).await;
+                    }
+                    Next::OnChange
+                }
                 Err(error) => {
                     tracing::warn!(%error, "will try again");
                     memory.failures += 1;
@@ -259,9 +271,7 @@ impl Reconciler {
                 memory.announced.clone_from(&events);
             }
             for event in events.into_iter().filter(|it| !earlier.contains(it)) {
-                tracing::info!(reason = event.reason, "{}", event.note);
-                let regarding = observed.claim.object_ref(&self.claims.resource);
-                self.shared.cluster.announce(regarding, event).await;
+                self.announce(&observed.claim.metadata, event).await;
             }
             return Ok(Acted::Done(None));
         };
@@ -292,6 +302,16 @@ impl Reconciler {
         }
         memory.refuse(observed, refusal, wait);
         Ok(Acted::Again)
+    }
+
+    async fn announce(&self, claim: &ObjectMeta, event: Event) {
+        tracing::info!(reason = event.reason, "{}", event.note);
+        let claim = DynamicObject {
+            metadata: claim.clone(),
+            ..DynamicObject::new("", &self.claims.resource)
+        };
+        let regarding = claim.object_ref(&self.claims.resource);
+        self.shared.cluster.announce(regarding, event).await;
     }
 
     async fn write(&self, write: &Write, batch: &mut Batch) -> Result<(), Cause> {

@@ -4,20 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use kube::core::{ApiResource, DynamicObject};
 use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use tokio::sync::oneshot;
 
 use super::cache::{Cache, Cached, Change};
 use super::metrics::kind_label;
 use super::stores::Stores;
+use super::wire::{self, TooDeep, Wire};
 use crate::api;
 use crate::lifecycle::missing_crds;
 
-/// A page is held parsed, with its managed fields, at about 30 KB an object.
+/// A page is held parsed, at about 15 KB an object.
 pub const PAGE_SIZE: u32 = 100;
 const RECHECK_FOR_A_CRD: Duration = Duration::from_secs(2);
 
@@ -62,10 +63,11 @@ impl Stores {
             ..watcher::Config::default()
         };
         let name = (resource.kind.clone(), config.label_selector.clone());
-        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        let api = Api::<Wire>::all_with(client.clone(), &resource);
         let start = move || {
             watcher(api.clone(), config.clone())
                 .default_backoff()
+                .map_ok(wire::opened)
                 .boxed()
         };
         let run = async move {
@@ -75,6 +77,13 @@ impl Stores {
                     &event
                     && !keeps(object)
                 {
+                    continue;
+                }
+                if let Ok(Event::InitApply(object) | Event::Apply(object)) = &event
+                    && !wire::is_whole(object)
+                {
+                    let (namespace, name) = (object.namespace(), object.name_any());
+                    tracing::error!(kind = resource.kind, namespace, name, "{TooDeep}");
                     continue;
                 }
                 match event.map(|event| cache(&stores).apply(event)) {
