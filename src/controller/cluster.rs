@@ -164,8 +164,10 @@ impl Cluster {
             Some(wait) => Err(Cause::Contested(wait)),
             None => self.attempt(write, resource, batch).await,
         };
-        if outcome.is_ok() && self.rivals.note(fingerprint, Instant::now()) {
-            tracing::warn!("{}", contest(write));
+        if outcome.is_ok()
+            && let Some(delay) = self.rivals.note(fingerprint, Instant::now())
+        {
+            tracing::warn!(delay_ms = delay.as_millis(), "{}", contest(write));
         }
         self.metrics.wrote(write, &outcome);
         outcome

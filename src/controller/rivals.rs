@@ -70,14 +70,12 @@ impl Rivals {
         let state = self.state.lock();
         let streak =
             (state.by_object.get(&write.object)).filter(|it| it.content == write.content)?;
-        let doublings = streak.length.checked_sub(FREE_WRITES)?;
-        let wait = FIRST_WAIT.saturating_mul(2u32.saturating_pow(doublings));
-        Some((streak.last + wait.min(LONGEST_WAIT)).saturating_duration_since(now))
+        Some((streak.last + delay(streak.length)?).saturating_duration_since(now))
             .filter(|left| !left.is_zero())
     }
 
-    /// True if the next write of this content will be put off.
-    pub fn note(&self, write: Fingerprint, now: Instant) -> bool {
+    /// Gives the time before which this content is not written again, if there is one.
+    pub fn note(&self, write: Fingerprint, now: Instant) -> Option<Duration> {
         let mut state = self.state.lock();
         let is_recent = |at: Instant| now.saturating_duration_since(at) < PEACE;
         if !state.tidied_at.is_some_and(is_recent) {
@@ -94,8 +92,17 @@ impl Rivals {
             last: now,
         };
         state.by_object.insert(write.object, streak);
-        length >= FREE_WRITES
+        delay(length)
     }
+}
+
+fn delay(streak: u32) -> Option<Duration> {
+    let doublings = streak.checked_sub(FREE_WRITES)?;
+    Some(
+        FIRST_WAIT
+            .saturating_mul(2u32.saturating_pow(doublings))
+            .min(LONGEST_WAIT),
+    )
 }
 
 fn hash_essence(value: &Value, hasher: &mut impl Hasher) {

@@ -18,6 +18,7 @@ mod holds;
 mod inputs;
 mod install;
 mod keys;
+mod neighbours;
 mod operations;
 mod ownership;
 mod restarts;
