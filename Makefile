@@ -1,6 +1,7 @@
 PYTHON ?= python3
 SANDBOX = $(PYTHON) tests/sandbox
 CLAIMFORM = $(or $(CARGO_TARGET_DIR),target)/debug/claimform
+BENCH = cargo bench --locked --features internal-bench
 CHART = deploy/chart
 STALE = { echo 'a generated file is stale; run `make crds`' >&2; exit 1; }
 # All but config.yaml, so that no cluster name comes with them.
@@ -8,7 +9,7 @@ PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
 	$(foreach name,crds controller-roles user-roles runners restore-policy deployment metrics,--show-only templates/$(name).yaml)
 
-.PHONY: build demo sandbox test faults catalog crds check-crds check-install lint
+.PHONY: build demo sandbox test bench faults catalog crds check-crds check-install lint
 
 build:
 	cargo build --locked
@@ -31,6 +32,12 @@ faults:
 	CLAIMFORM_FAULTS=all cargo test --locked --lib lifecycle::tests::random
 	CLAIMFORM_FAULTS=all cargo test --locked --test cluster faults:: -- --nocapture
 
+# Give SIZES for other fleets than 1,000 and 10,000 claims. It wants an idle machine.
+bench:
+	$(SANDBOX) tools
+	$(BENCH) --bench render
+	$(BENCH) --bench fleet -- $(SIZES)
+
 # Writes the package.yaml of each entry in compositions/.
 catalog:
 	CLAIMFORM_WRITE_CATALOG=1 cargo test --locked --test catalog each_package
@@ -52,7 +59,7 @@ check-install:
 
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --all-features -- -D warnings
 	tools=$$($(SANDBOX) tools) \
 		&& "$$tools/ruff" check \
 		&& "$$tools/ruff" format --check \

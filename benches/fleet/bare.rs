@@ -13,6 +13,8 @@ use crate::edits::p99;
 use crate::fleet::{Samples, prepare};
 use crate::sandbox::Sandbox;
 
+const HELD_AS: &str = "claimform.dev/held-as";
+
 pub struct Figures {
     pub time: Duration,
     /// Of replacing a `Terraform` object, with the fleet at rest.
@@ -49,8 +51,12 @@ pub async fn measure(size: usize) -> Figures {
 
 async fn serve(cluster: &Cluster, samples: &Samples, number: usize, version: String) {
     let mut claim = claim(number);
-    let finalizers = &samples.claim["metadata"]["finalizers"];
-    let hold = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
+    let held = &samples.claim["metadata"];
+    let hold = json!({"metadata": {
+        "finalizers": held["finalizers"],
+        "annotations": {HELD_AS: held["annotations"][HELD_AS]},
+        "resourceVersion": version,
+    }});
     claim["metadata"]["resourceVersion"] = cluster.patch(&claim, hold).await.into();
     cluster.create(&copy(&samples.record, number)).await;
     cluster.create(&copy(&samples.terraform, number)).await;

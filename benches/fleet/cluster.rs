@@ -60,20 +60,18 @@ impl Cluster {
 
     /// Each write gives the version that it made.
     pub async fn create(&self, object: &Value) -> String {
-        let request = collection(object).create(&PostParams::default(), bytes(object));
+        let request = collection(object).create(&post(), bytes(object));
         self.version(self.0.request(request.unwrap())).await
     }
 
     pub async fn replace(&self, object: &Value) -> String {
-        let request =
-            collection(object).replace(name(object), &PostParams::default(), bytes(object));
+        let request = collection(object).replace(name(object), &post(), bytes(object));
         self.version(self.0.request(request.unwrap())).await
     }
 
     pub async fn replace_status(&self, object: &Value) -> String {
-        let params = PostParams::default();
         let request =
-            collection(object).replace_subresource("status", name(object), &params, bytes(object));
+            collection(object).replace_subresource("status", name(object), &post(), bytes(object));
         self.version(self.0.request(request.unwrap())).await
     }
 
@@ -168,6 +166,14 @@ fn namespace(number: usize) -> String {
 fn resource((api_version, kind): (&str, &str)) -> ApiResource {
     let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+/// The chart's admission policy lets no other manager create some of our objects.
+fn post() -> PostParams {
+    PostParams {
+        field_manager: Some("claimform".to_owned()),
+        ..PostParams::default()
+    }
 }
 
 fn collection(object: &Value) -> Request {

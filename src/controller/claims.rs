@@ -16,6 +16,7 @@ use super::cluster::Error;
 use super::queue::Lane;
 use super::watches::{PAGE_SIZE, status_code};
 use super::wire::{self, TooDeep, Wire};
+use crate::api::labels;
 use crate::blueprint::Readable;
 use crate::identity::{ClaimKey, Identity};
 
@@ -47,7 +48,10 @@ impl Cached for Packed {
         let meta = object.metadata;
         let mut wishes = DefaultHasher::new();
         let is_deleted = meta.deletion_timestamp.is_some();
-        (meta.generation, &meta.labels, &meta.annotations, is_deleted).hash(&mut wishes);
+        (meta.generation, &meta.labels, is_deleted).hash(&mut wishes);
+        let annotations = meta.annotations.iter().flatten();
+        (annotations.filter(|(key, _)| *key != labels::HELD_AS))
+            .for_each(|it| it.hash(&mut wishes));
         Ok(Self {
             meta: ObjectMeta {
                 namespace: meta.namespace,
