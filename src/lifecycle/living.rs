@@ -20,7 +20,7 @@ use super::stage::{Assessment, assess, converge};
 use super::stamp;
 use super::write::{Key, Kind, Write};
 use super::{Offer, Selection};
-use crate::api::Standing;
+use crate::api::{Standing, labels};
 use crate::blueprint::Blueprint;
 use crate::fault::Fault;
 use crate::render::{Outcome, RenderedStage, Rendering};
@@ -89,6 +89,9 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
 
     // The finalizer and the record come before all that they account for.
     if !is_claimed || is_restored {
+        // Adding the finalizer fails on a claim that has gone. If this view shows it there already,
+        // it may be an old copy of a claim that we have let go.
+        pass.needs_fresh_view |= labels::has_finalizer(&observed.claim.metadata, labels::FINALIZER);
         hold_claim(pass);
     }
     let record_position = pass.writes.len();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::record;
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::{Composition, CompositionSpec};
-use crate::lifecycle::{Kind, Write};
+use crate::lifecycle::{Decision, Kind, Write, step};
 
 const BUILT: [&str; 2] = ["create network", "create database"];
 
@@ -30,6 +30,32 @@ fn undoing_an_edit_calls_off_its_destroy() {
     world.settle();
     assert_eq!(world.ready_condition()["reason"], "Ready");
     assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_stage_whose_destroy_was_called_off_too_late_is_built_again() {
+    let mut world = World::ready();
+    world.compose(|spec| spec["stages"][1]["when"] = false.into());
+    world.reconcile();
+    world.run_terraform();
+    world.compose(|_| {});
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+    assert_eq!(world.journal[2..], ["destroy database", "create database"]);
+}
+
+#[test]
+fn an_old_copy_of_a_claim_that_has_gone_builds_nothing() {
+    for policy in ["Destroy", "Retain"] {
+        let mut world = World::new();
+        world.compose(|spec| spec["deletionPolicy"] = policy.into());
+        world.settle();
+        let old = world.objects[&claim_key()].clone();
+        delete_claim(&mut world);
+        world.objects.insert(claim_key(), old);
+        let decision = step(&world.observed(), world.now);
+        assert!(matches!(decision, Decision::Reread(_)), "{policy}");
+    }
 }
 
 #[test]
