@@ -8,6 +8,7 @@ mod removal;
 mod request;
 mod restore;
 mod rig;
+mod rivals;
 mod views;
 mod watches;
 

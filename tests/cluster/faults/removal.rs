@@ -30,6 +30,37 @@ fn until_established(crd: &Object) {
 }
 
 #[test]
+fn claims_whose_crd_went_while_the_controller_was_stopped_are_retained() {
+    let scene = Scene::alone("crd-unseen").with_one_stage();
+    // By force, its claims stay in storage, deleted, and come back with the next CRD.
+    for by_force in [false, true] {
+        let claim = scene.ready_claim(json!({}));
+        let (crd, record) = (scene.crd(), Object::of(&scene.records()[0]));
+        let old_uid = crd.get()["metadata"]["uid"].take();
+        SANDBOX.stop_controller();
+        crd.delete();
+        claim.until("the claim deleted with its CRD", |it| {
+            it["metadata"]["deletionTimestamp"].is_string()
+        });
+        if by_force {
+            remove_by_force(&crd);
+            crd.until_gone();
+        }
+
+        SANDBOX.start_controller();
+        eventually("its record retained", || {
+            assert_eq!(scene.journal(), BUILT);
+            let standing = record.get()["spec"]["standing"].take();
+            (standing == "Retained").then_some(()).ok_or(standing)
+        });
+        crd.until("a new CRD", |it| it["metadata"]["uid"] != old_uid);
+        until_established(&crd);
+        claim.until_gone();
+    }
+    assert_eq!(scene.journal(), BUILT);
+}
+
+#[test]
 fn a_package_composition_or_claim_that_is_removed_by_force_leaves_its_stages_running() {
     let scene = Scene::alone("forced").with_one_stage();
     let claim = scene.ready_claim(json!({}));

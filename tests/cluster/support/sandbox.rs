@@ -30,6 +30,8 @@ pub struct Sandbox {
     pub client: kube::Client,
     /// Held for writing by a test that stops the controller.
     pub turn: RwLock<()>,
+    /// Where the shared controller listens.
+    address: Mutex<Option<SocketAddr>>,
     env: BTreeMap<String, String>,
     controller: Mutex<Option<Child>>,
     is_retired: AtomicBool,
@@ -61,6 +63,7 @@ impl Sandbox {
             package: Value::Null,
             runtime,
             client,
+            address: Mutex::default(),
             turn: RwLock::new(()),
             controller: Mutex::new(None),
             is_retired: AtomicBool::new(false),
@@ -103,6 +106,11 @@ impl Sandbox {
 
     pub fn log(&self) -> PathBuf {
         self.directory.join("logs/claimform.log")
+    }
+
+    /// Those of the shared controller.
+    pub fn metrics(&self) -> String {
+        fetch(self.address.lock().unwrap(), "/metrics").unwrap()
     }
 
     /// A client with the controller's rights, which tries nothing twice.
@@ -150,6 +158,7 @@ impl Sandbox {
             return;
         }
         *controller = Some(self.spawn_controller(args, &self.controllers_kubeconfig(), "TERM"));
+        *self.address.lock() = Some(address);
         eventually("the controller ready", || readiness(address));
     }
 
@@ -200,14 +209,18 @@ fn connect(runtime: &Runtime, kubeconfig: &Path, retries: bool) -> kube::Client 
 
 /// Whether the controller that listens there is ready.
 pub fn readiness(address: SocketAddr) -> std::io::Result<()> {
+    fetch(address, "/readyz").map(drop)
+}
+
+fn fetch(address: SocketAddr, path: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
-    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     let mut answer = String::new();
     stream.read_to_string(&mut answer)?;
-    answer
-        .contains(" 200 ")
-        .then_some(())
-        .ok_or(std::io::Error::other(answer))
+    match answer.split(' ').nth(1) == Some("200") {
+        true => Ok(answer),
+        false => Err(std::io::Error::other(answer)),
+    }
 }
 
 pub fn free_address() -> SocketAddr {

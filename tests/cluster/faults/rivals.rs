@@ -1,0 +1,96 @@
+//! Another writer undoes each of the controller's writes, and the controller soon stops keeping up.
+
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+
+use super::backup::api_of;
+use super::is_full_size;
+use crate::support::{Object, SANDBOX, Scene, eventually};
+
+/// Five writes are free and the waits then double from a second, so only a machine that took a
+/// minute over each round would get this far.
+const MOST_ROUNDS: usize = 12;
+
+/// How often the controller has declined to write an object of this kind yet again.
+fn writes_put_off(kind: &str) -> usize {
+    let series = format!("claimform_writes_total{{object=\"{kind}\",result=\"put_off\"}} ");
+    let metrics = SANDBOX.metrics();
+    let count = metrics.lines().find_map(|line| line.strip_prefix(&series));
+    count.map_or(0, |count| count.parse().unwrap())
+}
+
+fn set(object: &Value, field: &str, value: &Value) {
+    let nest = |inner, name: &str| json!({name: inner});
+    let patch = Patch::Merge(field[1..].rsplit('/').fold(value.clone(), nest));
+    let (api, params) = (api_of(object), PatchParams::default());
+    let name = object["metadata"]["name"].as_str().unwrap();
+    let answer = match field.starts_with("/status") {
+        true => (SANDBOX.runtime).block_on(api.patch_status(name, &params, &patch)),
+        false => SANDBOX.runtime.block_on(api.patch(name, &params, &patch)),
+    };
+    answer.unwrap();
+}
+
+/// Sets a field each time that the controller has put it back, until the controller has held off
+/// enough times. Gives the rounds that took.
+fn fight(kind: &str, object: &Object, field: &str, theirs: &Value) -> usize {
+    let first = object.get();
+    let is_put_back = || object.get().pointer(field) == first.pointer(field);
+    let mut pauses_wanted = if is_full_size() { 3 } else { 1 };
+    let mut rounds = 0;
+    while pauses_wanted > 0 {
+        rounds += 1;
+        assert!(rounds <= MOST_ROUNDS, "{kind} {field} is always put back");
+        let before = writes_put_off(kind);
+        set(&first, field, theirs);
+        eventually(&format!("{kind} {field} put back"), || {
+            is_put_back().then_some(()).ok_or(theirs)
+        });
+        pauses_wanted -= usize::from(writes_put_off(kind) > before);
+    }
+    rounds
+}
+
+#[test]
+fn a_rival_that_keeps_reverting_a_field_costs_a_bounded_number_of_writes() {
+    let scene = Scene::new("rival").with_one_stage().gated();
+    let claim = scene.ready_claim(json!({}));
+    let (terraform, secret) = (scene.terraform("database"), scene.connection_secret());
+    let (crd, composition) = (scene.crd(), scene.apply_composition());
+    let [source, record] = [scene.sources(), scene.records()].map(|all| Object::of(&all[0]));
+    let fields = [
+        ("Terraform", &terraform, "/spec/interval", json!("7m")),
+        ("Secret", &secret, "/data/password", json!("dGhlaXJz")),
+        ("Claim", &claim, "/status/id", json!("theirs")),
+        ("Claim", &claim, "/metadata/finalizers", Value::Null),
+        ("Crd", &crd, "/spec/names/categories", json!(["theirs"])),
+        ("Source", &source, "/spec/interval", json!("7m")),
+        ("ClaimRecord", &record, "/spec/standing", json!("Orphaned")),
+        (
+            "Composition",
+            &composition,
+            "/metadata/finalizers",
+            Value::Null,
+        ),
+    ];
+    let writes = || {
+        let mut requests = scene.requests();
+        requests.retain(|it| {
+            !["get", "list", "watch"]
+                .iter()
+                .any(|verb| it.starts_with(verb))
+        });
+        requests
+    };
+    let mut earlier = writes().len();
+    for (kind, object, field, theirs) in &fields[..if is_full_size() { 8 } else { 6 }] {
+        let rounds = fight(kind, object, field, theirs);
+        claim.until_ready();
+        // Beside the field: a try that lost a race, and the statuses and Events that tell of it.
+        let ours = writes().split_off(earlier);
+        println!("{kind} {field}: {rounds} rounds, {} writes", ours.len());
+        assert!(ours.len() <= 5 * rounds, "{kind} {field}: {ours:?}");
+        earlier += ours.len();
+    }
+    assert_eq!(scene.journal(), ["create database"]);
+}
