@@ -207,10 +207,12 @@ impl Estate {
 
     fn await_tofu_controller(&self) {
         self.until("each Terraform object's pass over", || {
+            let has_source = !self.scene.sources().is_empty();
             self.scene.terraforms().iter().all(|terraform| {
                 let ready = condition(terraform, "Ready");
                 ready["observedGeneration"] == terraform["metadata"]["generation"]
                     && ready["reason"] != "Progressing"
+                    && !(has_source && ready["reason"] == "ArtifactFailed")
             })
         });
     }

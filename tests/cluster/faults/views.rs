@@ -124,15 +124,18 @@ fn edits_and_deletions_that_the_controller_missed_are_caught_up_with() {
     let proxy = Proxy::start();
     let controller = Controller::behind(&proxy);
     scene.serve();
-    let mut journal = vec!["create database"; 3];
+    let mut journal = vec!["create database"; 4];
     // With no resumption, it is the controller that is stopped.
     let mut gaps = vec![Some(Resumption::Expired), None];
     gaps.extend(is_full_size().then_some(Some(Resumption::Replayed)));
     for (gap, size) in gaps.into_iter().zip(21..) {
-        let claims = ["orders", "reborn", "vanished", "doomed"];
-        let claims = claims.map(|name| scene.claim(name, json!({"size": size - 1})));
+        let claims = ["edited", "reborn", "vanished", "doomed", "orders"];
+        let claims = claims.map(|name| match ["edited", "reborn"].contains(&name) {
+            true => scene.claim(name, json!({"size": size - 1})),
+            false => scene.claim(name, json!({})),
+        });
         let before = claims.each_ref().map(|claim| claim.until_ready());
-        let [edited, reborn, vanished, doomed] = &claims;
+        let [edited, reborn, vanished, doomed, _] = &claims;
         let object_of = |claim: &Value| {
             let stage = &claim["status"]["claimform"]["stages"][0];
             scene.terraform_named(stage["resourceRef"]["name"].as_str().unwrap())
@@ -143,7 +146,8 @@ fn edits_and_deletions_that_the_controller_missed_are_caught_up_with() {
             Some(_) => proxy.watches().hold(|_| true),
             None => controller.kill(),
         }
-        scene.claim("orders", json!({"size": size}));
+        scene.claim("edited", json!({"size": size}));
+        // Nothing else happens to its claim, so only the cache can tell.
         scene.connection_secret().delete();
         remove_by_force(reborn);
         scene.claim("reborn", json!({"size": size}));
@@ -163,7 +167,7 @@ fn edits_and_deletions_that_the_controller_missed_are_caught_up_with() {
             assert_eq!(status["seen"]["size"], size);
             assert_eq!(status["id"], before["status"]["id"]);
         }
-        scene.connection_secret().get();
+        (scene.connection_secret()).until("it written again", |_| true);
         doomed.until_gone();
         eventually("the claim that vanished reported", || {
             let mut records = scene.records();
