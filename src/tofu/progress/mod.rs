@@ -146,6 +146,9 @@ impl<'o> Status<'o> {
 
     /// The verdict that a running pass has overwritten, for when we did not see it.
     fn before_this_pass(&self) -> Option<Progress> {
+        if self.only_outputs_again_are_left() {
+            return Some(Progress::Applied { has_outputs: true });
+        }
         if self.conditions.reason("Ready") != "Progressing"
             || !self.at_this_generation("observedGeneration")
         {
@@ -166,9 +169,22 @@ impl<'o> Status<'o> {
             && self.conditions.reason("Output") == "TerraformOutputsWritten";
         let applied = self.at_this_generation("lastPlannedGeneration")
             && !self.has_pending_plan()
-            && !self.conditions.is("Apply", "False")
+            && (!self.conditions.is("Apply", "False") || self.succeeded_after_its_apply())
             && ((has_outputs && self.last_plan_ended()) || self.ended_without_outputs());
         applied.then_some(Progress::Applied { has_outputs })
+    }
+
+    /// The pass has found nothing to change, and has yet to write the outputs that an earlier one
+    /// wrote for this generation, after the last apply.
+    fn only_outputs_again_are_left(&self) -> bool {
+        let conditions = &self.conditions;
+        conditions.reason("Ready") == "TerraformPlannedNoChanges"
+            && self.at_this_generation("lastPlannedGeneration")
+            && !self.has_pending_plan()
+            && !self.has_failed()
+            && conditions.is("Output", "True")
+            && conditions.reason("Output") == "TerraformOutputsWritten"
+            && time(&self.fields["lastSuccessfulReconcileAt"]) >= conditions.changed_at("Apply")
     }
 
     /// Opening a window makes a generation whose plan is that of the one before.
@@ -212,6 +228,12 @@ impl<'o> Status<'o> {
     fn last_plan_ended(&self) -> bool {
         let ended = time(&self.fields["lastSuccessfulReconcileAt"]);
         ended.is_some() && ended >= time(&self.fields["lastPlanAt"])
+    }
+
+    /// A failed apply keeps its condition if the next plan finds nothing left to do.
+    fn succeeded_after_its_apply(&self) -> bool {
+        let applied = self.conditions.changed_at("Apply");
+        applied.is_some() && time(&self.fields["lastSuccessfulReconcileAt"]) > applied
     }
 
     fn has_health_checks(&self) -> bool {
@@ -276,131 +298,4 @@ pub(super) fn time(value: &Value) -> Option<Timestamp> {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    const APPLIED: Progress = Progress::Applied { has_outputs: true };
-
-    /// An object at generation 2 whose last pass planned that generation and succeeded.
-    fn object(conditions: &[(&str, &str, &str)], changes: Value) -> DynamicObject {
-        let conditions: Vec<_> = conditions
-            .iter()
-            .map(|(kind, status, reason)| {
-                json!({"type": kind, "status": status, "reason": reason, "message": "why", "observedGeneration": 2})
-            })
-            .collect();
-        let mut status = json!({
-            "conditions": conditions, "observedGeneration": 2, "lastPlannedGeneration": 2,
-            "availableOutputs": ["host"], "lastPlanAt": "2026-01-01T00:00:00Z",
-            "lastSuccessfulReconcileAt": "2026-01-01T00:00:05Z",
-        });
-        status
-            .as_object_mut()
-            .unwrap()
-            .extend(changes.as_object().unwrap().clone());
-        serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {"approvePlan": "auto", "writeOutputsToSecret": {}}, "status": status})).unwrap()
-    }
-
-    const WRITTEN: (&str, &str, &str) = ("Ready", "True", "TerraformOutputsWritten");
-    const RUNNING: (&str, &str, &str) = ("Ready", "Unknown", "Progressing");
-
-    #[test]
-    fn ready_alone_is_not_applied() {
-        let verdict = |ready, changes| Progress::of(&object(&[ready], changes), None);
-        assert_eq!(verdict(WRITTEN, json!({})), APPLIED);
-        assert_eq!(
-            verdict(WRITTEN, json!({"plan": {"pending": "plan-x"}})),
-            Progress::Applying
-        );
-        assert_eq!(
-            verdict(
-                WRITTEN,
-                json!({"lastPlannedGeneration": 1, "observedGeneration": 1})
-            ),
-            Progress::Planning
-        );
-        assert_eq!(
-            verdict(WRITTEN, json!({"lastPlannedGeneration": 1})),
-            Progress::PassedOver
-        );
-        let before_outputs = ("Ready", "True", "TerraformPlannedNoChanges");
-        let running = json!({"lastSuccessfulReconcileAt": "2026-01-01T00:00:00Z"});
-        assert_eq!(verdict(before_outputs, running), Progress::Planning);
-        assert_eq!(
-            verdict(before_outputs, json!({})),
-            Progress::Applied { has_outputs: false }
-        );
-        assert_eq!(
-            verdict(before_outputs, json!({"availableOutputs": []})),
-            Progress::Applied { has_outputs: false }
-        );
-    }
-
-    #[test]
-    fn a_periodic_pass_keeps_the_last_verdict() {
-        let repairing = object(&[RUNNING], json!({"plan": {"pending": "plan-x"}}));
-        assert_eq!(Progress::of(&repairing, Some(&APPLIED)), APPLIED);
-
-        let failed = Progress::of(
-            &object(&[("Ready", "False", "TFExecPlanFailed")], json!({})),
-            None,
-        );
-        let retrying = object(&[RUNNING], json!({"reconciliationFailures": 1}));
-        assert_eq!(Progress::of(&retrying, Some(&failed)), failed);
-        assert_eq!(Progress::of(&repairing, Some(&failed)), Progress::Applying);
-    }
-
-    #[test]
-    fn the_last_verdict_is_recovered_after_a_restart() {
-        let written = ("Output", "True", "TerraformOutputsWritten");
-        assert_eq!(
-            Progress::of(&object(&[RUNNING, written], json!({})), None),
-            APPLIED
-        );
-        let retrying = object(&[RUNNING, written], json!({"reconciliationFailures": 1}));
-        assert!(matches!(
-            Progress::of(&retrying, None),
-            Progress::Failed { .. }
-        ));
-    }
-
-    #[test]
-    fn a_failure_of_the_last_generation_is_not_this_ones() {
-        let stale = json!({"observedGeneration": 1, "lastPlannedGeneration": 1});
-        let failed = object(&[("Ready", "False", "TFExecPlanFailed")], stale);
-        assert_eq!(Progress::of(&failed, None), Progress::Planning);
-    }
-
-    #[test]
-    fn a_health_check_that_was_removed_no_longer_fails() {
-        let mut checked = object(
-            &[WRITTEN, ("HealthCheck", "False", "HealthChecksFailed")],
-            json!({}),
-        );
-        assert_eq!(Progress::of(&checked, None), APPLIED);
-        checked.data["spec"]["healthChecks"] = json!([{}]);
-        assert!(matches!(
-            Progress::of(&checked, None),
-            Progress::Failed { .. }
-        ));
-        // The plan that would mend it must get its turn.
-        checked.data["spec"]["approvePlan"] = "hold-0".into();
-        checked.data["status"]["plan"]["pending"] = "plan-x".into();
-        assert!(Progress::of(&checked, None).is_pending());
-    }
-
-    #[test]
-    fn a_lock_is_told_from_other_failures() {
-        let conditions = [
-            ("Ready", "False", "TFExecPlanFailed"),
-            ("StateLocked", "True", "LockHeld"),
-        ];
-        let locked = object(&conditions, json!({"lock": {"pending": "abc"}}));
-        assert_eq!(
-            Progress::of(&locked, None),
-            Progress::Locked { id: "abc".into() }
-        );
-    }
-}
+mod tests;
