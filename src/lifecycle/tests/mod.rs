@@ -1,8 +1,11 @@
 mod gate;
 mod keys;
 mod mishaps;
+mod random;
 mod restores;
 mod runner;
+mod server;
+mod trust;
 mod world;
 
 use std::sync::Arc;

@@ -12,17 +12,14 @@ use super::world::World;
 use crate::lifecycle::{Key, Kind};
 use crate::tofu::{Plan, Terraform};
 
-const FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";
+pub const FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";
 
 impl World {
     pub fn run_terraform(&mut self) {
         for (key, object) in self.objects.clone() {
             let is_new = object["status"]["observedGeneration"] != object["metadata"]["generation"];
             match key.kind {
-                Kind::Source if is_new => {
-                    let fetched = json!({"artifact": {"revision": "sha256:00"}});
-                    self.report(&key, ("True", "Succeeded"), fetched);
-                }
+                Kind::Source => self.fetch(&key),
                 Kind::Terraform if object["spec"]["suspend"] == true => {}
                 Kind::Terraform if !object["metadata"]["deletionTimestamp"].is_null() => {
                     self.finalize(&key, &object)
@@ -30,6 +27,14 @@ impl World {
                 Kind::Terraform if is_new => self.pass(&key, &object),
                 _ => {}
             }
+        }
+    }
+
+    pub fn fetch(&mut self, source: &Key) {
+        let object = &self.objects[source];
+        if object["status"]["observedGeneration"] != object["metadata"]["generation"] {
+            let fetched = json!({"artifact": {"revision": "sha256:00"}});
+            self.report(source, ("True", "Succeeded"), fetched);
         }
     }
 
@@ -143,20 +148,22 @@ impl World {
 /// Gives the view its stored plan, as the controller does when a step asks for it.
 pub fn with_plan(terraform: Terraform, object: &Value) -> Terraform {
     let change = json!({"address": "t.this", "mode": "managed", "type": "t", "change": object["status"]["saved"]});
-    let mut zipped = GzEncoder::new(Vec::new(), Compression::none());
-    write!(
-        zipped,
-        "{}",
-        json!({"format_version": "1.2", "resource_changes": [change]})
-    )
-    .unwrap();
-    let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": terraform.meta.uid});
-    let secret = json!({"metadata": {"ownerReferences": [owner]}, "data": {"tfplan": BASE64.encode(&zipped.finish().unwrap())}});
-    let stored = [serde_json::from_value(secret).unwrap()];
+    read_plan(
+        &terraform,
+        &json!({"format_version": "1.2", "resource_changes": [change]}),
+    );
     terraform
-        .plan
-        .get_or_init(|| Plan::read(&terraform, &stored, &stored));
-    terraform
+}
+
+pub fn read_plan<'t>(terraform: &'t Terraform, plan: &Value) -> &'t Plan {
+    terraform.plan.get_or_init(|| {
+        let mut zipped = GzEncoder::new(Vec::new(), Compression::none());
+        zipped.write_all(plan.to_string().as_bytes()).unwrap();
+        let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": terraform.meta.uid});
+        let secret = json!({"metadata": {"ownerReferences": [owner]}, "data": {"tfplan": BASE64.encode(&zipped.finish().unwrap())}});
+        let stored = [serde_json::from_value(secret).unwrap()];
+        Plan::read(terraform, &stored, &stored)
+    })
 }
 
 pub fn outputs_key(terraform: &Key) -> Key {

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use data_encoding::BASE64;
 use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::runner::with_plan;
 use crate::api::{Composition, JsonMap, ModulePackage};
-use crate::blueprint::{Blueprint, Packages, Site};
+use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::identity::{ClaimKey, Identity};
 use crate::lifecycle::{
-    Actions, Decision, Fresh, Key, Kind, Observed, Offer, Selection, Setback, Verb, Write, step,
+    Actions, Decision, Fresh, Key, Kind, Observed, Offer, Selection, Setback, Write, step,
 };
 use crate::render::{Found, Reference};
 use crate::tofu::{Source, Terraform};
@@ -26,6 +27,9 @@ spec:
   modules:
     network: {variables: {size: {}}, outputs: {size: {}, token: {sensitive: true}}}
     database: {variables: {size: {}, token: {}}, outputs: {size: {}}}
+    part:
+      variables: {part: {}, needs: {}, size: {}, note: {}, below: {}, token: {}, password: {}}
+      outputs: {id: {}, token: {sensitive: true}}
 ";
 
 const COMPOSITION: &str = r#"
@@ -63,10 +67,12 @@ pub struct World {
     pub readable: BTreeMap<Reference, Found>,
     packages: Packages,
     pub offer: Option<Offer>,
-    version: u64,
+    /// What a watch would deliver: each object as it was stored, or null once it had gone.
+    pub changes: Vec<(u64, Key, Value)>,
+    pub version: u64,
 }
 
-fn parse<T: DeserializeOwned>(value: &Value) -> T {
+pub fn parse<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(value.clone()).unwrap()
 }
 
@@ -103,6 +109,7 @@ impl World {
             readable: BTreeMap::new(),
             packages: Packages::from([("data".to_owned(), Arc::new(package))]),
             offer: None,
+            changes: Vec::new(),
             version: 0,
         };
         world.compose(|_| {});
@@ -144,6 +151,21 @@ impl World {
             withheld: None,
             condition_type: None,
         });
+    }
+
+    /// Offers it in the readable Secret `login`, beside the claim.
+    pub fn set_password(&mut self, password: &str) {
+        let secret = json!({
+            "metadata": {"labels": {"claimform.dev/readable": "true"}},
+            "data": {"password": BASE64.encode(password.as_bytes())},
+        });
+        let login = Reference {
+            readable: Readable::Secret,
+            namespace: "shop".to_owned(),
+            name: "login".to_owned(),
+        };
+        self.readable
+            .insert(login, Found::Object(Arc::new(parse(&secret))));
     }
 
     pub fn ready_condition(&self) -> &Value {
@@ -259,78 +281,5 @@ impl World {
             object["status"].take();
             self.store(&key, object);
         }
-    }
-
-    pub fn edit(&mut self, key: &Key, change: impl FnOnce(&mut Value)) {
-        let mut object = self.objects[key].clone();
-        change(&mut object);
-        self.store(key, object);
-    }
-
-    pub fn delete(&mut self, key: &Key) {
-        let now = self.now.to_string();
-        self.edit(key, |object| {
-            object["metadata"]["deletionTimestamp"] = now.into()
-        });
-    }
-
-    pub fn apply(&mut self, write: &Write) {
-        let Write { key, verb, body } = write;
-        let Some(current) = self.objects.get(key).cloned() else {
-            assert_eq!(*verb, Verb::Create, "{key} does not exist");
-            return self.store(key, body.clone());
-        };
-        for field in ["resourceVersion", "uid"] {
-            let wanted = &body["metadata"][field];
-            assert!(
-                wanted.is_null() || *wanted == current["metadata"][field],
-                "{key} has another {field}"
-            );
-        }
-        match verb {
-            Verb::Create => panic!("{key} exists"),
-            Verb::Replace => self.edit(key, |object| {
-                *object = body.clone();
-                object["status"] = current["status"].clone();
-            }),
-            Verb::MergePatch => self.edit(key, |object| merge(object, body)),
-            Verb::ReplaceStatus => {
-                self.edit(key, |object| object["status"] = body["status"].clone())
-            }
-            Verb::Delete => self.delete(key),
-        }
-    }
-
-    pub(super) fn store(&mut self, key: &Key, mut object: Value) {
-        self.version += 1;
-        let earlier = self.objects.remove(key).unwrap_or_default();
-        let moved = object["spec"] != earlier["spec"]
-            || object["metadata"]["deletionTimestamp"] != earlier["metadata"]["deletionTimestamp"];
-        let meta = &mut object["metadata"];
-        meta["generation"] =
-            (earlier["metadata"]["generation"].as_i64().unwrap_or(0) + i64::from(moved)).into();
-        meta["uid"] = earlier["metadata"]["uid"]
-            .as_str()
-            .map_or(format!("uid-{}", self.version), str::to_owned)
-            .into();
-        meta["resourceVersion"] = self.version.to_string().into();
-        let is_held = meta["finalizers"]
-            .as_array()
-            .is_some_and(|finalizers| !finalizers.is_empty());
-        if is_held || meta["deletionTimestamp"].is_null() {
-            self.objects.insert(key.clone(), object);
-        }
-    }
-}
-
-fn merge(target: &mut Value, patch: &Value) {
-    let Some(fields) = patch.as_object() else {
-        return *target = patch.clone();
-    };
-    for (key, value) in fields {
-        merge(&mut target[key], value);
-    }
-    if let Some(fields) = target.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
     }
 }

@@ -1,0 +1,144 @@
+//! Once the faults stop, a claim must come to the right end and stay quiet there.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::SignedDuration;
+use serde_json::Value;
+
+use super::history::{ClaimEdit, DesignEdit};
+use super::oracle::{CONNECTION_SECRET, part_of};
+use super::passes::{inputs_key, is_deleting};
+use super::trial::{MOST_ROUNDS, PAUSED, Trial};
+use crate::lifecycle::tests::runner::outputs_key;
+use crate::lifecycle::tests::world::{claim_key, identity};
+use crate::lifecycle::{Key, Kind};
+
+/// The longest wait that the product asks for is an hour's.
+const MOST_IDLE_MINUTES: usize = 70;
+
+impl Trial {
+    /// People only undo what holds the claim back, and approve what it asks them to.
+    pub fn settle(&mut self) {
+        self.mishaps.clear();
+        self.watches.lag = None;
+        (self.cloud.failing_plans, self.cloud.failing_applies) = (0, 0);
+        if self.claim()["metadata"]["annotations"][PAUSED].is_string() {
+            self.edit_claim(&ClaimEdit::Pause(false));
+        }
+        if self.latest.broken {
+            self.edit_design(&DesignEdit::Break(false));
+        }
+        let mut idle_minutes = 0;
+        for _ in 0..MOST_ROUNDS {
+            let has_moved = self.round(usize::MAX, 5, true);
+            if self.breach.is_some() {
+                return;
+            } else if has_moved {
+                continue;
+            }
+            let Some(flaw) = self.flaw_in_the_end() else {
+                if !self.claim().is_null() {
+                    self.oracle.note_settled(&self.latest);
+                }
+                return;
+            };
+            if self.is_stranded() {
+                self.edit_claim(&ClaimEdit::Retain(true));
+            }
+            idle_minutes += 1;
+            if idle_minutes > MOST_IDLE_MINUTES {
+                return self.breach(format!("settling: it stops where {flaw}"));
+            }
+            self.world.now += SignedDuration::from_mins(1);
+        }
+        self.breach("settling: it never stops".to_owned());
+    }
+
+    /// A part that is dropped, wanted or retained after all, and dropped again may have lost its
+    /// object in between, with nothing to render one from. Retaining must end that stall.
+    fn is_stranded(&self) -> bool {
+        let wanted = self.served.parts(&self.spec);
+        self.claim()["status"]["conditions"][0]["reason"] == "CannotDestroy"
+            && (self.oracle.deleted.iter())
+                .any(|(part, was_missed)| *was_missed && !wanted.contains(part))
+    }
+
+    /// Nothing is written over a periodic pass of every stage, though each step meets a restart.
+    pub fn judge_rest(&mut self) {
+        let before = self.writes;
+        self.world.now += SignedDuration::from_mins(61);
+        for _ in 0..4 {
+            self.restart();
+            self.round(usize::MAX, 1, false);
+        }
+        if self.writes != before {
+            self.breach("settling: it writes at rest".to_owned());
+        }
+    }
+
+    fn flaw_in_the_end(&mut self) -> Option<String> {
+        let claim = self.claim();
+        let ready = &claim["status"]["conditions"][0];
+        let is_ready = ready["reason"] == "Ready"
+            && ready["observedGeneration"] == claim["metadata"]["generation"];
+        let wanted = match claim {
+            Value::Null => Vec::new(),
+            _ if is_deleting(claim) || !is_ready => return Some(format!("the claim says {ready}")),
+            _ if let Some(flaw) = self.flaw_in_what_is_built() => return Some(flaw),
+            _ => self.served.parts(&self.spec),
+        };
+        if let Some(part) = wanted.iter().find(|part| self.objects_of(part) != 1) {
+            return Some(format!("{part} has no object"));
+        }
+        let record = Kind::ClaimRecord.key("", identity().id());
+        let mut needed = BTreeSet::new();
+        if !claim.is_null() {
+            needed.extend([claim_key(), record.clone()]);
+            let connection = Kind::Secret.key("shop", CONNECTION_SECRET);
+            needed.extend(self.served.connected().and(Some(connection)));
+        }
+        if self.oracle.retention_was_asked {
+            needed.insert(record.clone());
+        }
+        for (key, object) in &self.world.objects {
+            if part_of(object).is_some_and(|part| wanted.contains(&part)) {
+                if object["spec"]["remediation"].is_object() || object["spec"]["suspend"] == true {
+                    return Some(format!("{key} is left open or suspended"));
+                }
+                needed.extend([key.clone(), outputs_key(key)]);
+                needed.extend(inputs_key(object));
+            }
+        }
+        // Sources go with their package, and approvals with their claim.
+        let may_stay = |key: &Key| {
+            key.kind == Kind::Source || (key.kind == Kind::PlanApproval && !claim.is_null())
+        };
+        let mut keys = self.world.objects.keys();
+        if let Some(key) = keys.find(|key| !needed.contains(key) && !may_stay(key)) {
+            return Some(format!("{key} is left over"));
+        }
+
+        let record = self.world.objects.get(&record).unwrap_or(&Value::Null);
+        let recorded = record["spec"]["stages"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let mut is_any_kept = false;
+        for (object, state) in &self.cloud.states {
+            let Some(part) = state.resource.as_ref().map(|resource| resource.part()) else {
+                continue;
+            };
+            if !recorded.iter().any(|stage| stage["object"] == **object) {
+                return Some(format!("{part} exists, and no record says so"));
+            }
+            is_any_kept |= !wanted.contains(&part);
+            if is_any_kept && !self.oracle.retention_was_asked {
+                return Some(format!("{part} is left behind, which nobody asked for"));
+            }
+        }
+        if is_any_kept {
+            self.reach("a retained resource");
+        }
+        None
+    }
+}

@@ -1,0 +1,79 @@
+//! What a `Terraform` object may be pointed at, and what it may show.
+
+use serde_json::json;
+
+use super::world::{World, claim_key, terraform_key};
+use crate::lifecycle::Kind;
+
+#[test]
+fn a_source_that_holds_another_digest_is_not_run() {
+    let mut world = World::new();
+    world.reconcile();
+    world.run_terraform();
+    let source = world.objects.keys().find(|key| key.kind == Kind::Source);
+    let source = source.unwrap().clone();
+    for (digest, is_run) in [("sha256:ff", false), ("sha256:00", true)] {
+        world.edit(&source, |it| {
+            it["status"]["artifact"]["revision"] = digest.into()
+        });
+        world.reconcile();
+        let runs = world.objects.contains_key(&terraform_key("network"));
+        assert_eq!(runs, is_run, "{digest}");
+    }
+}
+
+/// So nothing else holds even a hash of it.
+#[test]
+fn only_secrets_differ_between_two_passwords() {
+    let [one, other] = ["one", "other"].map(|password| {
+        let mut world = World::new();
+        world.set_password(password);
+        world.compose(|spec| {
+            spec["autoApprove"] = "plan.destroy == 0".into();
+            spec["reads"]["login"] = json!({"apiVersion": "v1", "kind": "Secret", "name": "login"});
+            spec["stages"][1]["vars"]["token"] = "{{ reads.login.data.password }}".into();
+        });
+        world.settle();
+        assert_eq!(world.ready_condition()["reason"], "Ready");
+        world.changes
+    });
+    assert_ne!(one, other);
+    let [one, other] = [one, other].map(|mut changes| {
+        let secrets = changes
+            .iter_mut()
+            .filter(|(_, key, _)| key.kind == Kind::Secret);
+        secrets.for_each(|(.., secret)| drop(secret["data"].take()));
+        changes
+    });
+    assert_eq!(one, other);
+}
+
+#[test]
+fn a_new_service_account_stalls_the_claim() {
+    let mut world = World::ready();
+    let before = world.objects[&terraform_key("network")].clone();
+    world.compose(|spec| spec["terraform"]["serviceAccountName"] = "other".into());
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "StateMoved");
+    assert_eq!(world.objects[&terraform_key("network")], before);
+}
+
+#[test]
+fn an_observer_never_locks_applies_or_destroys() {
+    let mut world = World::new();
+    let key = terraform_key("network");
+    world.built.insert(key.name.clone(), json!(7));
+    world.compose(|spec| spec["stages"][0]["observeOnly"] = true.into());
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Drifted");
+    world.delete(&claim_key());
+    world.settle();
+    assert_eq!(world.journal, ["create database", "destroy database"]);
+    let versions = world.changes.iter().filter(|(_, it, _)| *it == key);
+    for spec in versions.filter_map(|(.., object)| object.get("spec")) {
+        assert_eq!(
+            json!([spec["planOnly"], spec["plan"]["lock"]]),
+            json!([true, false])
+        );
+    }
+}
