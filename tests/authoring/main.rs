@@ -8,6 +8,7 @@ mod completions;
 mod from_package;
 mod from_xrd;
 mod pages;
+mod reliability;
 mod schema;
 mod support;
 mod testing;
