@@ -38,12 +38,14 @@ pub fn depart(
 ) -> Vec<StageReport> {
     let mut reports: Vec<StageReport> = Vec::new();
     let mut latest: Option<&RecordedStage> = None;
+    let mut awaited = None;
     let recorded = pass.ledger.stages().to_vec();
     for stage in recorded.iter().rev() {
         if stage.departure == Some(Departure::Retained) || !is_leaving(&stage.name) {
             continue;
         }
-        let awaited = latest.filter(|latest| !are_siblings(&latest.name, &stage.name));
+        // A key that has gone can lie apart from the others, beneath a stage that is waiting.
+        awaited = awaited.or(latest.filter(|latest| !are_siblings(&latest.name, &stage.name)));
         let mut shown = match awaited {
             Some(later) => Shown::waiting(Health::Waiting.because(
                 "Deleting",

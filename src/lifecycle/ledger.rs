@@ -130,7 +130,12 @@ impl Ledger {
         };
         match earlier {
             Some(_) => self.update(name, |stage| *stage = placed),
-            None => self.record.spec.stages.push(placed),
+            None => {
+                // A new key joins the others of its stage.
+                let stages = &mut self.record.spec.stages;
+                let sibling = stages.iter().rposition(|it| are_siblings(&it.name, name));
+                stages.insert(sibling.map_or(stages.len(), |last| last + 1), placed);
+            }
         }
     }
 
@@ -164,16 +169,21 @@ impl Ledger {
         self.record.spec.stages.retain(|stage| stage.name != name);
     }
 
-    /// Puts the named stages in this order. Any other stays after all that preceded it, so that it
-    /// still goes before whatever it may have needed.
-    pub fn reorder(&mut self, order: &[&str]) {
+    /// Puts the named stages in this order, each given with whether it is applied. Any other, and
+    /// any that is not, stays after all that preceded it, so that it still goes before whatever it
+    /// may stand on.
+    pub fn reorder(&mut self, order: &[(&str, bool)]) {
         let mut latest = None;
         let mut ranked: Vec<_> = (self.record.spec.stages.drain(..))
             .map(|stage| {
-                // A key that has gone, or is not known yet, stays with its stage.
-                let position = (order.iter()).position(|name| are_siblings(name, &stage.name));
+                let is_sibling = |(name, _): &(&str, bool)| are_siblings(name, &stage.name);
+                let position = order.iter().position(is_sibling);
                 latest = latest.max(position);
-                ((position.or(latest), position.is_none()), stage)
+                let applied = position.filter(|_| {
+                    order.iter().any(|(name, _)| *name == stage.name)
+                        && order.iter().all(|it| it.1 || !is_sibling(it))
+                });
+                ((applied.or(latest), applied.is_none()), stage)
             })
             .collect();
         ranked.sort_by_key(|(rank, _)| *rank);

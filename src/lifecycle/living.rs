@@ -107,7 +107,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
             report(pass, stage, shown)
         })
         .collect();
-    record_order_and_policies(pass, &rendering);
+    record_order_and_policies(pass, &rendering, &stages);
     pass.ledger.note_optional_reads(&rendering.lookups);
     if let Some(write) = pass.ledger.save() {
         pass.writes.insert(record_position, write);
@@ -306,7 +306,7 @@ fn report(pass: &Pass, stage: &RenderedStage, shown: Shown) -> StageReport {
     }
 }
 
-fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering) {
+fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering, reports: &[StageReport]) {
     for recorded in pass.ledger.stages_mut() {
         if let Some(RenderedStage { stage, .. }) = rendering.declared(&recorded.name) {
             recorded.has_own_gate = stage.has_own_gate && !stage.gate.is_open();
@@ -315,10 +315,9 @@ fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering) {
             recorded.deletion_policy = policy;
         }
     }
-    let order: Vec<_> = rendering
-        .stages
-        .iter()
-        .map(|stage| stage.id.as_str())
+    let order: Vec<_> = (rendering.stages.iter().zip(reports))
+        .filter(|(stage, _)| stage.run().is_some())
+        .map(|(stage, report)| (stage.id.as_str(), report.shown.verdict.is_ready()))
         .collect();
     pass.ledger.reorder(&order);
 }

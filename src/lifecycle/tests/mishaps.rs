@@ -45,6 +45,26 @@ fn a_stage_whose_destroy_was_called_off_too_late_is_built_again() {
 }
 
 #[test]
+fn a_new_order_counts_for_deletion_only_once_it_is_applied() {
+    for network_needs in [json!([]), json!(["database"])] {
+        for (is_applied, first) in [(false, "destroy database"), (true, "destroy network")] {
+            let mut world = World::ready();
+            world.compose(|spec| {
+                spec["stages"][0]["dependsOn"] = network_needs.clone();
+                spec["stages"][1]["vars"] = json!({"size": 1});
+                spec["stages"].as_array_mut().unwrap().reverse();
+            });
+            world.reconcile();
+            if is_applied {
+                world.settle();
+            }
+            delete_claim(&mut world);
+            assert_eq!(world.journal[2], first, "{network_needs}");
+        }
+    }
+}
+
+#[test]
 fn an_old_copy_of_a_claim_that_has_gone_builds_nothing() {
     for policy in ["Destroy", "Retain"] {
         let mut world = World::new();

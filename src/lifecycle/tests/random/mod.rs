@@ -3,6 +3,7 @@
 
 mod cloud;
 mod design;
+mod found;
 mod history;
 mod leaks;
 mod oracle;
