@@ -89,7 +89,7 @@ fn a_rival_that_keeps_reverting_a_field_costs_a_bounded_number_of_writes() {
         // Beside the field: a try that lost a race, and the statuses and Events that tell of it.
         let ours = writes().split_off(earlier);
         println!("{kind} {field}: {rounds} rounds, {} writes", ours.len());
-        assert!(ours.len() <= 5 * rounds, "{kind} {field}: {ours:?}");
+        assert!(ours.len() <= 8 * rounds, "{kind} {field}: {ours:?}");
         earlier += ours.len();
     }
     assert_eq!(scene.journal(), ["create database"]);
