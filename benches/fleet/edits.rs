@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt};
-use kube::api::{WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
 use serde_json::json;
 
 use crate::cluster::{Cluster, claim, claim_name};
@@ -49,22 +49,32 @@ impl<'c> Editor<'c> {
         let (number, object) = &self.objects[self.edits % self.objects.len()];
         self.edits += 1;
         let size = 100 + self.edits;
-        let params = WatchParams::default().fields(&format!("metadata.name={object}"));
-        let api = self.cluster.terraforms();
-        let mut events = api.watch(&params, "0").await.unwrap().boxed();
-        // It begins with the object as it is.
-        events.try_next().await.unwrap();
+        let (api, selector) = (self.cluster.terraforms(), format!("metadata.name={object}"));
+        let listed = api
+            .list_metadata(&ListParams::default().fields(&selector))
+            .await;
+        let version = listed.unwrap().metadata.resource_version.unwrap();
+        let params = WatchParams::default().fields(&selector);
+        // A busy server may end it.
+        let watch = async || api.watch(&params, &version).await.unwrap().boxed();
+        let mut events = watch().await;
 
         let start = Instant::now();
         self.cluster
             .patch(&claim(*number), json!({"spec": {"sizeGB": size}}))
             .await;
+        let has_size = |object: &DynamicObject| {
+            let mut vars = object.data["spec"]["vars"].as_array().unwrap().iter();
+            vars.any(|var| var["value"] == size)
+        };
         loop {
-            if let WatchEvent::Modified(object) = events.try_next().await.unwrap().unwrap()
-                && (object.data["spec"]["vars"].as_array().unwrap().iter())
-                    .any(|it| it["value"] == size)
-            {
-                return start.elapsed();
+            match events.try_next().await.unwrap() {
+                Some(WatchEvent::Modified(it)) if has_size(&it) => {
+                    return start.elapsed();
+                }
+                Some(WatchEvent::Error(error)) => panic!("{error}"),
+                Some(_) => {}
+                None => events = watch().await,
             }
         }
     }
