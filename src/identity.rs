@@ -5,6 +5,7 @@
 mod properties;
 
 use std::fmt;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
@@ -52,17 +53,17 @@ impl fmt::Display for ClaimKey {
 /// A claim in a named cluster: all that its names derive from.
 #[derive(Clone, Debug)]
 pub struct Identity {
-    cluster: String,
-    claim: ClaimKey,
-    id: String,
+    cluster: Arc<str>,
+    claim: Arc<ClaimKey>,
+    id: Arc<str>,
 }
 
 impl Identity {
     pub fn new(cluster: &str, claim: ClaimKey) -> Self {
         Self {
-            id: hash(&claim_parts(cluster, &claim)),
-            cluster: cluster.to_owned(),
-            claim,
+            id: hash(&claim_parts(cluster, &claim)).into(),
+            cluster: cluster.into(),
+            claim: Arc::new(claim),
         }
     }
 

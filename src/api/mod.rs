@@ -8,6 +8,7 @@ mod approval;
 mod composition;
 pub mod labels;
 mod package;
+mod packed;
 mod record;
 mod revision;
 
@@ -18,12 +19,20 @@ use schemars::{Schema, SchemaGenerator, json_schema};
 pub use approval::*;
 pub use composition::*;
 pub use package::*;
+pub use packed::*;
 pub use record::*;
 pub use revision::*;
 
 pub const GROUP: &str = "claimform.dev";
 
 pub type JsonMap = serde_json::Map<String, serde_json::Value>;
+
+/// Moves the values in, where `json!` would copy each.
+pub fn json_object<const N: usize>(fields: [(&str, serde_json::Value); N]) -> serde_json::Value {
+    let mut object = JsonMap::new();
+    object.extend(fields.map(|(name, value)| (name.to_owned(), value)));
+    object.into()
+}
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![

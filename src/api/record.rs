@@ -2,7 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{JsonMap, any_object, is_false};
+use super::{PackedMap, any_object, is_false};
 
 /// What the controller has made for one claim. Claimants can neither read nor edit it.
 #[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,9 +118,9 @@ pub struct RecordedStage {
     /// The ModulePackage that it runs.
     pub package: String,
     /// The fields of `Terraform.spec` that say where the state is and who reaches it.
-    #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
+    #[serde(default, skip_serializing_if = "PackedMap::is_empty")]
     #[schemars(schema_with = "any_object")]
-    pub state: JsonMap,
+    pub state: PackedMap,
     /// What deleting the claim does, as last rendered.
     pub deletion_policy: DeletionPolicy,
     /// Set before anything can apply, so that false proves an untouched state.

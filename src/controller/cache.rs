@@ -16,6 +16,9 @@ use crate::api::labels;
 type Name = Arc<(String, String)>;
 
 pub trait Cached: Sized + Send + Sync + 'static {
+    /// The form in which it is held. Kinds that grow with the fleet have a small one.
+    type Kept: Keeps<Self>;
+
     /// `earlier` is the last view of the object of this name.
     fn read(object: DynamicObject, earlier: Option<&Self>) -> serde_json::Result<Self>;
 
@@ -25,6 +28,23 @@ pub trait Cached: Sized + Send + Sync + 'static {
     fn index_keys(&self) -> Vec<String>;
 }
 
+pub trait Keeps<T>: Sized + Send + Sync {
+    fn keep(object: &Arc<T>) -> serde_json::Result<Self>;
+
+    /// Never fails for what `keep` gave.
+    fn restore(&self) -> Option<Arc<T>>;
+}
+
+impl<T: Send + Sync> Keeps<T> for Arc<T> {
+    fn keep(object: &Self) -> serde_json::Result<Self> {
+        Ok(Arc::clone(object))
+    }
+
+    fn restore(&self) -> Option<Self> {
+        Some(Arc::clone(self))
+    }
+}
+
 pub enum Change<T> {
     /// The object before and after, as far as each exists.
     One(Vec<Arc<T>>),
@@ -32,19 +52,24 @@ pub enum Change<T> {
     Relisted,
 }
 
-pub struct Cache<T> {
+pub struct Cache<T: Cached> {
     /// The label that the watch selects by, and whether an object must have it or lack it.
     selection: Option<(&'static str, bool)>,
     state: Mutex<State<T>>,
 }
 
-struct State<T> {
-    objects: HashMap<Name, Arc<T>>,
+struct Held<T: Cached> {
+    version: u64,
+    kept: T::Kept,
+}
+
+struct State<T: Cached> {
+    objects: HashMap<Name, Arc<Held<T>>>,
     index: HashMap<String, BTreeSet<Name>>,
     /// The newest version that the watch has delivered. It has told us all up to there.
     watched: u64,
     /// What the running list has shown, and what we have written since it began.
-    listing: Option<HashMap<Name, Arc<T>>>,
+    listing: Option<HashMap<Name, Arc<Held<T>>>>,
 }
 
 /// Every API server that we support gives versions as growing integers.
@@ -89,20 +114,27 @@ impl<T: Cached> Cache<T> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
-        let name = (namespace.to_owned(), name.to_owned());
-        self.state.lock().objects.get(&name).cloned()
+        let name = Arc::new((namespace.to_owned(), name.to_owned()));
+        self.state.lock().get(&name)
     }
 
     pub fn indexed(&self, key: &str) -> Vec<Arc<T>> {
         let state = self.state.lock();
         let names = state.index.get(key).into_iter().flatten();
-        names
-            .filter_map(|name| state.objects.get(name).cloned())
-            .collect()
+        names.filter_map(|name| state.get(name)).collect()
+    }
+
+    pub fn has_indexed(&self, key: &str) -> bool {
+        self.state.lock().index.contains_key(key)
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.state.lock().objects.values().cloned().collect()
+        let state = self.state.lock();
+        state
+            .objects
+            .values()
+            .filter_map(|held| held.kept.restore())
+            .collect()
     }
 
     /// For a cache whose watch has been stopped.
@@ -115,14 +147,16 @@ impl<T: Cached> Cache<T> {
     /// Takes in an object that the API server has just returned, and gives it trimmed.
     pub fn learn(&self, object: DynamicObject) -> serde_json::Result<Arc<T>> {
         let mut state = self.state.lock();
-        let read = state.read(object)?;
+        let earlier = state.get(&name_of(&object.metadata));
+        let read = read(object, earlier.as_deref())?;
         let meta = read.metadata();
         let selected = (self.selection)
             .is_none_or(|(label, present)| labels::label(meta, label).is_some() == present);
         // An older one may have been deleted since, and no event would remove it again.
         if selected && version(meta) > state.watched {
-            state.list(&read);
-            state.put_if_newer(&read);
+            let held = Held::of(&read)?;
+            state.list(&read, &held);
+            state.put_if_newer(&read, held, earlier.as_deref());
         }
         Ok(read)
     }
@@ -135,35 +169,37 @@ impl<T: Cached> Cache<T> {
                 None
             }
             Event::InitApply(object) => {
-                let read = state.read(object)?;
-                state.list(&read);
+                let earlier = state.get(&name_of(&object.metadata));
+                let read = read(object, earlier.as_deref())?;
+                state.list(&read, &Held::of(&read)?);
                 None
             }
             Event::InitDone => {
                 state.objects.clear();
                 state.index.clear();
                 state.watched = 0;
-                for object in state.listing.take().unwrap_or_default().values() {
-                    state.put_if_newer(object);
+                for held in state.listing.take().unwrap_or_default().into_values() {
+                    if let Some(object) = held.kept.restore() {
+                        state.put_if_newer(&object, held, None);
+                    }
                 }
                 Some(Change::Relisted)
             }
             Event::Apply(object) => {
                 state.watched = version(&object.metadata);
-                let earlier = state.objects.get(&name_of(&object.metadata)).cloned();
-                let read = state.read(object)?;
-                state.put_if_newer(&read);
+                let earlier = state.get(&name_of(&object.metadata));
+                let read = read(object, earlier.as_deref())?;
+                state.put_if_newer(&read, Held::of(&read)?, earlier.as_deref());
                 Some(Change::One(earlier.into_iter().chain([read]).collect()))
             }
             Event::Delete(object) => {
                 state.watched = version(&object.metadata);
-                let name = name_of(&object.metadata);
-                let earlier = state.objects.get(&name).cloned();
-                if earlier
-                    .as_ref()
-                    .is_some_and(|held| version(held.metadata()) <= state.watched)
+                let earlier = state.get(&name_of(&object.metadata));
+                if let Some(held) = earlier
+                    .as_deref()
+                    .filter(|held| version(held.metadata()) <= state.watched)
                 {
-                    state.remove(&name);
+                    state.remove(held);
                 }
                 Some(Change::One(earlier.into_iter().collect()))
             }
@@ -171,46 +207,55 @@ impl<T: Cached> Cache<T> {
     }
 }
 
+fn read<T: Cached>(object: DynamicObject, held: Option<&T>) -> serde_json::Result<Arc<T>> {
+    let earlier = held.filter(|held| version(held.metadata()) <= version(&object.metadata));
+    T::read(object, earlier).map(Arc::new)
+}
+
+impl<T: Cached> Held<T> {
+    fn of(object: &Arc<T>) -> serde_json::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            version: version(object.metadata()),
+            kept: Keeps::keep(object)?,
+        }))
+    }
+}
+
 impl<T: Cached> State<T> {
-    fn read(&self, object: DynamicObject) -> serde_json::Result<Arc<T>> {
-        let earlier = (self.objects.get(&name_of(&object.metadata)))
-            .filter(|earlier| version(earlier.metadata()) <= version(&object.metadata));
-        T::read(object, earlier.map(AsRef::as_ref)).map(Arc::new)
+    fn get(&self, name: &Name) -> Option<Arc<T>> {
+        self.objects.get(name)?.kept.restore()
     }
 
-    fn list(&mut self, object: &Arc<T>) {
+    fn list(&mut self, object: &T, held: &Arc<Held<T>>) {
         if let Some(listing) = &mut self.listing {
-            let held = listing
-                .entry(name_of(object.metadata()))
-                .or_insert_with(|| Arc::clone(object));
-            if version(held.metadata()) < version(object.metadata()) {
-                *held = Arc::clone(object);
+            let listed =
+                (listing.entry(name_of(object.metadata()))).or_insert_with(|| Arc::clone(held));
+            if listed.version < held.version {
+                *listed = Arc::clone(held);
             }
         }
     }
 
-    fn put_if_newer(&mut self, object: &Arc<T>) {
+    /// `present` is what the cache has under that name.
+    fn put_if_newer(&mut self, object: &T, held: Arc<Held<T>>, present: Option<&T>) {
+        match present {
+            Some(present) if version(present.metadata()) > held.version => return,
+            Some(present) => self.remove(present),
+            None => {}
+        }
         let name = name_of(object.metadata());
-        let held = self.objects.get(&name);
-        if held.is_some_and(|held| version(held.metadata()) > version(object.metadata())) {
-            return;
-        }
-        self.remove(&name);
         for key in object.index_keys() {
-            self.index.entry(key).or_default().insert(name.clone());
+            self.index.entry(key).or_default().insert(Arc::clone(&name));
         }
-        self.objects.insert(name, Arc::clone(object));
+        self.objects.insert(name, held);
     }
 
-    fn remove(&mut self, name: &Name) {
-        for key in self
-            .objects
-            .remove(name)
-            .iter()
-            .flat_map(|object| object.index_keys())
-        {
+    fn remove(&mut self, object: &T) {
+        let name = name_of(object.metadata());
+        self.objects.remove(&name);
+        for key in object.index_keys() {
             if let Some(names) = self.index.get_mut(&key) {
-                names.remove(name);
+                names.remove(&name);
                 if names.is_empty() {
                     self.index.remove(&key);
                 }

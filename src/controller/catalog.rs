@@ -16,7 +16,7 @@ use super::alarm::Alarm;
 use super::cluster::Cause;
 use super::compiler::Compiler;
 use super::foreign::{ForeignCrds, unreleased, wanted_kinds};
-use super::indexes::served_by;
+use super::indexes::{running, served_by};
 use super::kinds::{KindName, is_servable, kind_of, served_resource};
 use crate::api::{Composition, Departure, ModulePackage, Standing};
 
@@ -310,11 +310,7 @@ impl Catalog {
         let name = package.name_any();
         let source = source_object(&name, &package.spec.digest);
         (self.entries.values()).any(|entry| entry.packages.contains(&name))
-            || stores
-                .terraforms
-                .all()
-                .iter()
-                .any(|terraform| terraform.source == source)
+            || stores.terraforms.has_indexed(&running(&source))
             || (stores
                 .records
                 .all()

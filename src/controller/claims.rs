@@ -13,6 +13,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use super::Shared;
 use super::cache::{Cache, Cached, Change};
 use super::cluster::Error;
+use super::packing::Text;
 use super::queue::Lane;
 use super::watches::{PAGE_SIZE, status_code};
 use super::wire::{self, TooDeep, Wire};
@@ -20,14 +21,14 @@ use crate::api::labels;
 use crate::blueprint::Readable;
 use crate::identity::{ClaimKey, Identity};
 
-/// A claim as JSON text, which takes a fifth of the memory that its parsed form does.
+/// A claim as it is cached.
 pub struct Packed {
     /// Only what is asked of many claims at once.
     pub meta: ObjectMeta,
     /// A hash of what a person decides, which none of our writes changes.
     wishes: u64,
     /// Nothing if the claim is too deep to be read.
-    json: Option<Box<[u8]>>,
+    json: Option<Text>,
 }
 
 impl Packed {
@@ -36,14 +37,21 @@ impl Packed {
     }
 
     pub fn unpack(&self) -> Result<DynamicObject, Error> {
-        Ok(serde_json::from_slice::<Wire>(self.json.as_ref().ok_or(TooDeep)?)?.whole()?)
+        Ok(self
+            .json
+            .as_ref()
+            .ok_or(TooDeep)?
+            .parse::<Wire>()?
+            .whole()?)
     }
 }
 
 impl Cached for Packed {
+    type Kept = Arc<Self>;
+
     fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
         let json = wire::is_whole(&object)
-            .then(|| serde_json::to_vec(&object))
+            .then(|| Text::of(&object))
             .transpose()?;
         let meta = object.metadata;
         let mut wishes = DefaultHasher::new();
@@ -63,7 +71,7 @@ impl Cached for Packed {
                 ..ObjectMeta::default()
             },
             wishes: wishes.finish(),
-            json: json.map(|text| text.as_slice().into()),
+            json,
         })
     }
 

@@ -1,5 +1,7 @@
 //! How each kind is read into its cache, and the keys under which it is found there.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
@@ -7,6 +9,7 @@ use kube::core::{DynamicObject, ObjectMeta};
 use serde::de::DeserializeOwned;
 
 use super::cache::Cached;
+use super::packing::Text;
 use crate::api::{
     ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval, labels,
 };
@@ -61,6 +64,11 @@ pub fn served_by(composition: &str) -> String {
     format!("composition/{composition}")
 }
 
+/// The index key of the `Terraform` objects that point at a source.
+pub fn running(source: &str) -> String {
+    format!("source/{source}")
+}
+
 fn record_keys(record: &ClaimRecord) -> Vec<String> {
     let failed = has_failed_to_move(&record.spec).then(|| FAILED_TO_MOVE.to_owned());
     let composition = served_by(&record.spec.composition);
@@ -74,6 +82,8 @@ fn record_keys(record: &ClaimRecord) -> Vec<String> {
 macro_rules! cached_whole {
     ($($kind:ty => $index_keys:expr),* $(,)?) => {$(
         impl Cached for $kind {
+            type Kept = Arc<Self>;
+
             fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
                 parse(object)
             }
@@ -100,10 +110,27 @@ cached_whole! {
     DynamicObject => |_| Vec::new(),
     ClaimRecord => record_keys,
     PlanApproval => |approval| vec![approved_claim(approval).to_string()],
-    Secret => |secret| claim_id(&secret.metadata),
+}
+
+impl Cached for Secret {
+    type Kept = Text;
+
+    fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
+        parse(object)
+    }
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn index_keys(&self) -> Vec<String> {
+        claim_id(&self.metadata)
+    }
 }
 
 impl Cached for Terraform {
+    type Kept = (Text, Self);
+
     fn read(object: DynamicObject, earlier: Option<&Self>) -> serde_json::Result<Self> {
         Ok(Self::read(object, earlier))
     }
@@ -114,11 +141,17 @@ impl Cached for Terraform {
 
     fn index_keys(&self) -> Vec<String> {
         let adopter = adopter(&self.meta).map(|(claim, _)| claim.to_string());
-        claim_id(&self.meta).into_iter().chain(adopter).collect()
+        claim_id(&self.meta)
+            .into_iter()
+            .chain(adopter)
+            .chain([running(&self.source)])
+            .collect()
     }
 }
 
 impl Cached for Source {
+    type Kept = Arc<Self>;
+
     fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
         Ok(Self::read(object))
     }

@@ -15,6 +15,7 @@ mod kinds;
 mod memory;
 mod metrics;
 mod observe;
+mod packing;
 mod queue;
 mod readers;
 mod reads;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::each::{Expansion, expand};
 use super::evaluate::{Evaluator, Unknown, at};
@@ -12,7 +12,7 @@ use super::stage::{Place, render_stage};
 use super::{
     Objects, Outcome, Outputs, RenderedStage, Rendering, Subject, published, shared_state_fault,
 };
-use crate::api::{DeletionPolicy, JsonMap};
+use crate::api::{DeletionPolicy, JsonMap, json_object};
 use crate::blueprint::{Blueprint, Code, Node, Policy, Readable, Stage, Step, read_namespace};
 use crate::expr::Allowance;
 use crate::fault::{Fault, FieldPath};
@@ -249,7 +249,7 @@ fn stage_value<'r>(
             let output = rendered.code.module.outputs.get(name);
             !value.is_null() && output.is_some_and(|output| with_secrets || !output.sensitive)
         });
-        json!({"outputs": outputs})
+        json_object([("outputs", outputs.into())])
     };
     if stage.each.is_none() {
         return added.next().map(entry).unwrap_or_default();
@@ -258,7 +258,7 @@ fn stage_value<'r>(
         .filter(|(rendered, _)| !matches!(rendered.outcome, Outcome::Skipped))
         .filter_map(|added| Some((added.0.key()?.to_owned(), entry(added))))
         .collect();
-    json!({"each": each})
+    json_object([("each", each.into())])
 }
 
 fn render_namespace(evaluator: &Evaluator, blueprint: &Blueprint) -> Result<String, Unknown> {

@@ -106,11 +106,8 @@ struct StoredOutput {
 /// The Secrets that hold an object's binary plan and its JSON form. One of more than 1 MiB is
 /// split over `NAME-0`, `NAME-1` and so on.
 pub fn plan_secret_names(terraform: &Terraform) -> [String; 2] {
-    let workspace = terraform
-        .state
-        .0
-        .get("workspace")
-        .and_then(|name| name.as_str());
+    let state = terraform.state.0.unpack();
+    let workspace = state.get("workspace").and_then(|name| name.as_str());
     let name = terraform.meta.name.as_deref().unwrap_or_default();
     let binary = format!("tfplan-{}-{name}", workspace.unwrap_or("default"));
     [binary.clone(), binary + ".json"]

@@ -11,7 +11,7 @@ use super::{
     FINALIZER, Owner, SecretRole, StateLocation, shared_state_key, source_resource,
     terraform_resource,
 };
-use crate::api::JsonMap;
+use crate::api::{JsonMap, json_object};
 
 /// Auto-loaded files are read in name order, so this one wins over tofu-controller's own.
 pub(super) const INPUTS_PATH: &str = "zz_claimform.auto.tfvars.json";
@@ -77,12 +77,12 @@ impl Run {
             metadata.finalizers = Some(vec![FINALIZER.to_owned()]);
         }
         let resource = terraform_resource();
-        json!({
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "metadata": metadata,
-            "spec": self.spec(inputs, intent),
-        })
+        json_object([
+            ("apiVersion", resource.api_version.into()),
+            ("kind", resource.kind.into()),
+            ("metadata", json!(metadata)),
+            ("spec", self.spec(inputs, intent).into()),
+        ])
     }
 
     fn spec(&self, inputs: Option<&str>, intent: Intent) -> JsonMap {

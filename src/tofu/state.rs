@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::JsonMap;
+use crate::api::{JsonMap, PackedMap};
 
 /// Each field, with the value that the API server gives it by default.
 const FIELDS: &[(&str, Option<&str>)] = &[
@@ -15,7 +15,7 @@ const FIELDS: &[(&str, Option<&str>)] = &[
 
 /// Where a stage's state is and whose rights reach it, with defaults left out.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct StateLocation(pub JsonMap);
+pub struct StateLocation(pub PackedMap);
 
 impl StateLocation {
     pub fn of(spec: &JsonMap) -> Self {
@@ -30,42 +30,44 @@ impl StateLocation {
         if let Some(Value::Object(backend)) = location.get_mut("backendConfig") {
             backend.remove("labels");
         }
-        Self(location)
+        Self(location.into())
     }
 
     pub fn saves_plans(&self) -> bool {
-        !self.0.contains_key("cloud")
-            && self
-                .0
+        let fields = self.0.unpack();
+        !fields.contains_key("cloud")
+            && fields
                 .get("backendConfig")
                 .is_none_or(|backend| backend["disable"] != true)
     }
 
     /// Makes `settings` point at this state, whoever they say reaches it.
     pub fn pin(&self, settings: &mut JsonMap) {
+        let mut fields = self.0.unpack();
         for (field, _) in FIELDS
             .iter()
             .filter(|(field, _)| *field != "serviceAccountName")
         {
             settings.remove(*field);
-            settings.extend(
-                self.0
-                    .get_key_value(*field)
-                    .map(|(field, value)| (field.clone(), value.clone())),
-            );
+            settings.extend(fields.remove_entry(*field));
         }
     }
 
     /// The first field in which this differs from a recorded location.
-    pub fn difference(&self, recorded: &JsonMap) -> Option<&'static str> {
+    pub fn difference(&self, recorded: &PackedMap) -> Option<&'static str> {
+        if self.0 == *recorded {
+            return None;
+        }
+        let (own, recorded) = (self.0.unpack(), recorded.unpack());
         let mut fields = FIELDS.iter().map(|(field, _)| *field);
-        fields.find(|field| self.0.get(*field) != recorded.get(*field))
+        fields.find(|field| own.get(*field) != recorded.get(*field))
     }
 }
 
 /// Equal for two stages that would work on one state, and so destroy each other's resources.
 /// Nothing where the backend is disabled, as there is no state then.
-pub fn shared_state_key(namespace: &str, object: &str, location: &JsonMap) -> Option<String> {
+pub fn shared_state_key(namespace: &str, object: &str, location: &PackedMap) -> Option<String> {
+    let location = location.unpack();
     let field = |name: &str| location.get(name).unwrap_or(&Value::Null);
     let (backend, from) = (field("backendConfig"), field("backendConfigsFrom"));
     let place = if backend["disable"] == true {
@@ -87,7 +89,7 @@ pub fn shared_state_key(namespace: &str, object: &str, location: &JsonMap) -> Op
 mod tests {
     use super::*;
 
-    fn location(spec: Value) -> JsonMap {
+    fn location(spec: Value) -> PackedMap {
         StateLocation::of(&serde_json::from_value(spec).unwrap()).0
     }
 
@@ -95,7 +97,7 @@ mod tests {
     fn spelling_out_a_default_moves_nothing() {
         let spelled =
             json!({"workspace": "default", "serviceAccountName": "tf-runner", "interval": "1m"});
-        assert_eq!(location(spelled), JsonMap::new());
+        assert_eq!(location(spelled), PackedMap::default());
     }
 
     #[test]

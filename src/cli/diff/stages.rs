@@ -6,7 +6,9 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::change::{Action, Change};
-use crate::api::{Adoption, Composition, DeletionPolicy, JsonMap, RecordedStage, labels};
+use crate::api::{
+    Adoption, Composition, DeletionPolicy, JsonMap, PackedMap, RecordedStage, labels,
+};
 use crate::identity::{are_siblings, split_key};
 use crate::lifecycle::mistaken_identity;
 use crate::render::{Known, Outcome, Preview, RenderedStage, Rendering, Subject, unchecked_policy};
@@ -294,7 +296,7 @@ fn location(preview: &Preview) -> Option<(&str, StateLocation)> {
 }
 
 fn moved(
-    from: (&str, &JsonMap),
+    from: (&str, &PackedMap),
     (namespace, state): &(&str, StateLocation),
 ) -> Option<&'static str> {
     (*namespace != from.0)
