@@ -58,6 +58,13 @@ groups:
         annotations:
           summary: Reconciles of {{ $labels.kind }} keep failing.
           description: See the controller's log, and the API server's health.
+      - alert: ClaimformWritesUndone
+        expr: sum by (object) (increase(claimform_writes_total{result="put_off"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps undoing claimform's writes to a {{ $labels.object }}.
+          description: The controller's log names the object.
       - alert: ClaimformWatchFailing
         expr: sum by (kind) (increase(claimform_watch_errors_total[5m])) > 0
         for: 15m

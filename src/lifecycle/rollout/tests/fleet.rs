@@ -256,3 +256,18 @@ fn the_status_waits_for_every_claim_and_is_written_once() {
     assert_eq!(next(&complete, &claims), None);
     assert_eq!(next(&complete, &claims[1..]).unwrap().1, Urgency::Routine);
 }
+
+#[test]
+fn a_round_that_is_cut_short_takes_no_slot_and_counts_only_what_it_writes() {
+    let claims = [vec!["old>new ready"; 501], vec!["old ready"]].concat();
+    with_fleet(1, &claims, |mut fleet| {
+        let writes = fleet.advance();
+        assert_eq!(writes.len(), 500);
+        assert!(
+            writes
+                .iter()
+                .all(|write| write.body["spec"]["move"].is_null())
+        );
+        assert_eq!(fleet.counts().updated, 501);
+    });
+}
