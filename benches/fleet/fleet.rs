@@ -12,7 +12,7 @@ use crate::edits::{Editor, p99};
 use crate::sandbox::Sandbox;
 use crate::until;
 
-const REST: Duration = Duration::from_secs(10);
+const REST: Duration = Duration::from_secs(20);
 const FLOOD: usize = 2_000;
 
 pub struct Figures {
@@ -28,6 +28,7 @@ pub struct Figures {
     pub writes_on_restart: usize,
     /// Over the backlog, the restart, the edits and the rollout.
     pub peak_memory: f64,
+    pub peak_memory_in_flood: f64,
     pub edit_p99: Duration,
     pub edits_in_rollout: (Duration, usize),
     pub edits_in_flood: (Duration, usize),
@@ -89,8 +90,8 @@ pub async fn measure(size: usize) -> Figures {
     let mut editor = Editor::new(admin, size).await;
     let edit_p99 = p99(async || editor.edit().await).await;
     let edits_in_rollout = editor.worst_during(roll_out(&sandbox, size)).await;
-    let peak_memory = controller.peak_memory().max(first_peak);
     Audit::from_now(&sandbox).until_quiet().await;
+    let peak_memory = controller.peak_memory().max(first_peak);
     let edits_in_flood = editor.worst_during(flood(&sandbox, size)).await;
     Figures {
         size,
@@ -103,6 +104,7 @@ pub async fn measure(size: usize) -> Figures {
         restart_time,
         writes_on_restart,
         peak_memory,
+        peak_memory_in_flood: controller.peak_memory().max(first_peak),
         edit_p99,
         edits_in_rollout,
         edits_in_flood,
@@ -119,6 +121,11 @@ async fn roll_out(sandbox: &Sandbox, size: usize) {
         .patch(&composition, json!({"spec": {"stages": stages}}))
         .await;
     audit.until_statuses(size).await;
+    until("every claim moved", async || {
+        let status = &admin.first(COMPOSITION).await?["status"];
+        (status["claims"]["updated"] == size + 1).then_some(())
+    })
+    .await;
 }
 
 async fn flood(sandbox: &Sandbox, size: usize) {

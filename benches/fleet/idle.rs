@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::audit::Audit;
-use crate::cluster::RUNNERS;
+use crate::audit::{Audit, Request};
+use crate::cluster::{COMPOSITION, RUNNERS};
 use crate::controller::Controller;
 use crate::sandbox::Sandbox;
+use crate::until;
 
 const SECRETS: usize = 5_000;
 const CRDS: usize = 200;
@@ -15,6 +16,8 @@ pub struct Figures {
     pub alone: f64,
     /// The higher of a controller that saw them come, and one that started among them.
     pub among_others: f64,
+    /// Only then does it list the CRDs of others.
+    pub bound: f64,
 }
 
 pub async fn measure() -> Figures {
@@ -33,10 +36,23 @@ pub async fn measure() -> Figures {
         .await;
     let running = settled_peak(&controller).await;
     drop(controller);
-    let restarted = settled_peak(&Controller::start(&sandbox).await).await;
+    let controller = Controller::start(&sandbox).await;
+    let restarted = settled_peak(&controller).await;
+
+    let mut bound = sandbox.admin.first(COMPOSITION).await.unwrap();
+    bound["metadata"] = json!({"name": "bound"});
+    bound["spec"]["claim"] = json!({"apiVersion": "others.example.com/v1", "kind": "Other0"});
+    let mut audit = Audit::from_now(&sandbox);
+    sandbox.admin.create(&bound).await;
+    // It is judged only once the CRDs have been listed.
+    until("its status", async || {
+        (audit.count(Request::is_write) > 0).then_some(())
+    })
+    .await;
     Figures {
         alone,
         among_others: running.max(restarted),
+        bound: settled_peak(&controller).await,
     }
 }
 

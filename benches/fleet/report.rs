@@ -21,7 +21,9 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
 
     row("Claims", &|run| run.fleet.size.to_string());
     println!("|---{}|", "|---".repeat(runs.len()));
-    row("New claims a second", &|run| rate(run, run.fleet.time));
+    row("New claims a second, from a backlog", &|run| {
+        rate(run, run.fleet.time)
+    });
     row("The bare client's", &|run| rate(run, run.bare.time));
     row("Against the bare client", &|run| {
         ratio(run.bare.time, run.fleet.time)
@@ -54,6 +56,9 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
     row("Peak memory", &|run| {
         format!("{:.1} MiB", run.fleet.peak_memory)
     });
+    row("The same, after the flood", &|run| {
+        format!("{:.1} MiB", run.fleet.peak_memory_in_flood)
+    });
     row("An edit to its Terraform write, p99", &|run| {
         millis(run.fleet.edit_p99)
     });
@@ -71,6 +76,10 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
     println!(
         "Added by unrelated Secrets and CRDs: {:.1} MiB",
         idle.among_others - idle.alone
+    );
+    println!(
+        "The same, with a Composition bound to one of them: {:.1} MiB",
+        idle.bound - idle.alone
     );
 }
 

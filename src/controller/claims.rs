@@ -12,11 +12,10 @@ use kube::runtime::{WatchStreamExt, watcher};
 
 use super::Shared;
 use super::cache::{Cache, Cached, Change};
-use super::cluster::Error;
 use super::packing::Text;
 use super::queue::Lane;
 use super::watches::{PAGE_SIZE, status_code};
-use super::wire::{self, TooDeep, Wire};
+use super::wire::{self, Wire};
 use crate::api::labels;
 use crate::blueprint::Readable;
 use crate::identity::{ClaimKey, Identity};
@@ -27,22 +26,12 @@ pub struct Packed {
     pub meta: ObjectMeta,
     /// A hash of what a person decides, which none of our writes changes.
     wishes: u64,
-    /// Nothing if the claim is too deep to be read.
-    json: Option<Text>,
+    json: Text,
 }
 
 impl Packed {
-    pub fn is_whole(&self) -> bool {
-        self.json.is_some()
-    }
-
-    pub fn unpack(&self) -> Result<DynamicObject, Error> {
-        Ok(self
-            .json
-            .as_ref()
-            .ok_or(TooDeep)?
-            .parse::<Wire>()?
-            .whole()?)
+    pub fn unpack(&self) -> serde_json::Result<Wire> {
+        self.json.parse()
     }
 }
 
@@ -50,9 +39,7 @@ impl Cached for Packed {
     type Kept = Arc<Self>;
 
     fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
-        let json = wire::is_whole(&object)
-            .then(|| Text::of(&object))
-            .transpose()?;
+        let json = Text::of(&object)?;
         let meta = object.metadata;
         let mut wishes = DefaultHasher::new();
         let is_deleted = meta.deletion_timestamp.is_some();

@@ -94,14 +94,27 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Nothing if the object, or its whole kind, does not exist. For the kinds that we render, the
-    /// latter is an error, since it would pass for a finished destroy.
     pub async fn get(
         &self,
         resource: &ApiResource,
         namespace: &str,
         name: &str,
     ) -> Result<Option<DynamicObject>, Error> {
+        Ok(self
+            .fetch(resource, namespace, name)
+            .await?
+            .map(Wire::whole)
+            .transpose()?)
+    }
+
+    /// Nothing if the object, or its whole kind, does not exist. For the kinds that we render, the
+    /// latter is an error, since it would pass for a finished destroy.
+    pub async fn fetch(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Wire>, Error> {
         let request = request(resource, namespace).get(name, &GetParams::default());
         let request = request.map_err(|error| Error::Request(error.to_string()))?;
         let is_absent = |status: &Status| {
@@ -111,7 +124,7 @@ impl Cluster {
         };
         match tokio::time::timeout(DEADLINE, self.client.request::<Wire>(request)).await? {
             Err(kube::Error::Api(status)) if is_absent(&status) => Ok(None),
-            answer => Ok(Some(answer?.whole()?)),
+            answer => Ok(Some(answer?)),
         }
     }
 
@@ -156,14 +169,20 @@ impl Cluster {
         resource: &ApiResource,
         batch: &mut Batch,
     ) -> Result<(), Cause> {
+        let fingerprint = (self.rivals).fingerprint(write, (&resource.group, &resource.kind));
+        if let Some(wait) = self.rivals.wait(fingerprint, Instant::now()) {
+            let put_off = Err(Cause::Contested(wait));
+            self.metrics.wrote(write, &put_off);
+            if !write.is_protective() {
+                return put_off;
+            }
+            // Giving up would drop the rest of the step, which may protect more.
+            tokio::time::sleep(wait).await;
+        }
         if !self.mandate.holds() {
             return Err(Error::Deposed.into());
         }
-        let fingerprint = (self.rivals).fingerprint(write, (&resource.group, &resource.kind));
-        let outcome = match self.rivals.wait(fingerprint, Instant::now()) {
-            Some(wait) => Err(Cause::Contested(wait)),
-            None => self.attempt(write, resource, batch).await,
-        };
+        let outcome = self.attempt(write, resource, batch).await;
         if outcome.is_ok()
             && let Some(delay) = self.rivals.note(fingerprint, Instant::now())
         {
@@ -179,16 +198,16 @@ impl Cluster {
         resource: &ApiResource,
         batch: &mut Batch,
     ) -> Result<(), Cause> {
-        let mut rebased = write.clone();
+        let mut body = write.body.clone();
         if let Some(version) = batch
             .versions
             .get(&write.key)
             .filter(|_| write.builds_on_a_version())
         {
-            rebased.body["metadata"]["resourceVersion"] = version.to_string().into();
+            body["metadata"]["resourceVersion"] = version.to_string().into();
         }
         let answer = self
-            .send(rebased, resource)
+            .send(write, body, resource)
             .await
             .map_err(|error| classify(write, error))?;
         tracing::debug!(verb = ?write.verb, object = %write.key, "wrote");
@@ -206,14 +225,11 @@ impl Cluster {
     /// Nothing if the object has gone.
     async fn send(
         &self,
-        write: Write,
+        write: &Write,
+        mut body: Value,
         resource: &ApiResource,
     ) -> Result<Option<DynamicObject>, Error> {
-        let Write {
-            key,
-            verb,
-            mut body,
-        } = write;
+        let (key, verb) = (&write.key, write.verb);
         let post = PostParams {
             field_manager: Some(MANAGER.to_owned()),
             ..PostParams::default()
@@ -248,6 +264,7 @@ impl Cluster {
             Ok(object) if verb == Verb::Delete && object.meta().deletion_timestamp.is_none() => {
                 Ok(None)
             }
+            answer if key.kind == Kind::Claim => Ok(Some(answer?.into())),
             answer => Ok(Some(answer?.whole()?)),
         }
     }

@@ -90,9 +90,10 @@ pub async fn reread(
 ) -> Result<Option<Observed>, Error> {
     let stores = &cluster.stores;
     let key = observed.identity.claim().clone();
-    let Some(claim) = cluster.get(resource, &key.namespace, &key.name).await? else {
+    let Some(claim) = cluster.fetch(resource, &key.namespace, &key.name).await? else {
         return Ok(None);
     };
+    let claim = DynamicObject::from(claim);
     // After the claim: if its deletion came from the CRD's, the CRD is sure to show that by now.
     let crd_name = format!("{}.{}", resource.plural, resource.group);
     let went_with = |crd: &ObjectMeta| {

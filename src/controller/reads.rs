@@ -10,6 +10,7 @@ use super::Shared;
 use super::cluster::Error;
 use super::kinds::kind_of;
 use super::stores::typed;
+use super::wire::Wire;
 use crate::blueprint::Readable;
 use crate::lifecycle::Observed;
 use crate::lifecycle::serving::is_established;
@@ -69,7 +70,9 @@ fn cached(shared: &Shared, reference: &Reference) -> Option<Found> {
                 return Some(Found::Unknown);
             }
             match shared.kinds.listed(&kind)?.cache.get(namespace, name) {
-                Some(packed) if let Ok(claim) = packed.unpack() => Some(Arc::new(claim)),
+                Some(packed) if let Ok(Ok(claim)) = packed.unpack().map(Wire::whole) => {
+                    Some(Arc::new(claim))
+                }
                 Some(_) => return Some(Found::Unknown),
                 None => None,
             }

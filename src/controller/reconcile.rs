@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
-use kube::core::{DynamicObject, ObjectMeta};
+use kube::core::DynamicObject;
 use parking_lot::Mutex;
 
 use super::Shared;
@@ -15,6 +15,7 @@ use super::cluster::{Batch, Cause, Error, contest, shared_resource};
 use super::indexes::FAILED_TO_MOVE;
 use super::memory::{FIRST_RETRY, Memory};
 use super::queue::Next;
+use super::wire::{self, TooDeep};
 use super::{observe, reads};
 use crate::identity::{ClaimKey, Identity};
 use crate::lifecycle::rollout::{Choice, Sighting};
@@ -24,6 +25,8 @@ use crate::lifecycle::{
 
 /// Rereads and lost races within one reconcile, before it backs off.
 const MOST_ROUNDS: usize = 12;
+/// After that many, no event starts another step for this long.
+const YIELD: Duration = Duration::from_secs(1);
 /// For a claim that was not found. Its deletion event comes sooner, unless the answer was wrong.
 const RECHECK_IF_STILL_CACHED: Duration = Duration::from_secs(30);
 /// An edit to the claim or its Composition ends this wait at once.
@@ -98,24 +101,12 @@ impl Reconciler {
             match outcome {
                 Ok(wake) => (wake.and_then(|delay| Instant::now().checked_add(delay)))
                     .map_or(Next::OnChange, Next::At),
-                Err(error @ Error::TooDeep(_)) if !cached.is_whole() => {
-                    let event = Event {
-                        warning: true,
-                        reason: "TooDeep",
-                        note: error.to_string(),
-                    };
-                    if !memory.announced.contains(&event) {
-                        memory.announced = vec![event.clone()];
-                        self.announce(&cached.meta, event).await;
-                    }
-                    Next::OnChange
-                }
                 Err(error) => {
                     tracing::warn!(%error, "will try again");
                     memory.failures += 1;
-                    let retry = Instant::now() + memory.retry_delay();
-                    memory.yields_until = matches!(error, Error::Contended).then_some(retry);
-                    Next::At(retry)
+                    let now = Instant::now();
+                    memory.yields_until = matches!(error, Error::Contended).then(|| now + YIELD);
+                    Next::At(now + memory.retry_delay())
                 }
             }
         };
@@ -136,7 +127,7 @@ impl Reconciler {
         let cluster = &self.shared.cluster;
         let identity = Identity::new(&self.shared.site.cluster_name, key.clone());
         let mut observed =
-            observe::from_caches(&cluster.stores, identity, Arc::new(cached.unpack()?));
+            observe::from_caches(&cluster.stores, identity, Arc::new(cached.unpack()?.into()));
         let readers = &cluster.stores.readers;
         let read_before = readers.read_by(observed.identity.claim());
         if !reads::load(&self.shared, &mut observed, read_before) {
@@ -149,6 +140,12 @@ impl Reconciler {
             }
             let refusal_left = memory.refusal_left(&observed);
             observed.setback.clone_from(&memory.setback);
+            if !wire::is_whole(&observed.claim) {
+                // The step then changes nothing, but still reports, and stops what must not run.
+                let (message, lasting) = (TooDeep.to_string(), true);
+                observed.setback.get_or_insert_default().refusal =
+                    Some(Refusal { message, lasting });
+            }
             let keys = match lifecycle::step(&observed, Timestamp::now()) {
                 // Not counted, since each adds one of the claim's few reads.
                 Decision::Load(references) => {
@@ -244,7 +241,12 @@ impl Reconciler {
         let mut batch = Batch::default();
         let (mut failure, mut put_off) = (None, None);
         let mut events = Vec::from_iter(actions.event.clone());
+        // Another team's status is written back whole, which a cut one must not be.
+        let spares_status = observed.is_foreign && !wire::is_whole(&observed.claim);
         for (position, write) in actions.writes.iter().enumerate() {
+            if spares_status && write.is_claim_status() {
+                continue;
+            }
             match self.write(write, &mut batch).await {
                 Ok(()) => {}
                 // What their CRD allows in a status must not hold up the stages.
@@ -271,7 +273,9 @@ impl Reconciler {
                 memory.announced.clone_from(&events);
             }
             for event in events.into_iter().filter(|it| !earlier.contains(it)) {
-                self.announce(&observed.claim.metadata, event).await;
+                tracing::info!(reason = event.reason, "{}", event.note);
+                let regarding = observed.claim.object_ref(&self.claims.resource);
+                self.shared.cluster.announce(regarding, event).await;
             }
             return Ok(Acted::Done(None));
         };
@@ -302,16 +306,6 @@ impl Reconciler {
         }
         memory.refuse(observed, refusal, wait);
         Ok(Acted::Again)
-    }
-
-    async fn announce(&self, claim: &ObjectMeta, event: Event) {
-        tracing::info!(reason = event.reason, "{}", event.note);
-        let claim = DynamicObject {
-            metadata: claim.clone(),
-            ..DynamicObject::new("", &self.claims.resource)
-        };
-        let regarding = claim.object_ref(&self.claims.resource);
-        self.shared.cluster.announce(regarding, event).await;
     }
 
     async fn write(&self, write: &Write, batch: &mut Batch) -> Result<(), Cause> {

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kube::{Resource, ResourceExt};
@@ -21,28 +20,30 @@ const LEAST_TIME_BETWEEN_SWEEPS: Duration = Duration::from_secs(1);
 /// The records that may have lost their claim, or have just appeared.
 #[derive(Default)]
 pub struct Suspects {
-    names: Mutex<HashSet<String>>,
-    are_all: AtomicBool,
+    /// Nothing stands for all, as at the start. So a standby, which never looks, gathers no names.
+    names: Mutex<Option<HashSet<String>>>,
     added: Notify,
 }
 
 impl Suspects {
     pub fn add(&self, record: String) {
-        self.names.lock().insert(record);
+        if let Some(names) = &mut *self.names.lock() {
+            names.insert(record);
+        }
         self.added.notify_one();
     }
 
     pub fn add_all(&self) {
-        self.are_all.store(true, Ordering::SeqCst);
+        *self.names.lock() = None;
         self.added.notify_one();
     }
 
     async fn take(&self, records: &Cache<ClaimRecord>) -> Vec<Arc<ClaimRecord>> {
         self.added.notified().await;
-        let names = std::mem::take(&mut *self.names.lock());
-        match self.are_all.swap(false, Ordering::SeqCst) {
-            true => records.all(),
-            false => names
+        let names = self.names.lock().replace(HashSet::new());
+        match names {
+            None => records.all(),
+            Some(names) => names
                 .iter()
                 .filter_map(|name| records.get("", name))
                 .collect(),

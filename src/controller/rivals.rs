@@ -1,7 +1,8 @@
 //! Puts off a write that something keeps undoing, so that a fight costs one write a minute.
 //!
 //! No life of a claim writes the same content to an object many times in a row, so such a streak
-//! is the sign of a rival. Other content, as after an edit, is never put off.
+//! is the sign of a rival. Other content, as after an edit, is never put off, and a write that
+//! protects something waits only a second.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
@@ -45,6 +46,7 @@ struct Streak {
 pub struct Fingerprint {
     object: u64,
     content: u64,
+    longest_wait: Duration,
 }
 
 impl Rivals {
@@ -52,16 +54,16 @@ impl Rivals {
     pub fn fingerprint(&self, write: &Write, kind: (&str, &str)) -> Fingerprint {
         let mut content = self.hasher.build_hasher();
         std::mem::discriminant(&write.verb).hash(&mut content);
-        for (field, value) in write.body.as_object().into_iter().flatten() {
-            // A whole object repeats the metadata that others, the rival too, have given it.
-            if field != "metadata" || write.verb == Verb::MergePatch {
-                hash_essence(value, &mut content);
-            }
-        }
+        hash_essence(write.own_part.as_ref().unwrap_or(&write.body), &mut content);
         let is_status = write.verb == Verb::ReplaceStatus;
         Fingerprint {
             object: self.hasher.hash_one((kind, &write.key, is_status)),
             content: content.finish(),
+            longest_wait: if write.is_protective() {
+                FIRST_WAIT
+            } else {
+                LONGEST_WAIT
+            },
         }
     }
 
@@ -70,7 +72,7 @@ impl Rivals {
         let state = self.state.lock();
         let streak =
             (state.by_object.get(&write.object)).filter(|it| it.content == write.content)?;
-        Some((streak.last + delay(streak.length)?).saturating_duration_since(now))
+        Some((streak.last + write.delay(streak.length)?).saturating_duration_since(now))
             .filter(|left| !left.is_zero())
     }
 
@@ -92,17 +94,19 @@ impl Rivals {
             last: now,
         };
         state.by_object.insert(write.object, streak);
-        delay(length)
+        write.delay(length)
     }
 }
 
-fn delay(streak: u32) -> Option<Duration> {
-    let doublings = streak.checked_sub(FREE_WRITES)?;
-    Some(
-        FIRST_WAIT
-            .saturating_mul(2u32.saturating_pow(doublings))
-            .min(LONGEST_WAIT),
-    )
+impl Fingerprint {
+    fn delay(self, streak: u32) -> Option<Duration> {
+        let doublings = streak.checked_sub(FREE_WRITES)?;
+        Some(
+            FIRST_WAIT
+                .saturating_mul(2u32.saturating_pow(doublings))
+                .min(self.longest_wait),
+        )
+    }
 }
 
 fn hash_essence(value: &Value, hasher: &mut impl Hasher) {
@@ -132,11 +136,13 @@ mod tests {
     use crate::lifecycle::Kind;
 
     fn replacement(rivals: &Rivals, size: u32, second: u64) -> Fingerprint {
-        let write = Write {
-            key: Kind::Terraform.key("runners", "orders"),
-            verb: Verb::Replace,
-            body: json!({"metadata": {"annotations": {"rival": second}}, "spec": {"size": size}}),
-        };
+        let theirs = json!({"name": "orders", "annotations": {"rival": second.to_string()}});
+        let ours = json!({"metadata": {"labels": {"size": size.to_string()}}, "spec": {}});
+        let write = Write::replace(
+            Kind::Terraform,
+            &serde_json::from_value(theirs).unwrap(),
+            ours,
+        );
         rivals.fingerprint(&write, ("", ""))
     }
 
@@ -162,6 +168,25 @@ mod tests {
         assert_eq!(
             made((0..200).map(|second| (second, 1))),
             [0, 1, 2, 3, 4, 5, 7, 11, 19, 35, 67, 127, 187]
+        );
+    }
+
+    #[test]
+    fn a_write_that_stops_an_object_waits_a_second_at_most() {
+        let (rivals, now) = (Rivals::default(), Instant::now());
+        let waits = |spec| {
+            let write = Write::patch(Kind::Terraform, &Default::default(), json!({"spec": spec}));
+            let write = rivals.fingerprint(&write, ("", ""));
+            (0..20).filter_map(|_| rivals.note(write, now)).max()
+        };
+        assert_eq!(waits(json!({"suspend": true})), Some(FIRST_WAIT));
+        assert_eq!(
+            waits(json!({"destroyResourcesOnDeletion": false})),
+            Some(FIRST_WAIT)
+        );
+        assert_eq!(
+            waits(json!({"destroyResourcesOnDeletion": true})),
+            Some(LONGEST_WAIT)
         );
     }
 

@@ -19,10 +19,12 @@ use crate::api::JsonMap;
 
 /// As for a file.
 const DEEPEST: usize = 100;
+/// The field that is added to an object whose deepest parts have been replaced by null.
+const CUT: &str = "claimform.dev/cut";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "it is nested deeper than the limit of {DEEPEST} levels, so it is left as it is; flatten it"
+    "it is nested deeper than the limit of {DEEPEST} levels, so nothing is changed; flatten it"
 )]
 pub struct TooDeep;
 
@@ -35,9 +37,15 @@ impl Wire {
     }
 }
 
-/// An object that is too deep comes with its metadata alone.
+/// It may be cut, and must then be neither rendered nor written back.
+impl From<Wire> for DynamicObject {
+    fn from(wire: Wire) -> Self {
+        wire.0
+    }
+}
+
 pub fn is_whole(object: &DynamicObject) -> bool {
-    !object.data.is_null()
+    object.data.get(CUT).is_none()
 }
 
 pub fn opened(event: Event<Wire>) -> Event<DynamicObject> {
@@ -61,6 +69,9 @@ impl<'de> Deserialize<'de> for Wire {
         let Value::Object(mut fields) = root.deserialize(deserializer)? else {
             return Err(de::Error::custom("expected an object"));
         };
+        if was_cut.get() {
+            fields.insert(CUT.to_owned(), true.into());
+        }
         let mut text = |name| Some(fields.remove(name)?.as_str()?.to_owned());
         let types = text("apiVersion").zip(text("kind"));
         let metadata = fields
@@ -70,11 +81,7 @@ impl<'de> Deserialize<'de> for Wire {
         Ok(Self(DynamicObject {
             types: types.map(|(api_version, kind)| TypeMeta { api_version, kind }),
             metadata: metadata.map_err(de::Error::custom)?.unwrap_or_default(),
-            data: if was_cut.get() {
-                Value::Null
-            } else {
-                fields.into()
-            },
+            data: fields.into(),
         }))
     }
 }

@@ -24,7 +24,10 @@ pub fn show(pass: &mut Pass, mut report: Report) -> Option<Event> {
         });
     }
     // Its version is a precondition, so a field that their controller writes meanwhile is not lost.
-    let write = |status| Write::status(Kind::Claim, &observed.claim.metadata, status);
+    let write = |status| Write {
+        own_part: Some(changes(&observed.claim.data["status"], &status)),
+        ..Write::status(Kind::Claim, &observed.claim.metadata, status)
+    };
     pass.writes.extend(theirs.map(write));
     event.filter(|_| is_new)
 }
@@ -65,6 +68,21 @@ fn foreign_status(pass: &Pass, fields: Option<JsonMap>, verdict: &Verdict) -> Op
     (status != earlier).then_some(status)
 }
 
+/// The fields and items of `new` that `old` lacks.
+fn changes(old: &Value, new: &Value) -> Value {
+    match new {
+        Value::Object(fields) => (fields.iter())
+            .filter(|(name, field)| old.get(name) != Some(field))
+            .map(|(name, field)| (name.clone(), changes(&old[name], field)))
+            .collect(),
+        Value::Array(items) => {
+            let is_new = |item: &&Value| old.as_array().is_none_or(|old| !old.contains(item));
+            items.iter().filter(is_new).cloned().collect()
+        }
+        scalar => scalar.clone(),
+    }
+}
+
 /// Sets or removes each leaf of `mapped` as `rendered` has it, and keeps every other field.
 fn overlay(status: &mut Value, mapped: &Value, rendered: &Value) {
     let (Value::Object(status), Value::Object(mapped)) = (status, mapped) else {
@@ -84,6 +102,18 @@ fn overlay(status: &mut Value, mapped: &Value, rendered: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_their_controller_stamps_is_no_part_of_our_write() {
+        let theirs = json!({"syncedAt": 7, "db": {"tries": 7}, "conditions": [{"type": "Theirs"}]});
+        let mut both = theirs.clone();
+        both["db"]["host"] = "h".into();
+        both["conditions"] = json!([{"type": "Theirs"}, {"type": "Ours"}]);
+        assert_eq!(
+            changes(&theirs, &both),
+            json!({"db": {"host": "h"}, "conditions": [{"type": "Ours"}]})
+        );
+    }
 
     #[test]
     fn only_the_mapped_fields_change() {

@@ -6,7 +6,7 @@ use std::fmt;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::api::labels;
+use crate::api::{json_object, labels};
 
 /// Uncached reads go in this order. A `Terraform` precedes Secrets, because its outputs are at
 /// least as new as any status read before them.
@@ -83,6 +83,8 @@ pub struct Write {
     pub verb: Verb,
     /// Its `metadata.resourceVersion` and `metadata.uid` are the preconditions.
     pub body: Value,
+    /// What we ask for, where the body also repeats what others have written.
+    pub own_part: Option<Value>,
 }
 
 impl Write {
@@ -91,12 +93,14 @@ impl Write {
             key,
             verb: Verb::Create,
             body,
+            own_part: None,
         }
     }
 
     /// Replaces everything but the metadata that others have added. Server-side apply would leave
     /// in place any field that someone added by hand, such as `destroy: true`.
     pub fn replace(kind: Kind, current: &ObjectMeta, mut body: Value) -> Self {
+        let own_part = Some(body.clone());
         let wanted: ObjectMeta =
             serde_json::from_value(body["metadata"].take()).unwrap_or_default();
         let mut meta = current.clone();
@@ -115,6 +119,7 @@ impl Write {
             key: kind.key_of(current),
             verb: Verb::Replace,
             body,
+            own_part,
         }
     }
 
@@ -124,6 +129,7 @@ impl Write {
             key: kind.key_of(current),
             verb: Verb::MergePatch,
             body,
+            own_part: None,
         }
     }
 
@@ -143,12 +149,14 @@ impl Write {
         let metadata = json!({
             "name": current.name,
             "namespace": current.namespace,
+            "uid": current.uid,
             "resourceVersion": current.resource_version,
         });
         Self {
             key: kind.key_of(current),
             verb: Verb::ReplaceStatus,
-            body: json!({"metadata": metadata, "status": status}),
+            body: json_object([("metadata", metadata), ("status", status)]),
+            own_part: None,
         }
     }
 
@@ -158,6 +166,7 @@ impl Write {
             key: kind.key_of(current),
             verb: Verb::Delete,
             body: json!({"metadata": metadata}),
+            own_part: Some(Value::Null),
         }
     }
 
@@ -172,6 +181,18 @@ impl Write {
             Verb::Create => false,
             Verb::Delete => self.body["metadata"]["resourceVersion"].is_string(),
             Verb::Replace | Verb::MergePatch | Verb::ReplaceStatus => true,
+        }
+    }
+
+    /// Whether it keeps a claim from vanishing, or stops an object from running or destroying.
+    pub fn is_protective(&self) -> bool {
+        let (meta, spec) = (&self.body["metadata"], &self.body["spec"]);
+        match (self.key.kind, self.verb) {
+            (Kind::Claim, Verb::MergePatch) => meta["annotations"][labels::HELD_AS].is_string(),
+            (Kind::Terraform, Verb::MergePatch) => {
+                spec["suspend"] == true || spec["destroyResourcesOnDeletion"] == false
+            }
+            _ => false,
         }
     }
 

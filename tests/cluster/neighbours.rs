@@ -1,34 +1,45 @@
 //! One claim cannot stop the rest.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Object, SANDBOX, Scene, assert_mentions, eventually, stdout_of};
+use crate::support::{SANDBOX, Scene, assert_mentions, eventually, stdout_of};
 
 #[test]
-fn a_claim_too_deep_to_read_is_reported_and_stops_no_other() {
+fn a_claim_too_deep_to_read_stalls_alone_and_can_still_be_stopped() {
     let mut scene = Scene::new("deep").with_one_stage();
     scene.spec["claim"]["schema"]["extra"] = "object".into();
-    scene.serve();
-    let file = SANDBOX.directory.join("deep.json");
-    let claim = json!({
-        "apiVersion": "deep.example.com/v1", "kind": "Store",
-        "metadata": {"name": "deep", "namespace": "deep"}, "spec": {"extra": "NESTED"},
-    });
+    let claim = scene.ready_claim(json!({}));
+    let (terraform, versions) = (scene.terraform("database"), scene.terraform_versions());
+    // The tests' own client cannot read such an object.
+    let kubectl = |verb: &str, rest: &str| {
+        let line = format!("kubectl -n deep {verb} stores.deep.example.com orders {rest}");
+        stdout_of(&mut SANDBOX.line(&line))
+    };
     let nested = format!("{}1{}", r#"{"a":"#.repeat(300), "}".repeat(300));
-    std::fs::write(&file, claim.to_string().replace(r#""NESTED""#, &nested)).unwrap();
-    stdout_of(SANDBOX.line("kubectl create -f").arg(file));
+    kubectl(
+        "patch",
+        &format!(r#"--type merge -p {{"spec":{{"size":30,"extra":{nested}}}}}"#),
+    );
 
-    let event = eventually("an Event on the claim", || {
-        let mut events = scene.events().into_iter();
-        events
-            .find(|it| it["regarding"]["name"] == "deep")
-            .ok_or("none")
+    let stall = eventually("the claim stalled", || {
+        let message = kubectl(
+            "get",
+            r#"-o jsonpath={.status.conditions[?(@.type=="Stalled")].message}"#,
+        );
+        (!message.is_empty())
+            .then(|| Value::from(message))
+            .ok_or("no stall")
     });
-    assert_mentions(&event["note"], &["100 levels", "flatten it"]);
-    scene.claim("orders", json!({})).until_ready();
-    assert_eq!(scene.terraforms().len(), 1);
+    assert_mentions(&stall, &["100 levels", "flatten it"]);
+    assert_eq!(scene.terraform_versions(), versions);
+    scene.claim("second", json!({})).until_ready();
+    (scene.apply_composition()).until("both counted", |found| {
+        found["status"]["claims"] == json!({"total": 2, "updated": 2, "ready": 1, "failed": 1})
+    });
 
-    let flatten = r#"kubectl -n deep patch stores.deep.example.com deep --type merge -p {"spec":{"extra":null}}"#;
-    stdout_of(&mut SANDBOX.line(flatten));
-    Object::of(&claim).until_ready();
+    kubectl("annotate", "claimform.dev/paused=true");
+    terraform.until("suspended", |found| found["spec"]["suspend"] == true);
+    kubectl("annotate", "claimform.dev/paused-");
+    kubectl("patch", r#"--type merge -p {"spec":{"extra":null}}"#);
+    claim.until_ready();
 }

@@ -26,7 +26,9 @@ impl World {
     }
 
     pub fn try_apply(&mut self, write: &Write) -> Result<(), &'static str> {
-        let Write { key, verb, body } = write;
+        let Write {
+            key, verb, body, ..
+        } = write;
         let Some(current) = self.objects.get(key).cloned() else {
             let created = (*verb == Verb::Create).then(|| self.store(key, body.clone()));
             return created.ok_or("does not exist");
