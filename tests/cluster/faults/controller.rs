@@ -21,8 +21,17 @@ pub struct Controller {
 impl Controller {
     /// Returns once it is ready.
     pub fn behind(proxy: &Proxy) -> Self {
+        let controller = Self::stopped(proxy);
+        controller.start();
+        controller.until_ready();
+        controller
+    }
+
+    pub fn stopped(proxy: &Proxy) -> Self {
         SANDBOX.retire_controller();
-        let kubeconfig = SANDBOX.directory.join("proxy.kubeconfig");
+        let kubeconfig = SANDBOX
+            .directory
+            .join(format!("proxy-{}.kubeconfig", proxy.address.port()));
         let server = format!("http://{}", proxy.address);
         let config = json!({
             "clusters": [{"name": "proxy", "cluster": {"server": server}}],
@@ -30,13 +39,10 @@ impl Controller {
             "current-context": "proxy",
         });
         fs::write(&kubeconfig, config.to_string()).unwrap();
-        let controller = Self {
+        Self {
             kubeconfig,
             process: Mutex::default(),
-        };
-        controller.start();
-        controller.until_ready();
-        controller
+        }
     }
 
     /// Does nothing if it has been started, and does not wait.

@@ -1,6 +1,7 @@
 //! The controller under faults, which a proxy between it and the API server injects.
 
 mod backup;
+mod blinkers;
 mod controller;
 mod outages;
 mod proxy;
@@ -9,6 +10,7 @@ mod request;
 mod restore;
 mod rig;
 mod rivals;
+mod sweep;
 mod views;
 mod watches;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::body::{Body, to_bytes};
 use hyper::body::Incoming;
-use hyper::header::{HOST, RETRY_AFTER};
+use hyper::header::{CONTENT_LENGTH, HOST, RETRY_AFTER};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::blinkers::Blinkers;
 use super::request::Request;
 use super::watches::Watches;
 use crate::support::SANDBOX;
@@ -66,6 +67,7 @@ pub struct Proxy {
 
 struct Relay {
     upstream: kube::Client,
+    blinkers: Option<Blinkers>,
     rule: Mutex<Rule>,
     log: Mutex<Vec<Exchange>>,
     watches: Watches,
@@ -73,7 +75,17 @@ struct Relay {
 
 impl Proxy {
     pub fn start() -> Self {
+        Self::with(None)
+    }
+
+    /// Lists and watches show only the objects of that scene.
+    pub fn showing_only(scene: &str) -> Self {
+        Self::with(Some(Blinkers(scene.to_owned())))
+    }
+
+    fn with(blinkers: Option<Blinkers>) -> Self {
         let relay = Arc::new(Relay {
+            blinkers,
             upstream: SANDBOX.controllers_client(),
             rule: Mutex::new(Box::new(|_| Verdict::Pass)),
             log: Mutex::default(),
@@ -139,19 +151,33 @@ impl Relay {
         }
 
         head.headers.remove(HOST);
+        if let Some(uri) = self.blinkers.as_ref().and_then(|it| it.narrow(&request)) {
+            head.uri = uri;
+        }
         let outgoing = hyper::Request::from_parts(head, body.into());
-        let (head, body) = self.upstream.send(outgoing).await?.into_parts();
+        let (mut head, body) = self.upstream.send(outgoing).await?.into_parts();
         let mut exchange = Exchange {
             request,
             code: head.status.as_u16(),
             answer: Value::Null,
         };
         if is_watch {
-            let events = (self.watches).relay(exchange.request.clone(), Body::new(body));
+            let events = match self.blinkers.clone() {
+                Some(blinkers) => blinkers.watch(Body::new(body)),
+                None => Body::new(body),
+            };
+            let events = self.watches.relay(exchange.request.clone(), events);
             self.log.lock().push(exchange);
             return Ok(Response::from_parts(head, events));
         }
-        let body = body.collect_bytes().await?;
+        let mut body = body.collect_bytes().await?;
+        if let Some(blinkers) = &self.blinkers
+            && exchange.request.verb == "list"
+            && head.status.is_success()
+        {
+            body = blinkers.list(&body)?;
+            head.headers.remove(CONTENT_LENGTH);
+        }
         if exchange.request.is_write() {
             exchange.answer = serde_json::from_slice(&body).unwrap_or_default();
         }

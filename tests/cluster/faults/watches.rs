@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use axum::body::Body;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{oneshot, watch};
@@ -28,6 +30,7 @@ pub struct Watches {
     held: watch::Sender<Option<Choice>>,
     open: Mutex<Vec<(Request, oneshot::Sender<()>)>>,
     expired: Mutex<BTreeSet<String>>,
+    delivered: Arc<AtomicUsize>,
 }
 
 impl Watches {
@@ -53,6 +56,11 @@ impl Watches {
         chosen.len()
     }
 
+    /// Grows whenever the controller is sent news.
+    pub fn bytes_delivered(&self) -> usize {
+        self.delivered.load(SeqCst)
+    }
+
     /// The API server refuses an old version in the stream, and not in the status line.
     pub(super) fn expiry(&self, watch: &Request) -> Option<Body> {
         let event = json!({"type": "ERROR", "object": {
@@ -74,6 +82,10 @@ impl Watches {
                 drop(held.wait_for(is_free).await);
                 chunk.map_err(io::Error::other)
             }
+        });
+        let delivered = Arc::clone(&self.delivered);
+        let events = events.inspect_ok(move |chunk| {
+            delivered.fetch_add(chunk.len(), SeqCst);
         });
         let start = (Box::pin(events), cut);
         Body::from_stream(futures::stream::try_unfold(

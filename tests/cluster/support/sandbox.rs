@@ -7,7 +7,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -34,7 +34,8 @@ pub struct Sandbox {
     address: Mutex<Option<SocketAddr>>,
     env: BTreeMap<String, String>,
     controller: Mutex<Option<Child>>,
-    is_retired: AtomicBool,
+    /// The controllers that tests run in place of the shared one.
+    substitutes: AtomicUsize,
     _process: Child,
 }
 
@@ -66,7 +67,7 @@ impl Sandbox {
             address: Mutex::default(),
             turn: RwLock::new(()),
             controller: Mutex::new(None),
-            is_retired: AtomicBool::new(false),
+            substitutes: AtomicUsize::new(0),
             _process: process,
         };
         let url = format!("oci://{}/fixtures:1", sandbox.env["CLAIMFORM_REGISTRY"]);
@@ -154,7 +155,7 @@ impl Sandbox {
     /// Does nothing if one is running or retired. `address` is where `args` have it listen.
     pub fn start_controller_with(&self, args: &[String], address: SocketAddr) {
         let mut controller = self.controller.lock();
-        if controller.is_some() || self.is_retired.load(SeqCst) {
+        if controller.is_some() || self.substitutes.load(SeqCst) > 0 {
             return;
         }
         *controller = Some(self.spawn_controller(args, &self.controllers_kubeconfig(), "TERM"));
@@ -164,24 +165,19 @@ impl Sandbox {
 
     /// Keeps the shared controller stopped, for a test that runs its own.
     pub fn retire_controller(&self) {
-        self.is_retired.store(true, SeqCst);
-        if self.controller.lock().is_some() {
-            self.stop_controller();
-        }
+        self.substitutes.fetch_add(1, SeqCst);
+        // Locked until it has gone, so that no second substitute starts beside it.
+        let mut controller = self.controller.lock();
+        controller.take().into_iter().for_each(stop);
     }
 
     /// The next scene starts it.
     pub fn reinstate_controller(&self) {
-        self.is_retired.store(false, SeqCst);
+        self.substitutes.fetch_sub(1, SeqCst);
     }
 
     pub fn stop_controller(&self) {
-        // Waiting closes its standard input first.
-        let status = self.controller.lock().take().unwrap().wait().unwrap();
-        assert!(
-            status.success(),
-            "the controller did not stop cleanly: {status}"
-        );
+        stop(self.controller.lock().take().unwrap());
     }
 
     /// Every request of the controller that has ended.
@@ -194,6 +190,15 @@ impl Sandbox {
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
     }
+}
+
+fn stop(mut controller: Child) {
+    // Waiting closes its standard input first.
+    let status = controller.wait().unwrap();
+    assert!(
+        status.success(),
+        "the controller did not stop cleanly: {status}"
+    );
 }
 
 fn connect(runtime: &Runtime, kubeconfig: &Path, retries: bool) -> kube::Client {

@@ -1,0 +1,139 @@
+//! All that a life has come to, as text that is the same for two lives that went alike.
+
+use std::collections::{HashMap, HashSet};
+
+use regex::Captures;
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+use super::life::Life;
+use super::writes::{ARBITRARY, object_of};
+use crate::faults::proxy::Exchange;
+use crate::support::{Object, secret_text};
+
+const OURS: &str = "claimform.dev/v1alpha1";
+
+/// Numbers each id and hash as it first appears in a life. So one that changes, or that differs
+/// between two objects, still shows.
+#[derive(Clone, Default)]
+pub struct Aliases(HashMap<String, usize>);
+
+impl Aliases {
+    fn apply(&mut self, text: &str) -> String {
+        let alias = |found: &Captures| {
+            if found.name("time").is_some() {
+                return "<time>".to_owned();
+            }
+            let next = self.0.len();
+            format!("<{}>", self.0.entry(found[0].to_owned()).or_insert(next))
+        };
+        ARBITRARY.replace_all(text, alias).into_owned()
+    }
+}
+
+pub fn state(life: &Life, log: &[Exchange], aliases: &mut Aliases) -> String {
+    let mut objects: Vec<_> = (objects(life).into_iter())
+        .map(|object| format!("{:#}\n", essence(object)))
+        .collect();
+    objects.sort_by_cached_key(|text| ARBITRARY.replace_all(text, "").into_owned());
+    let history = json!({"journal": life.scene.journal(), "committed": acts(log)});
+    aliases.apply(&format!("{history:#}\n{}", objects.concat()))
+}
+
+/// Fails with the difference.
+pub fn compare(fault_free: &str, state: &str) -> Result<(), String> {
+    if fault_free == state {
+        return Ok(());
+    }
+    let diff = TextDiff::from_lines(fault_free, state);
+    Err(diff
+        .unified_diff()
+        .header("fault-free", "this life")
+        .to_string())
+}
+
+/// Each create and delete, and each plan that was let through.
+fn acts(log: &[Exchange]) -> Vec<String> {
+    let writes = log.iter().filter(|it| it.committed()).map(|it| &it.request);
+    let mut deleted = HashSet::new();
+    let mut acts: Vec<_> = writes
+        .filter(|write| write.resource != "events")
+        .filter(|write| {
+            ["create", "delete"].contains(&write.verb)
+                || write.body["spec"]["approvePlan"] == "auto"
+        })
+        // To delete an object that is already on its way out does nothing.
+        .filter(|write| {
+            write.verb != "delete"
+                || deleted.insert((&write.path, &write.body["preconditions"]["uid"]))
+        })
+        .map(object_of)
+        .collect();
+    acts.sort();
+    acts
+}
+
+fn objects(life: &Life) -> Vec<Value> {
+    let scene = &life.scene;
+    let all =
+        |api_version, kind, namespace| Object::at(api_version, kind, namespace, "").siblings();
+    let role = |verbs| {
+        let name = format!("claimform:{}:{verbs}", scene.crd().name);
+        Object::at("rbac.authorization.k8s.io/v1", "ClusterRole", None, &name)
+    };
+    let named = [
+        &life.claim,
+        &life.composition,
+        &scene.crd(),
+        &role("view"),
+        &role("edit"),
+    ];
+    let mut shared = [
+        all(OURS, "ModulePackage", None),
+        all(OURS, "CompositionRevision", None),
+    ]
+    .concat();
+    shared.retain(|it| {
+        it["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .starts_with(&scene.name)
+    });
+    // The others are OpenTofu's states and plans.
+    let mut runner_secrets = all("v1", "Secret", Some(&scene.runners));
+    runner_secrets.retain(|it| {
+        it["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .starts_with("orders-")
+    });
+    [
+        named.into_iter().filter_map(Object::find).collect(),
+        shared,
+        scene.records(),
+        scene.sources(),
+        scene.terraforms(),
+        runner_secrets,
+        all("v1", "Secret", Some(&scene.name)),
+        all(OURS, "PlanApproval", Some(&scene.name)),
+    ]
+    .concat()
+}
+
+/// Without the API server's bookkeeping and the status that other controllers write.
+fn essence(mut object: Value) -> Value {
+    let metadata = object["metadata"].as_object_mut().unwrap();
+    metadata.retain(|field, _| !["resourceVersion", "managedFields"].contains(&field.as_str()));
+    if object["kind"] == "Terraform" || object["kind"] == "OCIRepository" {
+        object["status"].take();
+    }
+    // A record is written ahead of a write, and taken back if that is refused.
+    if object["kind"] == "ClaimRecord" {
+        object["metadata"]["generation"].take();
+    }
+    if let Some(data) = object["data"].as_object() {
+        let decoded = data.keys().map(|key| (key, secret_text(&object, key)));
+        object["data"] = Value::from_iter(decoded);
+    }
+    object
+}
