@@ -156,6 +156,11 @@ impl RecordedStage {
     pub fn shown_name(&self) -> &str {
         self.renamed_to.as_ref().unwrap_or(&self.name)
     }
+
+    /// For a stage that is wanted. A state that its own destroy may have emptied is not lost.
+    pub fn expects_resources(&self) -> bool {
+        self.has_resources && self.departure != Some(Departure::Destroying)
+    }
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ use crate::schema::ClaimSchema;
 
 const MOST_STAGES: usize = 64;
 const MOST_LOCALS: usize = 256;
-const MOST_READS: usize = 32;
+pub const MOST_READS: usize = 32;
 
 /// A Composition's parts, parsed but not yet ordered.
 struct Parts {

@@ -21,6 +21,7 @@ pub mod testing;
 mod tests;
 mod tree;
 
+pub use compile::MOST_READS;
 pub use each::{ForEach, not_a_collection};
 pub use fit::Misfits;
 pub use gate::Gate;

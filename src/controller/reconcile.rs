@@ -41,7 +41,7 @@ pub struct Reconciler {
 
 /// What became of a decision's writes.
 enum Acted {
-    /// With the time after which a status that was put off may be written.
+    /// With the time after which a write to the claim that was put off may be made.
     Done(Option<Duration>),
     /// One was certainly not made, and the step should be asked again.
     Again,
@@ -239,7 +239,7 @@ impl Reconciler {
         memory: &mut Memory,
     ) -> Result<Acted, Error> {
         let mut batch = Batch::default();
-        let (mut failure, mut put_off) = (None, None);
+        let (mut failure, mut put_off, mut is_shown) = (None, None, true);
         let mut events = Vec::from_iter(actions.event.clone());
         // Another team's status is written back whole, which a cut one must not be.
         let spares_status = observed.is_foreign && !wire::is_whole(&observed.claim);
@@ -253,8 +253,11 @@ impl Reconciler {
                 Err(Cause::Refused(refusal)) if observed.is_foreign && write.is_claim_status() => {
                     events.push(Event::of_refused_status(&refusal));
                 }
-                // Nor must a fight over it.
-                Err(Cause::Contested(wait)) if write.is_claim_status() => put_off = Some(wait),
+                // Nor must a fight over it, or over our annotation.
+                Err(Cause::Contested(wait)) if write.key.kind == Kind::Claim => {
+                    put_off = put_off.into_iter().chain([wait]).min();
+                    is_shown &= !write.is_claim_status();
+                }
                 Err(cause) => {
                     failure = Some((position, write, cause));
                     break;
@@ -264,7 +267,7 @@ impl Reconciler {
         if let Some(claim) = batch.claim {
             self.learn(claim)?;
         }
-        if put_off.is_some() && failure.is_none() {
+        if !is_shown && failure.is_none() {
             return Ok(Acted::Done(put_off));
         }
         let Some((position, write, cause)) = failure else {
@@ -277,7 +280,7 @@ impl Reconciler {
                 let regarding = observed.claim.object_ref(&self.claims.resource);
                 self.shared.cluster.announce(regarding, event).await;
             }
-            return Ok(Acted::Done(None));
+            return Ok(Acted::Done(put_off));
         };
         let was_refused = memory.is_refused();
         let not_made = actions

@@ -191,6 +191,27 @@ mod tests {
     }
 
     #[test]
+    fn a_claims_finalizer_is_put_back_within_a_second_but_not_its_annotation() {
+        let now = Instant::now();
+        let wait = |metadata| {
+            let rivals = Rivals::default();
+            let write = Write::patch(
+                Kind::Claim,
+                &Default::default(),
+                json!({"metadata": metadata}),
+            );
+            let write = rivals.fingerprint(&write, ("", ""));
+            (0..20).filter_map(|_| rivals.note(write, now)).max()
+        };
+        let note = json!({"annotations": {labels::HELD_AS: "id/uid"}});
+        assert_eq!(
+            wait(json!({"finalizers": [labels::FINALIZER]})),
+            Some(FIRST_WAIT)
+        );
+        assert_eq!(wait(note), Some(LONGEST_WAIT));
+    }
+
+    #[test]
     fn other_content_is_never_put_off() {
         assert_eq!(made((0..100).map(|size| (0, size % 2))).len(), 100);
         assert_eq!(

@@ -7,6 +7,7 @@ use super::departure::depart;
 use super::pass::Pass;
 use super::recovery::recover_stages;
 use super::report::{Event, Report};
+use super::restoring::{hold_claim, is_restored, missing_record};
 use super::stage::terraform_key;
 use super::write::{Kind, Write};
 use crate::api::labels;
@@ -19,6 +20,13 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
     }
     if let Some(refusal) = observed.refusal() {
         return Some(Report::only(refusal));
+    }
+    if let Some(verdict) = missing_record(pass) {
+        return Some(Report::only(verdict));
+    }
+    // Or it would wait for its record once that has been closed.
+    if is_restored(pass) {
+        hold_claim(pass);
     }
     pass.needs_fresh_view = true;
     // Earlier stages are not brought up to date first, so their outputs count as they stand.

@@ -274,9 +274,7 @@ fn destroy(
     }
     // Saved between arming and deleting, so that from here on absence means destroyed.
     pass.ledger.update(&stage.name, |stage| {
-        stage.departure = Some(Departure::Destroying);
-        // If the destroy is called off too late, the state that it has emptied is not lost.
-        stage.has_resources = false;
+        stage.departure = Some(Departure::Destroying)
     });
     pass.save_record();
     if !terraform.is_deleting() {

@@ -6,6 +6,7 @@ use super::write::{Kind, Write};
 use crate::api::{
     ClaimRecord, ClaimRecordSpec, ClaimRecordStatus, RecordedClaim, RecordedStage, Standing, labels,
 };
+use crate::blueprint::MOST_READS;
 use crate::identity::{ClaimKey, are_siblings};
 use crate::render::Lookups;
 use crate::tofu::{Owner, StateLocation};
@@ -96,9 +97,11 @@ impl Ledger {
         &mut self.record.spec.stages
     }
 
-    pub fn note_optional_reads(&mut self, lookups: &Lookups) {
+    pub fn note_optional_reads(&mut self, lookups: &Lookups, unreached: Vec<String>) {
         let found = lookups.iter().filter(|(_, is_found)| **is_found);
-        self.record.spec.optional_reads = found.map(|(object, _)| object.to_string()).collect();
+        let reads = found.map(|(object, _)| object.to_string()).chain(unreached);
+        self.record.spec.optional_reads = reads.take(MOST_READS).collect();
+        self.record.spec.optional_reads.sort();
     }
 
     pub fn stage(&self, name: &str) -> Option<&RecordedStage> {
@@ -126,6 +129,7 @@ impl Ledger {
             state: state.0,
             departure: None,
             may_move: false,
+            has_resources: earlier.is_some_and(RecordedStage::expects_resources),
             ..earlier.cloned().unwrap_or_default()
         };
         match earlier {

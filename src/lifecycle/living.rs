@@ -15,7 +15,9 @@ use super::moves::mistaken_identity;
 use super::pass::{Pass, applied_outputs};
 use super::recovery::recover_stages;
 use super::report::{Phase, Report, Shown, StageReport};
-use super::restoring::{hold_claim, is_restored, missing_optional_read, missing_record};
+use super::restoring::{
+    hold_claim, is_restored, missing_optional_read, missing_record, unreached_optional_reads,
+};
 use super::stage::{Assessment, assess, converge};
 use super::stamp;
 use super::write::{Key, Kind, Write};
@@ -34,9 +36,11 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     let standing = observed.record.as_ref().map(|record| record.spec.standing);
     let is_restored = is_restored(pass);
     // A record that is restored ahead of its claim is reported as orphaned meanwhile.
-    let is_reunited = is_restored && standing == Some(Standing::Orphaned);
+    let is_reunited = is_restored
+        && standing == Some(Standing::Orphaned)
+        && !observed.offer.as_ref().is_some_and(|offer| offer.closing);
     let is_claimed = standing == Some(Standing::Claimed) || is_reunited;
-    if is_claimed && is_restored {
+    if is_claimed && (is_restored || observed.refusal().is_some()) {
         let finalizer = Write::finalizer(Kind::Claim, &observed.claim.metadata, true);
         pass.writes.extend(finalizer);
     } else if is_claimed {
@@ -88,7 +92,8 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     }
 
     // The finalizer and the record come before all that they account for.
-    if !is_claimed || is_restored {
+    let unreached = unreached_optional_reads(pass, &rendering);
+    if !is_claimed || (is_restored && unreached.is_empty()) {
         // Adding the finalizer fails on a claim that has gone. If this view shows it there already,
         // it may be an old copy of a claim that we have let go.
         pass.needs_fresh_view |= labels::has_finalizer(&observed.claim.metadata, labels::FINALIZER);
@@ -108,7 +113,8 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         })
         .collect();
     record_order_and_policies(pass, &rendering, &stages);
-    pass.ledger.note_optional_reads(&rendering.lookups);
+    pass.ledger
+        .note_optional_reads(&rendering.lookups, unreached);
     if let Some(write) = pass.ledger.save() {
         pass.writes.insert(record_position, write);
     }

@@ -154,7 +154,7 @@ pub enum Decision {
 }
 
 pub struct Actions {
-    /// In order, stopping at the first failure. The status comes last, so it never runs ahead.
+    /// In order, stopping at the first failure. The status follows all that it reports.
     pub writes: Vec<Write>,
     pub event: Option<Event>,
     pub wake: Option<Duration>,
@@ -261,6 +261,11 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     if let Some(report) = report {
         outlook = report.verdict().outlook();
         event = showing::show(&mut pass, report);
+    }
+
+    if observed.refusal().is_some() {
+        // The claimant can have a patch refused for good, and that must hold up nothing else.
+        pass.writes.sort_by_key(Write::is_claim_patch);
     }
 
     if !(pass.reads.iter()).all(|reference| observed.objects.contains_key(reference)) {

@@ -2,7 +2,7 @@
 //!
 //! The write that gives a claim its finalizer also notes the claim's record and UID on it, so a
 //! restored copy bears a UID that is not its own. A claimant can edit that note, so all that it
-//! ever does is make the claim wait.
+//! ever does is make the claim wait, or take back a record that it would take back anyway.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use super::conditions::{Health, Verdict};
 use super::pass::Pass;
 use super::write::{Kind, Write};
 use crate::api::labels;
-use crate::render::Rendering;
+use crate::render::{Outcome, RenderedStage, Rendering};
 
 /// A copy under another name, or in a cluster of another name, is a new claim.
 pub fn is_restored(pass: &Pass) -> bool {
@@ -43,8 +43,8 @@ pub fn missing_record(pass: &mut Pass) -> Option<Verdict> {
     }
     pass.needs_fresh_view = true;
     let message = format!(
-        "it is a restored copy, and nothing is made without its ClaimRecord {}; have the platform \
-         team restore that, or, once its state is in place or known to be gone, {}",
+        "it is a restored copy, and nothing is made or destroyed without its ClaimRecord {}; have the \
+         platform team restore that, or, once its state is in place or known to be gone, {}",
         pass.owner.identity.id(),
         how_to_go_on()
     );
@@ -62,6 +62,19 @@ pub fn missing_optional_read(pass: &Pass, rendering: &Rendering) -> Option<Verdi
         how_to_go_on()
     );
     Some(Health::Failing.because("ReadMissing", message))
+}
+
+/// The optional objects of earlier renderings that this one may yet come to, since a read's name
+/// can wait for a stage's outputs.
+pub fn unreached_optional_reads(pass: &Pass, rendering: &Rendering) -> Vec<String> {
+    let is_waiting = |stage: &RenderedStage| matches!(stage.outcome, Outcome::Waiting(_));
+    let record = pass.observed.record.as_ref();
+    let Some(record) = record.filter(|_| rendering.stages.iter().any(is_waiting)) else {
+        return Vec::new();
+    };
+    let mut unreached = record.spec.optional_reads.clone();
+    unreached.retain(|read| !rendering.lookups.keys().any(|it| it.to_string() == *read));
+    unreached
 }
 
 fn how_to_go_on() -> String {

@@ -16,7 +16,7 @@ use super::runs::Runs;
 use super::source::ensure_source;
 use super::stamp;
 use super::write::{Key, Kind, Write};
-use crate::api::{Adoption, ModulePackage, labels};
+use crate::api::{Adoption, ModulePackage, RecordedStage, labels};
 use crate::render::{RenderedStage, Rendering};
 use crate::tofu::{Approval, Intent, Progress, Run, SecretRole, Terraform, outputs_name};
 
@@ -74,7 +74,7 @@ fn intent(pass: &mut Pass, run: &Run, current: Option<&Terraform>) -> Intent {
     let has_resources = pass
         .ledger
         .stage(&run.stage)
-        .is_some_and(|stage| stage.has_resources);
+        .is_some_and(RecordedStage::expects_resources);
     if has_resources
         && current.is_none_or(|current| current.never_planned || current.state != run.state())
     {
@@ -109,6 +109,10 @@ pub fn converge<'o>(
         Assessment::Moved(verdict) => Shown::waiting(verdict),
         Assessment::NotOurs => Shown::waiting(pass.conflict(&terraform_key(run))),
         Assessment::Leaving(terraform) if terraform.destroys_on_deletion || terraform.suspended => {
+            // It may be too late to call off its destroy.
+            pass.ledger.update(&run.stage, |stage| {
+                stage.has_resources = stage.expects_resources()
+            });
             Shown::waiting(Verdict {
                 reason: "Progressing",
                 ..let_go(pass, &run.stage, terraform)

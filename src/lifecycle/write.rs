@@ -188,12 +188,17 @@ impl Write {
     pub fn is_protective(&self) -> bool {
         let (meta, spec) = (&self.body["metadata"], &self.body["spec"]);
         match (self.key.kind, self.verb) {
-            (Kind::Claim, Verb::MergePatch) => meta["annotations"][labels::HELD_AS].is_string(),
+            (Kind::Claim, Verb::MergePatch) => (meta["finalizers"].as_array())
+                .is_some_and(|all| all.iter().any(|it| it == labels::FINALIZER)),
             (Kind::Terraform, Verb::MergePatch) => {
                 spec["suspend"] == true || spec["destroyResourcesOnDeletion"] == false
             }
             _ => false,
         }
+    }
+
+    pub fn is_claim_patch(&self) -> bool {
+        (self.key.kind, self.verb) == (Kind::Claim, Verb::MergePatch)
     }
 
     pub fn is_claim_status(&self) -> bool {

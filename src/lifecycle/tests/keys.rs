@@ -42,7 +42,7 @@ fn site() -> Reference {
     }
 }
 
-fn add_site(world: &mut World) {
+pub fn add_site(world: &mut World) {
     let object =
         json!({"metadata": {"labels": {"claimform.dev/readable": "true"}}, "data": {"size": "2"}});
     let found = Found::Object(Arc::new(serde_json::from_value(object).unwrap()));

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::record;
 use super::world::{World, claim_key, identity, terraform_key};
-use crate::api::{Composition, CompositionSpec};
-use crate::lifecycle::{Decision, Kind, Write, step};
+use crate::api::{Composition, CompositionSpec, labels};
+use crate::lifecycle::{Decision, Kind, Refusal, Write, step};
 
 const BUILT: [&str; 2] = ["create network", "create database"];
 
@@ -42,6 +42,52 @@ fn a_stage_whose_destroy_was_called_off_too_late_is_built_again() {
     world.settle();
     assert_eq!(world.ready_condition()["reason"], "Ready");
     assert_eq!(world.journal[2..], ["destroy database", "create database"]);
+}
+
+#[test]
+fn a_stage_that_is_retained_in_place_of_its_destroy_still_misses_its_state() {
+    let mut world = World::ready();
+    let claim = world.objects[&claim_key()].clone();
+    world.delete(&claim_key());
+    world.reconcile();
+    assert_eq!(record(&world)["stages"][1]["departure"], "Destroying");
+    world.edit(&claim_key(), |claim| {
+        claim["metadata"]["annotations"][labels::DELETION_POLICY] = "Retain".into()
+    });
+    world.settle();
+
+    world.built.remove(&terraform_key("database").name);
+    let metadata = json!({"namespace": "shop", "name": "orders"});
+    let mut again = claim;
+    (again["metadata"], again["status"]) = (metadata, Value::Null);
+    world.apply(&Write::create(claim_key(), again));
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "StateMissing");
+    assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_claim_that_cannot_be_patched_is_still_stopped_and_says_why() {
+    for lost in ["annotations", "finalizers"] {
+        let mut world = World::ready();
+        world.edit(&claim_key(), |claim| {
+            claim["metadata"][lost].take();
+            claim["metadata"]["annotations"][labels::PAUSED] = "true".into();
+        });
+        let (message, lasting) = ("too long".to_owned(), true);
+        world.setback.get_or_insert_default().refusal = Some(Refusal { message, lasting });
+        let writes = world.decide(world.observed()).writes;
+        let patches = writes.iter().filter(|it| it.is_claim_patch()).count();
+        assert_eq!(patches, usize::from(lost == "finalizers"));
+        for write in writes.iter().take_while(|it| !it.is_claim_patch()) {
+            world.apply(write);
+        }
+        assert_eq!(
+            world.objects[&terraform_key("network")]["spec"]["suspend"],
+            true
+        );
+        assert_eq!(world.ready_condition()["reason"], "Paused");
+    }
 }
 
 #[test]

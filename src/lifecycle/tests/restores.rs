@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::keys::add_site;
 use super::record;
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::labels;
@@ -37,6 +38,67 @@ fn a_restored_claim_makes_nothing_until_its_record_comes_or_is_given_up() {
     world.settle();
     assert_eq!(world.ready_condition()["reason"], "Ready");
     assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_restored_claim_that_is_deleted_waits_for_its_record_and_then_destroys() {
+    for crash_after in 0..32 {
+        let mut world = World::ready();
+        world.restore();
+        let key = Kind::ClaimRecord.key("", identity().id());
+        let record = world.objects[&key].clone();
+        world.objects.retain(|key, _| key.kind == Kind::Claim);
+        world.delete(&claim_key());
+        world.settle();
+        assert_eq!(world.ready_condition()["reason"], "RecordMissing");
+
+        world.store(&key, record);
+        world.crash_after = Some(crash_after);
+        world.settle();
+        assert!(!world.objects.contains_key(&claim_key()), "{crash_after}");
+        assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
+    }
+}
+
+#[test]
+fn a_restored_claim_waits_for_an_optional_object_that_an_output_names() {
+    let mut world = World::new();
+    add_site(&mut world);
+    world.compose(|spec| {
+        let name = "{{ 'site' if stages.network.outputs.size else 'other' }}";
+        spec["reads"]["site"] =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "optional": true});
+        spec["stages"][1]["when"] = "has(reads.site)".into();
+        spec["connectionSecret"].take();
+    });
+    world.settle();
+    assert_eq!(world.journal, BUILT);
+
+    world.restore();
+    world.readable.clear();
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "ReadMissing");
+    add_site(&mut world);
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+    assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_forged_note_does_not_get_a_claim_into_a_composition_that_is_being_deleted() {
+    let mut world = World::ready();
+    world.edit(&Kind::ClaimRecord.key("", identity().id()), |record| {
+        record["spec"]["standing"] = "Orphaned".into();
+    });
+    world.offer.as_mut().unwrap().closing = true;
+    annotate(
+        &mut world,
+        labels::HELD_AS,
+        format!("{}/x", identity().id()).into(),
+    );
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "CompositionDeleting");
+    assert_eq!(record(&world)["standing"], "Orphaned");
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub struct Oracle {
     /// The parts whose object was deleted and is not made again yet, and whether anyone has wanted
     /// to keep each since.
     pub deleted: BTreeMap<Part, bool>,
+    /// The parts that were to be retained once their object had been deleted.
+    pub retained_late: BTreeSet<Part>,
     /// Each size that the claim has had, and how far into them each part has come.
     sizes: Vec<Value>,
     sizes_reached: BTreeMap<Part, usize>,
@@ -158,7 +160,11 @@ impl Trial {
 
     pub fn note_second_thoughts(&mut self) {
         for part in Vec::from_iter(self.oracle.deleted.keys().cloned()) {
-            if !self.is_leaving(&part) || self.is_retained(stage_of(&part)) {
+            let is_retained = self.is_retained(stage_of(&part));
+            if is_retained {
+                self.oracle.retained_late.insert(part.clone());
+            }
+            if !self.is_leaving(&part) || is_retained {
                 self.oracle.deleted.insert(part, true);
             }
         }

@@ -9,12 +9,17 @@ use super::history::{ClaimEdit, DesignEdit};
 use super::oracle::{CONNECTION_SECRET, part_of};
 use super::passes::{inputs_key, is_deleting};
 use super::trial::{MOST_ROUNDS, PAUSED, Trial};
+use crate::api::labels::STATE_MOVED;
 use crate::lifecycle::tests::runner::outputs_key;
 use crate::lifecycle::tests::world::{claim_key, identity};
 use crate::lifecycle::{Key, Kind};
 
 /// The longest wait that the product asks for is an hour's.
 const MOST_IDLE_MINUTES: usize = 70;
+
+fn record_key() -> Key {
+    Kind::ClaimRecord.key("", identity().id())
+}
 
 impl Trial {
     /// People only undo what holds the claim back, and approve what it asks them to.
@@ -45,6 +50,11 @@ impl Trial {
             if self.is_stranded() {
                 self.edit_claim(&ClaimEdit::Retain(true));
             }
+            if self.was_retained_too_late() {
+                self.world.edit(&record_key(), |record| {
+                    record["metadata"]["annotations"][STATE_MOVED] = "true".into();
+                });
+            }
             idle_minutes += 1;
             if idle_minutes > MOST_IDLE_MINUTES {
                 return self.breach(format!("settling: it stops where {flaw}"));
@@ -61,6 +71,14 @@ impl Trial {
         self.claim()["status"]["conditions"][0]["reason"] == "CannotDestroy"
             && (self.oracle.deleted.iter())
                 .any(|(part, was_missed)| *was_missed && !wanted.contains(part))
+    }
+
+    /// People believe that such a part was kept, so it must not come back empty without a word.
+    fn was_retained_too_late(&self) -> bool {
+        let wanted = self.served.parts(&self.spec);
+        self.claim()["status"]["conditions"][0]["reason"] == "StateMissing"
+            && (self.oracle.retained_late.iter())
+                .any(|part| wanted.contains(part) && self.cloud.resource(part).is_none())
     }
 
     /// Nothing is written over a periodic pass of every stage, though each step meets a restart.
@@ -90,7 +108,7 @@ impl Trial {
         if let Some(part) = wanted.iter().find(|part| self.objects_of(part) != 1) {
             return Some(format!("{part} has no object"));
         }
-        let record = Kind::ClaimRecord.key("", identity().id());
+        let record = record_key();
         let mut needed = BTreeSet::new();
         if !claim.is_null() {
             needed.extend([claim_key(), record.clone()]);
