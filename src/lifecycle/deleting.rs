@@ -24,10 +24,6 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
     if let Some(verdict) = missing_record(pass) {
         return Some(Report::only(verdict));
     }
-    // Or it would wait for its record once that has been closed.
-    if is_restored(pass) {
-        hold_claim(pass);
-    }
     pass.needs_fresh_view = true;
     // Earlier stages are not brought up to date first, so their outputs count as they stand.
     let rendering = observed.blueprint().map(|blueprint| {
@@ -48,6 +44,10 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
     withdraw(pass, None);
     approvals::delete_all(pass);
     pass.farewell = Some(farewell(pass));
+    // Or it would wait for its record once that has been closed.
+    if is_restored(pass) {
+        hold_claim(pass);
+    }
     pass.writes.extend(pass.ledger.close());
     pass.writes.extend(Write::finalizer(
         Kind::Claim,

@@ -13,6 +13,7 @@ use super::pass::Pass;
 use super::policy::policy;
 use super::removal::pass_the_gate;
 use super::report::{Phase, Shown, StageReport, describe};
+use super::restoring::unseen_state;
 use super::source::ensure_source;
 use super::stage::terraform_key;
 use super::stamp;
@@ -129,6 +130,7 @@ fn take_down(
             pass.save_record();
             let_go(pass, &stage.name, terraform)
         }
+        _ if let Some(stall) = unseen_state(pass, stage) => stall,
         (terraform, _) => match (hindrance(pass, stage), terraform) {
             (Some(hindrance), _) => escape(pass, stage, terraform, mend, hindrance),
             (None, None) => recreate(pass, &key, rendering.zip(rendered), mend),
@@ -324,7 +326,7 @@ fn destroying() -> Verdict {
     Health::Working.because("Deleting", "destroying")
 }
 
-fn leave_them() -> String {
+pub fn leave_them() -> String {
     format!(
         "or leave its resources by annotating the claim {}=Retain",
         labels::DELETION_POLICY

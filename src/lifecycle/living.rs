@@ -16,7 +16,8 @@ use super::pass::{Pass, applied_outputs};
 use super::recovery::recover_stages;
 use super::report::{Phase, Report, Shown, StageReport};
 use super::restoring::{
-    hold_claim, is_restored, missing_optional_read, missing_record, unreached_optional_reads,
+    has_seen_its_states, hold_claim, is_restored, missing_optional_read, missing_record,
+    unreached_optional_reads,
 };
 use super::stage::{Assessment, assess, converge};
 use super::stamp;
@@ -93,7 +94,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
 
     // The finalizer and the record come before all that they account for.
     let unreached = unreached_optional_reads(pass, &rendering);
-    if !is_claimed || (is_restored && unreached.is_empty()) {
+    if !is_claimed || (is_restored && unreached.is_empty() && has_seen_its_states(pass)) {
         // Adding the finalizer fails on a claim that has gone. If this view shows it there already,
         // it may be an old copy of a claim that we have let go.
         pass.needs_fresh_view |= labels::has_finalizer(&observed.claim.metadata, labels::FINALIZER);

@@ -7,10 +7,12 @@
 use serde_json::json;
 
 use super::conditions::{Health, Verdict};
+use super::departure::{leave_them, recorded_key};
 use super::pass::Pass;
 use super::write::{Kind, Write};
-use crate::api::labels;
+use crate::api::{Departure, RecordedStage, labels};
 use crate::render::{Outcome, RenderedStage, Rendering};
+use crate::tofu::Progress;
 
 /// A copy under another name, or in a cluster of another name, is a new claim.
 pub fn is_restored(pass: &Pass) -> bool {
@@ -51,6 +53,34 @@ pub fn missing_record(pass: &mut Pass) -> Option<Verdict> {
     Some(Health::Stalled.because("RecordMissing", message))
 }
 
+/// Whether a plan has looked at the state of each stage that has resources, and so would have
+/// found it missing.
+pub fn has_seen_its_states(pass: &mut Pass) -> bool {
+    let mut stages = pass.ledger.stages().to_vec();
+    stages.retain(|it| it.expects_resources() && it.departure != Some(Departure::Retained));
+    stages.iter().all(|stage| {
+        let progress = pass.own_terraform(&recorded_key(stage));
+        matches!(
+            progress.map(|terraform| &terraform.progress),
+            Some(Progress::Applied { .. } | Progress::Pending { .. })
+        )
+    })
+}
+
+/// A destroy from a state that is not back yet would succeed, and leave the resources with no record.
+pub fn unseen_state(pass: &Pass, stage: &RecordedStage) -> Option<Verdict> {
+    let is_deleted = pass.observed.claim.metadata.deletion_timestamp.is_some();
+    (is_deleted && is_restored(pass) && stage.expects_resources()).then(|| {
+        let message = format!(
+            "it is a restored copy, and its state may not be back yet; once that is in place, {} to \
+             destroy it, {}",
+            how_to_go_on(),
+            leave_them()
+        );
+        Health::Stalled.because("CannotDestroy", message)
+    })
+}
+
 /// The defaults that stand in for an optional object could drop a stage or replace a resource.
 pub fn missing_optional_read(pass: &Pass, rendering: &Rendering) -> Option<Verdict> {
     let read_before = &pass.observed.record.as_ref()?.spec.optional_reads;
@@ -68,8 +98,9 @@ pub fn missing_optional_read(pass: &Pass, rendering: &Rendering) -> Option<Verdi
 /// can wait for a stage's outputs.
 pub fn unreached_optional_reads(pass: &Pass, rendering: &Rendering) -> Vec<String> {
     let is_waiting = |stage: &RenderedStage| matches!(stage.outcome, Outcome::Waiting(_));
-    let record = pass.observed.record.as_ref();
-    let Some(record) = record.filter(|_| rendering.stages.iter().any(is_waiting)) else {
+    let is_partial =
+        rendering.stages.iter().any(is_waiting) || matches!(rendering.connection, Some(Err(_)));
+    let Some(record) = pass.observed.record.as_ref().filter(|_| is_partial) else {
         return Vec::new();
     };
     let mut unreached = record.spec.optional_reads.clone();

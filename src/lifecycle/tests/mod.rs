@@ -289,15 +289,6 @@ fn a_refused_first_run_is_taken_back() {
 }
 
 #[test]
-fn a_restored_object_is_not_taken_for_one_that_never_ran() {
-    let mut world = World::ready();
-    world.restore();
-    world.delete(&claim_key());
-    world.settle();
-    assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
-}
-
-#[test]
 fn a_restored_claim_settles_without_rebuilding() {
     let mut world = World::ready();
     resize(&mut world, 2);

@@ -41,7 +41,7 @@ fn a_restored_claim_makes_nothing_until_its_record_comes_or_is_given_up() {
 }
 
 #[test]
-fn a_restored_claim_that_is_deleted_waits_for_its_record_and_then_destroys() {
+fn a_restored_claim_that_is_deleted_waits_for_its_record_and_for_word_of_its_state() {
     for crash_after in 0..32 {
         let mut world = World::ready();
         world.restore();
@@ -53,11 +53,86 @@ fn a_restored_claim_that_is_deleted_waits_for_its_record_and_then_destroys() {
         assert_eq!(world.ready_condition()["reason"], "RecordMissing");
 
         world.store(&key, record);
+        world.settle();
+        assert_eq!(world.ready_condition()["reason"], "CannotDestroy");
+        assert_eq!(world.objects.len(), 2);
+
+        annotate(&mut world, labels::HELD_AS, Value::Null);
         world.crash_after = Some(crash_after);
         world.settle();
         assert!(!world.objects.contains_key(&claim_key()), "{crash_after}");
         assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
     }
+}
+
+#[test]
+fn a_restored_claim_that_is_deleted_ahead_of_its_state_keeps_its_resources_on_record() {
+    for rounds in 0..8 {
+        for crash_after in 0..8 {
+            let mut world = World::ready();
+            world.restore();
+            let is_kept = |kind| matches!(kind, Kind::Claim | Kind::ClaimRecord | Kind::Source);
+            world.objects.retain(|key, _| is_kept(key.kind));
+            world.built.clear();
+            for _ in 0..rounds {
+                world.run_terraform();
+                world.reconcile();
+            }
+            world.delete(&claim_key());
+            world.settle();
+            assert_eq!(world.ready_condition()["reason"], "CannotDestroy");
+
+            annotate(&mut world, labels::DELETION_POLICY, "Retain".into());
+            world.crash_after = Some(crash_after);
+            world.settle();
+            assert!(!world.objects.contains_key(&claim_key()), "{crash_after}");
+            assert_eq!(record(&world)["stages"].as_array().unwrap().len(), 2);
+        }
+    }
+}
+
+#[test]
+fn a_restored_object_is_not_taken_for_one_that_never_ran() {
+    let mut world = World::ready();
+    world.restore();
+    annotate(&mut world, labels::HELD_AS, Value::Null);
+    world.delete(&claim_key());
+    world.settle();
+    assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
+}
+
+#[test]
+fn a_restored_claim_that_built_nothing_goes_whenever_the_controller_stops() {
+    for crash_after in 0..12 {
+        let mut world = World::new();
+        world.compose(|spec| spec["autoApprove"] = false.into());
+        world.settle();
+        world.restore();
+        world.delete(&claim_key());
+        world.crash_after = Some(crash_after);
+        world.settle();
+        assert!(!world.objects.contains_key(&claim_key()), "{crash_after}");
+    }
+}
+
+#[test]
+fn a_restored_claim_waits_for_an_optional_object_that_only_its_secret_needs() {
+    let mut world = World::new();
+    add_site(&mut world);
+    world.compose(|spec| {
+        let name = "{{ 'site' if stages.network.outputs.size else 'other' }}";
+        spec["reads"]["site"] =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "optional": true});
+        spec["stages"].as_array_mut().unwrap().pop();
+        spec["connectionSecret"]["data"] = json!({"site": "{{ reads.site is defined }}"});
+    });
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+
+    world.restore();
+    world.readable.clear();
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "ReadMissing");
 }
 
 #[test]
