@@ -17,6 +17,7 @@ const HELD_AS: &str = "claimform.dev/held-as";
 
 pub struct Figures {
     pub time: Duration,
+    pub server_cpu_time: Duration,
     /// Of replacing a `Terraform` object, with the fleet at rest.
     pub write_p99: Duration,
 }
@@ -28,12 +29,14 @@ pub async fn measure(size: usize) -> Figures {
 
     let cluster = Cluster::connect(&sandbox.controller_kubeconfig()).await;
     let mut audit = Audit::from_now(&sandbox);
+    let server_before = sandbox.admin.cpu_time().await;
     let claims = versions.into_iter().enumerate();
     let serve = |(number, version)| serve(&cluster, &samples, number, version);
     stream::iter(claims)
         .for_each_concurrent(CONCURRENCY, serve)
         .await;
     audit.until_statuses(size).await;
+    let server_cpu_time = sandbox.admin.cpu_time().await - server_before;
     let time = audit.time_writing();
 
     let mut terraform = copy(&samples.terraform, size);
@@ -46,7 +49,11 @@ pub async fn measure(size: usize) -> Figures {
         start.elapsed()
     })
     .await;
-    Figures { time, write_p99 }
+    Figures {
+        time,
+        server_cpu_time,
+        write_p99,
+    }
 }
 
 async fn serve(cluster: &Cluster, samples: &Samples, number: usize, version: String) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use kube::api::{Patch, PatchParams, PostParams};
@@ -56,6 +57,16 @@ impl Cluster {
         let api = Api::<DynamicObject>::all_with(self.0.clone(), &resource(kind));
         let list = api.list(&Default::default()).await.ok()?;
         Some(json!(list.items.first()?))
+    }
+
+    /// The API server's, since it started.
+    pub async fn cpu_time(&self) -> Duration {
+        let mut request = Request::new("").list(&Default::default()).unwrap();
+        *request.uri_mut() = "/metrics".parse().unwrap();
+        let metrics = self.0.request_text(request).await.unwrap();
+        let mut lines = metrics.lines();
+        let seconds = lines.find_map(|line| line.strip_prefix("process_cpu_seconds_total "));
+        Duration::from_secs_f64(seconds.unwrap().parse().unwrap())
     }
 
     /// Each write gives the version that it made.

@@ -19,6 +19,8 @@ pub struct Figures {
     pub size: usize,
     pub time: Duration,
     pub cpu_time: Duration,
+    /// From the controller's first write on.
+    pub server_cpu_time: Duration,
     pub writes: usize,
     /// Events, and the counts in the Composition's status.
     pub other_writes: usize,
@@ -66,7 +68,11 @@ pub async fn measure(size: usize) -> Figures {
 
     let mut backlog = Audit::from_now(&sandbox);
     let controller = Controller::start(&sandbox).await;
+    let has_begun = async || (backlog.count(Request::is_write_for_a_claim) > 0).then_some(());
+    until("the first write", has_begun).await;
+    let server_before = admin.cpu_time().await;
     backlog.until_statuses(size).await;
+    let server_cpu_time = admin.cpu_time().await - server_before;
     backlog.until_quiet().await;
     let cpu_time = controller.cpu_time();
     let writes = backlog.count(Request::is_write_for_a_claim);
@@ -97,6 +103,7 @@ pub async fn measure(size: usize) -> Figures {
         size,
         time,
         cpu_time,
+        server_cpu_time,
         writes,
         other_writes,
         reads,

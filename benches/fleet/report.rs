@@ -17,6 +17,8 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
     let each = |run: &Run, total: f64| total / run.fleet.size as f64;
     let rate = |run: &Run, time: Duration| format!("{:.0}", 1.0 / each(run, time.as_secs_f64()));
     let time_each = |run: &Run| each(run, run.fleet.time.as_secs_f64());
+    let cpu_each =
+        |run: &Run, time: Duration| format!("{:.1} ms", each(run, time.as_secs_f64() * 1e3));
     let worst = |(time, edits): (Duration, usize)| format!("{} of {edits}", millis(time));
 
     row("Claims", &|run| run.fleet.size.to_string());
@@ -32,10 +34,13 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
         format!("{:.2}×", time_each(run) / time_each(&runs[0]))
     });
     row("The controller's CPU time a claim", &|run| {
-        format!(
-            "{:.2} ms",
-            each(run, run.fleet.cpu_time.as_secs_f64() * 1e3)
-        )
+        cpu_each(run, run.fleet.cpu_time)
+    });
+    row("The API server's", &|run| {
+        cpu_each(run, run.fleet.server_cpu_time)
+    });
+    row("The API server's, under the bare client", &|run| {
+        cpu_each(run, run.bare.server_cpu_time)
     });
     row("Writes a new claim", &|run| {
         format!("{:.3}", each(run, run.fleet.writes as f64))

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
@@ -31,7 +32,7 @@ pub fn kind_label(resource: &ApiResource) -> Labels {
 }
 
 pub struct Metrics {
-    claims: Mutex<HashMap<ClaimKey, Tally>>,
+    claims: Mutex<HashMap<Arc<ClaimKey>, Tally>>,
     durations: Family<Labels, Histogram>,
     errors: Counters,
     writes: Counters,
@@ -52,9 +53,9 @@ impl Default for Metrics {
 
 impl Metrics {
     /// Nothing takes the claim out of the count.
-    pub fn count(&self, claim: &ClaimKey, tally: Option<Tally>) {
+    pub fn count(&self, claim: &Arc<ClaimKey>, tally: Option<Tally>) {
         match tally {
-            Some(tally) => self.claims.lock().insert(claim.clone(), tally),
+            Some(tally) => self.claims.lock().insert(Arc::clone(claim), tally),
             None => self.claims.lock().remove(claim),
         };
     }

@@ -36,7 +36,7 @@ pub struct Reconciler {
     pub shared: Arc<Shared>,
     pub claims: Arc<Claims>,
     menu: Mutex<Arc<Menu>>,
-    memories: Mutex<HashMap<ClaimKey, Memory>>,
+    memories: Mutex<HashMap<Arc<ClaimKey>, Memory>>,
 }
 
 /// What became of a decision's writes.
@@ -48,7 +48,7 @@ enum Acted {
 }
 
 #[tracing::instrument(name = "claim", skip_all, fields(%key))]
-pub async fn reconcile(shared: &Shared, key: &ClaimKey) -> Next {
+pub async fn reconcile(shared: &Shared, key: &Arc<ClaimKey>) -> Next {
     if let Some(reconciler) = shared.kinds.reconciler(key) {
         match reconciler.claims.cache.get(&key.namespace, &key.name) {
             Some(cached) => return reconciler.reconcile(key, &cached).await,
@@ -82,7 +82,7 @@ impl Reconciler {
         std::mem::replace(&mut *self.menu.lock(), Arc::clone(&menu)) != menu
     }
 
-    async fn reconcile(&self, key: &ClaimKey, cached: &Packed) -> Next {
+    async fn reconcile(&self, key: &Arc<ClaimKey>, cached: &Packed) -> Next {
         let Shared { cluster, board, .. } = &*self.shared;
         let (started, uid) = (Instant::now(), &cached.meta.uid);
         let memory = self.memories.lock().remove(key);
@@ -112,20 +112,20 @@ impl Reconciler {
         };
         if !memory.is_empty() {
             memory.uid.clone_from(uid);
-            self.memories.lock().insert(key.clone(), memory);
+            self.memories.lock().insert(Arc::clone(key), memory);
         }
         next
     }
 
     async fn converge(
         &self,
-        key: &ClaimKey,
+        key: &Arc<ClaimKey>,
         cached: &Packed,
         memory: &mut Memory,
         sighting: &mut Option<Sighting>,
     ) -> Result<Option<Duration>, Error> {
         let cluster = &self.shared.cluster;
-        let identity = Identity::new(&self.shared.site.cluster_name, key.clone());
+        let identity = Identity::new(&self.shared.site.cluster_name, ClaimKey::clone(key));
         let mut observed =
             observe::from_caches(&cluster.stores, identity, Arc::new(cached.unpack()?.into()));
         let readers = &cluster.stores.readers;
@@ -166,9 +166,7 @@ impl Reconciler {
                         (memory.failures, memory.setback) = (0, None);
                     }
                     readers.set(observed.identity.claim(), actions.reads);
-                    cluster
-                        .metrics
-                        .count(observed.identity.claim(), actions.tally);
+                    cluster.metrics.count(key, actions.tally);
                     return Ok(refusal_left
                         .or(actions.wake)
                         .into_iter()

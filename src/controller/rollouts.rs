@@ -25,14 +25,17 @@ const RETRY: Duration = Duration::from_secs(5);
 
 /// The last sighting of each claim. A restart reconciles every claim, which fills it again.
 #[derive(Default)]
-pub struct Board(Mutex<HashMap<ClaimKey, Arc<Sighting>>>);
+pub struct Board(Mutex<HashMap<Arc<ClaimKey>, Arc<Sighting>>>);
 
 impl Board {
     /// Nothing takes the claim off the board.
-    pub fn post(&self, stores: &Stores, claim: &ClaimKey, sighting: Option<Sighting>) {
+    pub fn post(&self, stores: &Stores, claim: &Arc<ClaimKey>, sighting: Option<Sighting>) {
         let sighting = sighting.map(Arc::new);
         let earlier = match &sighting {
-            Some(sighting) => self.0.lock().insert(claim.clone(), Arc::clone(sighting)),
+            Some(sighting) => self
+                .0
+                .lock()
+                .insert(Arc::clone(claim), Arc::clone(sighting)),
             None => self.0.lock().remove(claim),
         };
         if earlier != sighting {

@@ -1,7 +1,8 @@
 //! An expected value against the actual one.
 
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
+use similar::algorithms::{Capture, Replace, myers};
 
 /// A value that is longer is shown line by line, as far as the two differ.
 const LONGEST_INLINE: usize = 100;
@@ -50,11 +51,14 @@ fn by_line(expected: &Value, actual: &Value) -> Vec<String> {
         None => format!("{value:#}\n"),
     };
     let (expected, actual): (String, String) = (lines(expected), lines(actual));
-    let diff = TextDiff::from_lines(&expected, &actual);
+    let [old, new] = [&expected, &actual].map(|text| Vec::from_iter(text.lines()));
+    // `TextDiff` would link in every algorithm, which the controller would hold in memory too.
+    let mut diff = Replace::new(Capture::new());
+    let Ok(()) = myers::diff(&mut diff, &old, 0..old.len(), &new, 0..new.len());
     let mut shown = vec!["- expected, + actual".to_owned()];
-    for (index, group) in diff.grouped_ops(2).iter().enumerate() {
+    for (index, group) in diff.into_inner().into_grouped_ops(2).iter().enumerate() {
         shown.extend((index > 0).then(|| "  …".to_owned()));
-        for change in group.iter().flat_map(|op| diff.iter_changes(op)) {
+        for change in group.iter().flat_map(|op| op.iter_changes(&old, &new)) {
             let sign = match change.tag() {
                 ChangeTag::Delete => '-',
                 ChangeTag::Insert => '+',
