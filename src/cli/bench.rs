@@ -26,8 +26,8 @@ pub fn with_renderer<T>(
         let objects_of = |claim| {
             let rendering = input.render(claim, &loaded.site, &outputs.by_stage);
             let runs = rendering.stages.iter().filter_map(|stage| stage.run());
-            runs.map(|run| black_box(run.terraform(None, run.intent)))
-                .count()
+            let objects = Vec::from_iter(runs.map(|run| run.terraform(None, run.intent)));
+            black_box(objects).len()
         };
         borrow(&|| input.claims.iter().map(objects_of).sum())
     });
