@@ -67,26 +67,30 @@ fn a_restored_claim_that_is_deleted_waits_for_its_record_and_for_word_of_its_sta
 
 #[test]
 fn a_restored_claim_that_is_deleted_ahead_of_its_state_keeps_its_resources_on_record() {
-    for rounds in 0..8 {
-        for crash_after in 0..8 {
-            let mut world = World::ready();
-            world.restore();
-            let is_kept = |kind| matches!(kind, Kind::Claim | Kind::ClaimRecord | Kind::Source);
-            world.objects.retain(|key, _| is_kept(key.kind));
-            world.built.clear();
-            for _ in 0..rounds {
-                world.run_terraform();
-                world.reconcile();
+    // Before its object is made, before that has planned, before the plan is read, and after.
+    for moment in 0..4 {
+        let mut world = World::new();
+        world.compose(|spec| {
+            spec["stages"].as_array_mut().unwrap().pop();
+            spec["connectionSecret"].take();
+        });
+        world.settle();
+        world.restore();
+        world.objects.retain(|key, _| key.kind != Kind::Terraform);
+        world.built.clear();
+        world.run_terraform();
+        for turn in 0..moment {
+            match turn % 2 {
+                0 => _ = world.reconcile(),
+                _ => world.run_terraform(),
             }
-            world.delete(&claim_key());
-            world.settle();
-            assert_eq!(world.ready_condition()["reason"], "CannotDestroy");
-
-            annotate(&mut world, labels::DELETION_POLICY, "Retain".into());
-            world.crash_after = Some(crash_after);
-            world.settle();
-            assert!(!world.objects.contains_key(&claim_key()), "{crash_after}");
-            assert_eq!(record(&world)["stages"].as_array().unwrap().len(), 2);
+        }
+        world.delete(&claim_key());
+        world.settle();
+        assert_eq!(record(&world)["stages"][0]["hasResources"], true);
+        match moment {
+            3 => assert_eq!(record(&world)["standing"], "Retained"),
+            _ => assert_eq!(world.ready_condition()["reason"], "CannotDestroy"),
         }
     }
 }
