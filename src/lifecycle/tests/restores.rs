@@ -27,6 +27,18 @@ fn restored_claim_alone() -> World {
     world
 }
 
+fn reading_what_an_output_names(change: impl FnOnce(&mut Value)) -> World {
+    let mut world = World::new();
+    add_site(&mut world);
+    world.compose(|spec| {
+        let name = "{{ 'site' if stages.network.outputs.size else 'other' }}";
+        spec["reads"]["site"] =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "optional": true});
+        change(spec);
+    });
+    world
+}
+
 #[test]
 fn a_restored_claim_makes_nothing_until_its_record_comes_or_is_given_up() {
     let mut world = restored_claim_alone();
@@ -121,12 +133,7 @@ fn a_restored_claim_that_built_nothing_goes_whenever_the_controller_stops() {
 
 #[test]
 fn a_restored_claim_waits_for_an_optional_object_that_only_its_secret_needs() {
-    let mut world = World::new();
-    add_site(&mut world);
-    world.compose(|spec| {
-        let name = "{{ 'site' if stages.network.outputs.size else 'other' }}";
-        spec["reads"]["site"] =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "optional": true});
+    let mut world = reading_what_an_output_names(|spec| {
         spec["stages"].as_array_mut().unwrap().pop();
         spec["connectionSecret"]["data"] = json!({"site": "{{ reads.site is defined }}"});
     });
@@ -141,12 +148,7 @@ fn a_restored_claim_waits_for_an_optional_object_that_only_its_secret_needs() {
 
 #[test]
 fn a_restored_claim_waits_for_an_optional_object_that_an_output_names() {
-    let mut world = World::new();
-    add_site(&mut world);
-    world.compose(|spec| {
-        let name = "{{ 'site' if stages.network.outputs.size else 'other' }}";
-        spec["reads"]["site"] =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "optional": true});
+    let mut world = reading_what_an_output_names(|spec| {
         spec["stages"][1]["when"] = "has(reads.site)".into();
         spec["connectionSecret"].take();
     });
