@@ -9,6 +9,8 @@ use crate::lifecycle::{Event, Observed, Offer, Refusal, Setback};
 
 pub const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// A write is refused for the fifth time after 15 s.
+const REFUSALS_THAT_MAY_PASS: u32 = 4;
 
 /// Kept only while there is something to keep, and safe to lose.
 #[derive(Default)]
@@ -49,6 +51,12 @@ impl Memory {
 
     pub fn is_refused(&self) -> bool {
         self.refused.is_some()
+    }
+
+    /// One hiccup of the API server or a webhook must not halt a rollout.
+    pub fn has_passing_refusal(&self) -> bool {
+        let refusal = self.setback.as_ref().and_then(|it| it.refusal.as_ref());
+        refusal.is_some_and(|it| !it.lasting) && self.failures <= REFUSALS_THAT_MAY_PASS
     }
 
     /// Until `wait` is over or the circumstances change, the claim reports this and tries nothing.

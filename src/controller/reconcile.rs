@@ -20,7 +20,7 @@ use super::{observe, reads};
 use crate::identity::{ClaimKey, Identity};
 use crate::lifecycle::rollout::{Choice, Sighting};
 use crate::lifecycle::{
-    self, Actions, Decision, Event, Kind, Menu, Observed, Refusal, Verb, Write,
+    self, Actions, Decision, Event, Kind, Menu, Observed, Outlook, Refusal, Verb, Write,
 };
 
 /// Rereads and lost races within one reconcile, before it backs off.
@@ -159,9 +159,11 @@ impl Reconciler {
                 Decision::Act(actions)
                     if let Acted::Done(put_off) = self.act(&observed, &actions, memory).await? =>
                 {
-                    sighting
-                        .iter_mut()
-                        .for_each(|it| it.conclude(actions.outlook));
+                    let outlook = match actions.outlook {
+                        Outlook::Failed if memory.has_passing_refusal() => Outlook::Working,
+                        outlook => outlook,
+                    };
+                    sighting.iter_mut().for_each(|it| it.conclude(outlook));
                     if refusal_left.is_none() {
                         (memory.failures, memory.setback) = (0, None);
                     }

@@ -9,7 +9,7 @@ use super::conditions::Health;
 use super::pass::{Pass, applied_outputs};
 use super::plan_view::{self, Cause};
 use super::report::{Phase, Shown, describe};
-use super::runs::{Applied, Moment, Runs};
+use super::runs::{Moment, Runs};
 use super::window;
 use crate::api::Adoption;
 use crate::tofu::{Approval, Plan, Progress, Summary, Terraform};
@@ -103,14 +103,8 @@ impl<'o> Gate<'_, 'o> {
             Some(after) if after.failed.is_some() => {
                 return self.meanwhile(pass, &after, Phase::Applying);
             }
-            Some(_) if matches!(self.terraform.progress, Progress::Applied { .. }) => {
-                let has_resources = runs
-                    .window
-                    .as_ref()
-                    .is_some_and(|window| window.leaves_resources);
-                pass.ledger
-                    .update(self.stage, |stage| stage.has_resources |= has_resources);
-                self.note_reviewed(pass);
+            Some(after) if matches!(self.terraform.progress, Progress::Applied { .. }) => {
+                self.note_applied(pass, &after);
             }
             _ => {}
         }
@@ -122,14 +116,10 @@ impl<'o> Gate<'_, 'o> {
         let shown = self.meanwhile(pass, &runs, Phase::Planning);
         let mut after = runs.clone();
         (after.failed, after.drifted) = (None, false);
-        after
-            .applied
-            .get_or_insert(Applied {
-                has_outputs,
-                at: None,
-            })
-            .has_outputs = has_outputs;
+        after.applied.get_or_insert_default().has_outputs = has_outputs;
         if after == runs {
+            // The window may have been closed while the claim was held up.
+            self.note_applied(pass, &runs);
             return shown;
         }
         // A destroy plan with nothing to destroy is not stored.
@@ -154,6 +144,13 @@ impl<'o> Gate<'_, 'o> {
             stage.may_have_applied |= summary.had_state;
             stage.has_resources |= summary.had_resources;
         });
+    }
+
+    fn note_applied(&self, pass: &mut Pass, runs: &Runs) {
+        let has_resources = runs.applied.is_some_and(|applied| applied.made_resources);
+        pass.ledger
+            .update(self.stage, |stage| stage.has_resources |= has_resources);
+        self.note_reviewed(pass);
     }
 
     fn note_reviewed(&self, pass: &mut Pass) {

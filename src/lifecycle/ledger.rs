@@ -198,11 +198,18 @@ impl Ledger {
     pub fn save(&mut self) -> Option<Write> {
         let earlier = self.saved.replace(self.record.spec.clone());
         let lost_a_mark = std::mem::take(&mut self.took_state_moved);
-        let (meta, body) = (&self.record.metadata, json!(self.record));
+        let ClaimRecord { metadata, spec, .. } = &self.record;
         match earlier {
-            None => Some(Write::create(Kind::ClaimRecord.key_of(meta), body)),
-            Some(earlier) if earlier == self.record.spec && !lost_a_mark => None,
-            Some(_) => Some(Write::replace(Kind::ClaimRecord, meta, body)),
+            None => Some(Write::create(
+                Kind::ClaimRecord.key_of(metadata),
+                json!(self.record),
+            )),
+            Some(earlier) if earlier == *spec && !lost_a_mark => None,
+            Some(_) => Some(Write::replace(
+                Kind::ClaimRecord,
+                metadata,
+                json!({"spec": spec}),
+            )),
         }
     }
 

@@ -26,7 +26,7 @@ pub fn observe<'o>(pass: &mut Pass<'o>, terraform: &'o Terraform) -> Shown {
             (runs.applied, runs.failed, runs.drifted) = (
                 Some(Applied {
                     has_outputs,
-                    at: None,
+                    ..Applied::default()
                 }),
                 None,
                 false,
@@ -50,7 +50,7 @@ pub fn observe<'o>(pass: &mut Pass<'o>, terraform: &'o Terraform) -> Shown {
                     (runs.applied, runs.failed, runs.drifted) = (
                         Some(Applied {
                             has_outputs,
-                            at: None,
+                            ..Applied::default()
                         }),
                         None,
                         true,

@@ -33,10 +33,13 @@ pub struct Runs {
 }
 
 /// These inputs have been applied, or needed no change.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Applied {
     pub has_outputs: bool,
+    /// For the record, which a step that only closes the window does not write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub made_resources: bool,
     /// When, while that still bars another apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<Moment>,

@@ -41,8 +41,12 @@ pub fn attend(pass: &mut Pass, terraform: &Terraform) -> Option<Runs> {
         let at = Some(Moment::of(pass.now));
         match terraform.progress {
             Progress::Applied { has_outputs } => {
-                (runs.applied, runs.failed, runs.drifted) =
-                    (Some(Applied { has_outputs, at }), None, false);
+                let applied = Applied {
+                    has_outputs,
+                    made_resources: window.leaves_resources,
+                    at,
+                };
+                (runs.applied, runs.failed, runs.drifted) = (Some(applied), None, false);
             }
             Progress::Failed { .. } | Progress::Locked { .. } => {
                 let count = runs

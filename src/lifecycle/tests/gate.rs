@@ -5,8 +5,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::resize;
 use super::world::{World, claim_key, terraform_key};
+use super::{record, resize};
 use crate::lifecycle::{Kind, Write};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -66,6 +66,25 @@ fn settle_approving(world: &mut World) -> usize {
 fn wait(world: &mut World, time: Duration) {
     world.now += SignedDuration::try_from(time).unwrap();
     world.settle();
+}
+
+#[test]
+fn an_apply_that_ends_while_the_claim_is_held_up_is_still_recorded() {
+    let mut world = gated(|spec| {
+        without_database(spec);
+        spec["autoApprove"] = false.into();
+    });
+    world.settle();
+    let plan = waiting_plan(&world).unwrap();
+    approve(&mut world, &plan);
+    world.reconcile();
+    let offer = world.offer.take();
+    world.settle();
+    assert_eq!(world.journal, ["create network"]);
+
+    world.offer = offer;
+    world.settle();
+    assert_eq!(record(&world)["stages"][0]["hasResources"], true);
 }
 
 #[test]
@@ -334,6 +353,6 @@ fn the_notes_on_an_object_are_frozen() {
     let runs: Value = runs.as_str().unwrap().parse().unwrap();
     assert_eq!(
         runs["applied"],
-        json!({"hasOutputs": true, "at": 1_893_456_000})
+        json!({"hasOutputs": true, "madeResources": true, "at": 1_893_456_000})
     );
 }

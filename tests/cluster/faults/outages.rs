@@ -11,7 +11,7 @@ use super::controller::Controller;
 use super::is_full_size;
 use super::proxy::{Proxy, Verdict};
 use super::watches::Resumption;
-use crate::support::{SANDBOX, Scene, eventually, free_address, stdout_of};
+use crate::support::{SANDBOX, Scene, condition, eventually, free_address, stdout_of};
 
 /// kube's client tries a 429 again by itself, and leaves a 500 to the controller.
 const RUN: [u16; 5] = [429, 429, 500, 429, 500];
@@ -121,5 +121,35 @@ fn runs_of_429s_and_500s_delay_a_life_and_change_nothing_in_it() {
             json!([scene.records(), scene.terraforms()]),
             json!([[], []])
         );
+    }
+}
+
+#[test]
+fn a_refused_write_halts_a_rollout_only_if_it_stays_refused() {
+    let mut scene = Scene::alone("forbidden").with_one_stage().gated();
+    let proxy = Proxy::start();
+    let _controller = Controller::behind(&proxy);
+    scene.ready_claim(json!({}));
+    for (engine, refusals, outcome) in [("mysql", 1, "Blocked"), ("other", usize::MAX, "Halted")] {
+        let refused = Arc::new(Mutex::new(0));
+        let count = Arc::clone(&refused);
+        proxy.rule(move |request| {
+            let mut count = count.lock();
+            if !request.is_write() || request.resource != "terraforms" || *count == refusals {
+                return Verdict::Pass;
+            }
+            *count += 1;
+            Verdict::Refuse {
+                code: 403,
+                retry_after: None,
+            }
+        });
+        scene.spec["stages"][0]["vars"]["engine"] = engine.into();
+        scene.apply_composition().until(outcome, |composition| {
+            let rollout = condition(composition, "RolledOut");
+            rollout["reason"] == outcome
+                && rollout["observedGeneration"] == composition["metadata"]["generation"]
+        });
+        assert!(*refused.lock() >= refusals.min(5));
     }
 }

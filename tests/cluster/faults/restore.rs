@@ -109,8 +109,12 @@ impl Estate {
         println!("restoring {moment:?}, stopped: {is_stopped}, {order:?}");
         let backup = &self.backups[moment as usize];
         Backup::wipe(&self.scene);
-        if is_stopped {
+        // One controller that saw dozens of wipes would take them for a rival, and slow down.
+        if is_stopped || is_full_size() {
             SANDBOX.stop_controller();
+        }
+        if !is_stopped {
+            SANDBOX.start_controller();
         }
         for (position, part) in order.iter().enumerate() {
             let refusals = backup.restore(*part);
@@ -269,7 +273,10 @@ fn shuffled(seed: usize) -> Vec<Part> {
 
 #[test]
 fn a_restore_in_any_order_changes_nothing_while_the_controller_runs() {
-    let estate = Estate::build(Scene::new("restore"));
+    let estate = Estate::build(match is_full_size() {
+        true => Scene::alone("restore"),
+        false => Scene::new("restore"),
+    });
     let moments = [Moment::AtRest, Moment::PlanPending, Moment::WindowOpen];
     if is_full_size() {
         let chosen = [

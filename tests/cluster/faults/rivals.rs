@@ -84,7 +84,7 @@ fn a_rival_that_keeps_reverting_a_field_costs_a_bounded_number_of_writes() {
         requests
     };
     let mut earlier = writes().len();
-    for (kind, object, field, theirs) in &fields[..if is_full_size() { 9 } else { 7 }] {
+    for (kind, object, field, theirs) in &fields {
         let rounds = fight(kind, object, field, theirs);
         claim.until_ready();
         // Beside the field: a try that lost a race, and the statuses and Events that tell of it.
