@@ -214,8 +214,13 @@ impl Estate {
             let has_source = !self.scene.sources().is_empty();
             self.scene.terraforms().iter().all(|terraform| {
                 let ready = condition(terraform, "Ready");
+                // A pass that finds a plan waiting ends at once, and leaves Ready as it began.
+                let is_held = terraform["status"]["plan"]["pending"].is_string()
+                    && terraform["status"]["lastPlannedGeneration"]
+                        == terraform["metadata"]["generation"]
+                    && terraform["spec"]["approvePlan"] != "auto";
                 ready["observedGeneration"] == terraform["metadata"]["generation"]
-                    && ready["reason"] != "Progressing"
+                    && (ready["reason"] != "Progressing" || is_held)
                     && !(has_source && ready["reason"] == "ArtifactFailed")
             })
         });
