@@ -61,8 +61,7 @@ impl Cluster {
 
     /// The API server's, since it started.
     pub async fn cpu_time(&self) -> Duration {
-        let mut request = Request::new("").list(&Default::default()).unwrap();
-        *request.uri_mut() = "/metrics".parse().unwrap();
+        let request = Request::new("/metrics").list(&Default::default()).unwrap();
         let metrics = self.0.request_text(request).await.unwrap();
         let mut lines = metrics.lines();
         let seconds = lines.find_map(|line| line.strip_prefix("process_cpu_seconds_total "));
