@@ -162,7 +162,6 @@ fn secret_field(name: String, vars: &[Var]) -> Field {
         name,
         type_: HclType::String,
         required: vars.iter().any(|var| var.required),
-        default: None,
         description: Some(format!(
             "A Secret in this namespace, labelled claimform.dev/readable=true, that holds {}.",
             keys.collect::<Vec<_>>().join(", ")

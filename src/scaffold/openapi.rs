@@ -12,9 +12,6 @@ pub fn of_fields(fields: &[Field]) -> Value {
     let mut schema = json!({"type": "object", "properties": {}});
     for field in fields {
         let mut property = of_type(&field.type_);
-        if let Some(default) = &field.default {
-            property["default"] = default.clone();
-        }
         if let Some(description) = &field.description {
             property["description"] = json!(description);
         }

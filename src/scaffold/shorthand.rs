@@ -1,7 +1,6 @@
 //! Fields in the shorthand, which is the easier form to edit but has no word for `any`.
 
 use heck::ToUpperCamelCase;
-use serde_json::Value;
 
 use super::field::{Field, is_scalar_set, item_type, scalar_name};
 use super::yaml::{Map, Node};
@@ -33,14 +32,9 @@ impl Types {
     }
 
     fn field(&mut self, field: &Field) -> Option<String> {
-        let may_be_absent = !field.required && field.default.is_none();
-        let type_ = self.type_(&field.type_, &field.name, may_be_absent)?;
+        let type_ = self.type_(&field.type_, &field.name)?;
         let mut markers = Vec::new();
         markers.extend(field.required.then(|| "required=true".to_owned()));
-        markers.extend(field.default.as_ref().map(|default| match default {
-            Value::String(text) => format!("default={}", quoted(text)),
-            other => format!("default={other}"),
-        }));
         markers.extend(is_scalar_set(&field.type_).then(|| "uniqueItems=true".to_owned()));
         if let HclType::Tuple(items) = &field.type_ {
             markers.push(format!("minItems={0} maxItems={0}", items.len()));
@@ -53,30 +47,18 @@ impl Types {
         })
     }
 
-    fn type_(&mut self, type_: &HclType, name: &str, may_be_absent: bool) -> Option<String> {
+    fn type_(&mut self, type_: &HclType, name: &str) -> Option<String> {
         Some(match (type_, item_type(type_)) {
-            (_, Some(item)) => format!("[]{}", self.type_(item, name, false)?),
+            (_, Some(item)) => format!("[]{}", self.type_(item, name)?),
             (HclType::Map(item), _) if **item == HclType::Any => "object".to_owned(),
-            (HclType::Map(item), _) => format!("map[string]{}", self.type_(item, name, false)?),
-            (HclType::Object(attributes), _) => self.object(attributes, name, may_be_absent)?,
+            (HclType::Map(item), _) => format!("map[string]{}", self.type_(item, name)?),
+            (HclType::Object(attributes), _) => self.object(attributes, name)?,
             _ => scalar_name(type_)?.to_owned(),
         })
     }
 
-    fn object(
-        &mut self,
-        attributes: &[Attribute],
-        name: &str,
-        may_be_absent: bool,
-    ) -> Option<String> {
-        let mut fields: Vec<_> = attributes.iter().map(Field::of_attribute).collect();
-        // With a default inside, the object would appear by itself where the module expects null.
-        if may_be_absent && !fields.iter().any(|field| field.required) {
-            for field in &mut fields {
-                let default = field.default.take();
-                field.description = default.map(|default| format!("Default: {default}"));
-            }
-        }
+    fn object(&mut self, attributes: &[Attribute], name: &str) -> Option<String> {
+        let fields: Vec<_> = attributes.iter().map(Field::of_attribute).collect();
         let fields = Node::from(self.fields(&fields)?);
         let mut stem = name.to_upper_camel_case();
         if !stem.starts_with(|c: char| c.is_ascii_uppercase()) {

@@ -29,9 +29,12 @@ fn variables_become_fields_with_their_types_defaults_and_descriptions() {
     for (field, expected) in [
         (
             "size_gb",
-            json!({"type": "number", "default": 20, "description": "Disk size"}),
+            json!({"type": "number", "description": "Disk size (module default: 20)"}),
         ),
-        ("sizeGb", json!({"type": "string", "default": "5"})),
+        (
+            "sizeGb",
+            json!({"type": "string", "description": "Module default: 5"}),
+        ),
         ("dryRun", json!({"type": "boolean"})),
         (
             "range",
@@ -48,29 +51,51 @@ fn variables_become_fields_with_their_types_defaults_and_descriptions() {
 
 #[test]
 fn each_value_reaches_the_module_under_its_own_name() {
-    let user = initialised(".");
-    let mut spec = yaml("{name: a, range: [1, 2], users: [{user_name: b}], dryRun: true}");
+    let shared = r#"name: a, range: [1, 2], users: [{user_name: b}], größe: 2.5, "on": true,
+        size_gb: 30, sizeGb: "6", backup: {keep_days: 1}"#;
     assert_eq!(
-        user.vars(spec.clone()),
-        json!({
-            "name": "a",
-            "range": [1, 2],
-            "users": [{"user_name": "b", "is_admin": false}],
-            "dry-run": true,
-            "empty": "",
-            "greeting": "{{ 1 + 1 }} | required=true \"x\" \\ ${y}\n",
-            "größe": 1.5,
-            "on": false,
-            "settings": {},
-            "sizeGb": "5",
-            "size_gb": 20,
-            "tags": {"a b": "c}"},
-            "zones": ["a", "b"],
-        }),
-        "`backup` is null unless it is asked for, whatever defaults lie within it"
+        initialised(".").vars(yaml(&format!("{{{shared}, dryRun: true}}"))),
+        yaml(&format!("{{{shared}, dry-run: true}}"))
     );
-    spec["backup"] = json!({"keep_days": 1});
-    assert_eq!(user.vars(spec)["backup"], json!({"keep_days": 1}));
+}
+
+#[test]
+fn defaults_are_left_to_the_module_at_every_depth_and_shown_in_descriptions() {
+    // `any` brings the OpenAPI form of the schema.
+    for extra in ["string", "any"] {
+        let window = "optional(object({hour = optional(number, 3)}), {})";
+        let user = with_variables(json!({
+            "size": {"type": "number", "default": "20", "description": "Disk size"},
+            "zone": {"type": "string", "default": "null"},
+            "tags": {"type": "map(string)", "default": r#"{"team": null}"#},
+            "script": {"type": "string", "default": json!("é".repeat(3000)).to_string()},
+            "backup": {"type": format!("object({{window = {window}}})"), "default": "{}"},
+            "users": {"type": "list(object({admin = optional(bool, false), role = optional(string, null)}))"},
+            "extra": {"type": extra},
+        }));
+        user.init("--from-package module.yaml");
+        for spec in ["{}", "{backup: {}, users: [{}]}", "{backup: {window: {}}}"] {
+            assert_eq!(user.vars(yaml(spec)), yaml(spec));
+        }
+        assert_says(&user.read("api/test.yaml"), &["expectAbsent"]);
+
+        let fields = &user.spec_schema()["properties"];
+        let window = &fields["backup"]["properties"]["window"];
+        let user_fields = &fields["users"]["items"]["properties"];
+        let script = format!("Module default: \"{}…", "é".repeat(199));
+        for (field, description) in [
+            (&fields["size"], Some("Disk size (module default: 20)")),
+            (&fields["zone"], None),
+            (&fields["tags"], Some(r#"Module default: {"team":null}"#)),
+            (&fields["script"], Some(&script)),
+            (window, Some("Module default: {}")),
+            (&window["properties"]["hour"], Some("Module default: 3")),
+            (&user_fields["admin"], Some("Module default: false")),
+            (&user_fields["role"], None),
+        ] {
+            assert_eq!(field["description"].as_str(), description, "{field}");
+        }
+    }
 }
 
 #[test]
@@ -97,7 +122,7 @@ fn an_untyped_variable_takes_any_value() {
         let vars = user.vars(json!({"anything": anything, "pair": ["a", 1], "limits": {}}));
         assert_eq!(
             (&vars["anything"], &vars["limits"]),
-            (&anything, &json!({"cpu": 1}))
+            (&anything, &json!({}))
         );
     }
 }
@@ -108,7 +133,7 @@ fn a_module_with_no_variables_or_outputs_is_served_too() {
 }
 
 #[test]
-fn any_text_survives_as_a_default_and_a_description() {
+fn any_text_survives_in_a_description() {
     let texts = [
         "yes",
         "~",
@@ -169,11 +194,13 @@ fn any_text_survives_as_a_default_and_a_description() {
             serde_json::from_str(&user.succeed("schema api -o jsonschema").stdout).unwrap();
         let fields = &crd["properties"]["spec"]["properties"];
         for (index, text) in texts.into_iter().enumerate() {
-            let expected = json!({"type": "string", "default": text, "description": text});
-            assert_eq!(fields[format!("t{index}")], expected);
             assert_eq!(
-                fields[format!("m{index}")]["default"],
-                json!({text: [text]})
+                fields[format!("t{index}")]["description"],
+                format!("{text} (module default: {})", json!(text))
+            );
+            assert_eq!(
+                fields[format!("m{index}")]["description"],
+                format!("Module default: {}", json!({text: [text]}))
             );
         }
     }
