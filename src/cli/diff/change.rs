@@ -55,6 +55,8 @@ pub enum Action {
     Fail,
     Pinned,
     Paused,
+    /// A halted rollout keeps the claim from its pin or the newest revision.
+    Halted,
 }
 
 #[derive(Clone, PartialEq, Serialize)]

@@ -11,12 +11,13 @@ use super::change::{Action, Change, Diff, Touched};
 use super::platform::{Offered, Platform};
 use super::proposal::Proposal;
 use super::stages::{self, Stages};
-use crate::api::{ClaimRecord, JsonMap, RecordedStage, Standing};
+use crate::api::{ClaimRecord, ClaimRecordSpec, JsonMap, RecordedStage, Standing};
 use crate::blueprint::Blueprint;
 use crate::fault::{Fault, Problem};
 use crate::identity::{ClaimKey, Identity, keyed, split_key};
 use crate::lifecycle::claim_of;
 use crate::lifecycle::is_paused;
+use crate::lifecycle::rollout::has_failed_to_move;
 use crate::render::{Adopted, Found, Mismatch, Outputs, Reference, Rendering, Subject, render};
 use crate::schema::is_another_team_s;
 use crate::tofu::{StateLocation, outputs_name};
@@ -46,6 +47,8 @@ pub struct Comparison<'c> {
     current: &'c Platform,
     proposed: &'c Platform,
     stored: &'c Stored,
+    /// The records that count toward halting a rollout.
+    failed: Vec<&'c ClaimRecordSpec>,
     wanted: RefCell<BTreeSet<Reference>>,
     /// The claims that do not render today as their records say.
     strays: RefCell<Vec<ClaimKey>>,
@@ -58,7 +61,9 @@ impl<'c> Comparison<'c> {
         proposal: &Proposal,
         stored: &'c Stored,
     ) -> (Diff, BTreeSet<Reference>, Option<Problem>) {
+        let records = stored.records.values().map(|record| &record.spec);
         let comparison = Self {
+            failed: records.filter(|it| has_failed_to_move(it)).collect(),
             current,
             proposed,
             stored,
@@ -134,16 +139,15 @@ impl<'c> Comparison<'c> {
         };
         let old = old.and_then(Result::ok).zip(was.as_ref());
 
-        // A claim whose rollout has halted stays where it is, unless the files give it a new goal.
-        let pin = self.proposed.pin(new, &is)?;
-        let goal = pin.as_ref().unwrap_or(&new.newest);
+        // A move that is due with or without the files is not their doing, so it is not shown.
+        let goal = self.proposed.destination(new, &is, record, &self.failed)?;
         let old_goal = old.and_then(|(old, was)| {
-            let pin = self.current.pin(old, was).ok()?;
-            Some(pin.unwrap_or_else(|| old.newest.clone()))
+            let found = self.current.destination(old, was, record, &self.failed);
+            Some(found.ok()?.revision)
         });
         let from = (record.and_then(|record| record.revision.as_ref())).or(old_goal.as_ref());
-        let to = from.filter(|_| old_goal.as_ref() == Some(goal));
-        let to = to.unwrap_or(goal);
+        let to = from.filter(|_| old_goal.as_ref() == Some(&goal.revision));
+        let to = to.unwrap_or(&goal.revision);
 
         let earlier = old
             .zip(from)
@@ -175,8 +179,12 @@ impl<'c> Comparison<'c> {
             let detail = "it is paused, so nothing changes until it is resumed";
             changes.push(Change::because(Action::Paused, detail));
         }
+        if let Some(halted) = goal.halted.filter(|_| !changes.is_empty()) {
+            let detail = format!("the rollout of {halted} has halted, so it is rendered from {to}");
+            changes.push(Change::because(Action::Halted, detail));
+        }
         let is_passed_by = old.is_none_or(|(old, _)| old.newest != new.newest);
-        if pin.is_some() && *to != new.newest && (is_passed_by || from != Some(to)) {
+        if goal.is_pinned && *to != new.newest && (is_passed_by || from != Some(to)) {
             let verb = if from == Some(to) {
                 "keeps it on"
             } else {

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::ResourceExt;
 
-use crate::api::{Composition, CompositionRevision};
+use crate::api::{ClaimRecordSpec, Composition, CompositionRevision};
 use crate::blueprint::{Blueprint, Packages, Site};
 use crate::fault::Fault;
-use crate::lifecycle::rollout::revisions;
+use crate::lifecycle::rollout::{Halts, revisions};
 use crate::render::{Matcher, Mismatch, Subject, matching_composition, pinned_revision};
 
 /// A group and a kind.
@@ -30,6 +30,14 @@ pub struct Offered {
     pub newest: String,
     matcher: Matcher,
     compiled: RefCell<BTreeMap<String, Result<Rc<Blueprint>, String>>>,
+}
+
+/// Where a claim ends up once any rollout is over or has halted.
+pub struct Destination {
+    pub revision: String,
+    pub is_pinned: bool,
+    /// The revision that it would get if the rollout of that had not halted.
+    pub halted: Option<String>,
 }
 
 impl Offered {
@@ -89,11 +97,24 @@ impl Platform {
         compiled
     }
 
-    /// The revision that the claim is pinned to, if any.
-    pub fn pin(&self, offered: &Offered, subject: &Subject) -> Result<Option<String>, String> {
+    /// `failed` holds the records that have failed to move.
+    pub fn destination(
+        &self,
+        offered: &Offered,
+        subject: &Subject,
+        record: Option<&ClaimRecordSpec>,
+        failed: &[&ClaimRecordSpec],
+    ) -> Result<Destination, String> {
         let newest = self.blueprint(offered, &offered.newest)?;
         let pin = pinned_revision(&newest, subject).map_err(|fault| fault.to_string())?;
-        Ok(pin.map(str::to_owned))
+        let halts = Halts::of(newest.rollout.limits, failed.iter().copied());
+        let revision = halts.destination(record, pin, &offered.newest);
+        let target = pin.unwrap_or(&offered.newest);
+        Ok(Destination {
+            revision: revision.to_owned(),
+            is_pinned: pin == Some(revision),
+            halted: (revision != target).then(|| target.to_owned()),
+        })
     }
 
     fn compile_revision(&self, offered: &Offered, revision: &str) -> Result<Blueprint, String> {

@@ -68,7 +68,7 @@ fn line(change: &Change) -> String {
         Action::Move | Action::Breaking => ('!', ""),
         Action::Invalid => ('!', "would no longer validate: "),
         Action::Fail => ('!', "would not render: "),
-        Action::Pinned | Action::Paused => ('=', ""),
+        Action::Pinned | Action::Paused | Action::Halted => ('=', ""),
     };
     let stage = change.stage.as_ref().map(|stage| format!("stage {stage}"));
     let values = match (&change.before, &change.after) {

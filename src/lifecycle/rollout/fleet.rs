@@ -1,11 +1,10 @@
 //! Which claims move next. All that must outlast a restart is in their records.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde_json::json;
 
+use super::halts::{Halts, is_returning};
 use super::offers::Sighting;
 use crate::api::{ClaimRecord, ClaimRecordSpec, Move, Standing};
 use crate::blueprint::Limits;
@@ -27,34 +26,6 @@ pub(super) struct Member<'f> {
     pub spec: Cow<'f, ClaimRecordSpec>,
     /// Nothing until the claim is reconciled under this generation of the Composition.
     pub sighting: Option<&'f Sighting>,
-}
-
-/// Whether the record counts toward halting the rollout of its revision.
-pub fn has_failed_to_move(record: &ClaimRecordSpec) -> bool {
-    record.standing == Standing::Claimed && record.r#move.as_ref().is_some_and(|it| it.failed)
-}
-
-/// If the rollout of `revision` has halted, where most of the claims that failed on it came from.
-pub(super) fn last_good<'r>(
-    revision: &str,
-    limits: Limits,
-    records: &'r [Arc<ClaimRecord>],
-) -> Option<&'r str> {
-    let failed = (records.iter().map(|record| &record.spec))
-        .filter(|record| has_failed_to_move(record))
-        .filter(|record| record.revision.as_deref() == Some(revision));
-    let origins = tally(failed.filter_map(|record| Some(record.r#move.as_ref()?.from.as_str())));
-    let is_halted = origins.values().sum::<usize>() >= limits.failures;
-    let (commonest, _) = origins.into_iter().max_by_key(|(_, count)| *count)?;
-    is_halted.then_some(commonest)
-}
-
-fn tally<'n>(names: impl Iterator<Item = &'n str>) -> BTreeMap<&'n str, usize> {
-    let mut counts = BTreeMap::new();
-    for name in names {
-        *counts.entry(name).or_default() += 1;
-    }
-    counts
 }
 
 impl<'f> Fleet<'f> {
@@ -93,21 +64,17 @@ impl<'f> Fleet<'f> {
     /// before it is taken, so the writes may stop anywhere.
     pub fn advance(&mut self) -> Vec<Write> {
         self.members.iter_mut().for_each(Member::judge_move);
-        let halted = self.halted();
+        let halts = self.halts();
         let in_flight = self.members.iter().filter(|it| it.holds_slot()).count();
         let mut free = (self.limits.in_flight.of(self.members.len())).saturating_sub(in_flight);
         let mut started = 0;
         for member in &mut self.members {
-            let Some(target) = member.destination(self.newest) else {
+            let Some(target) = member.next_revision(self.newest, &halts) else {
                 continue;
             };
             if started == MOST_WRITES {
                 break;
-            } else if member.is_returning_to(target) {
-                member.start_move(target, true);
-            } else if halted.contains(target) {
-                continue;
-            } else if member.was_unwell() {
+            } else if is_returning(&member.spec, target) || member.was_unwell() {
                 member.start_move(target, true);
             } else if member.holds_slot() {
                 member.start_move(target, false);
@@ -131,13 +98,8 @@ impl<'f> Fleet<'f> {
         changed.into_iter().map(|member| member.write()).collect()
     }
 
-    /// The revisions that no more claims may move to.
-    pub(super) fn halted(&self) -> BTreeSet<String> {
-        let failed = (self.members.iter()).filter(|member| has_failed_to_move(&member.spec));
-        (tally(failed.filter_map(Member::revision)).into_iter())
-            .filter(|(_, failures)| *failures >= self.limits.failures)
-            .map(|(revision, _)| revision.to_owned())
-            .collect()
+    pub(super) fn halts(&self) -> Halts {
+        Halts::of(self.limits, self.members.iter().map(|it| &*it.spec))
     }
 }
 
@@ -159,10 +121,13 @@ impl<'f> Member<'f> {
         Some(pin.as_deref().unwrap_or(newest))
     }
 
-    /// Its target, if it is elsewhere and may be moved.
-    fn destination(&self, newest: &'f str) -> Option<&'f str> {
+    /// Its target, if it is elsewhere and may be moved there.
+    fn next_revision(&self, newest: &'f str, halts: &Halts) -> Option<&'f str> {
         let may_move = !matches!(self.outlook()?, Outlook::Paused | Outlook::Deleting);
-        (self.target(newest)).filter(|target| may_move && self.revision() != Some(target))
+        let pin = self.sighting?.pin.as_ref().ok()?.as_deref();
+        let destination = halts.destination(Some(&self.spec), pin, newest);
+        (self.target(newest))
+            .filter(|target| may_move && *target == destination && self.revision() != Some(target))
     }
 
     fn judge_move(&mut self) {
@@ -184,10 +149,6 @@ impl<'f> Member<'f> {
     fn holds_slot(&self) -> bool {
         self.spec.r#move.as_ref().is_some_and(|it| !it.excused)
             && matches!(self.outlook(), None | Some(Outlook::Working))
-    }
-
-    fn is_returning_to(&self, target: &str) -> bool {
-        (self.spec.r#move.as_ref()).is_some_and(|under_way| under_way.from == target)
     }
 
     /// Whether it was failing or awaiting approval before any rollout came to it. Trouble that a

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::fleet::last_good;
+use super::halts::Halts;
 use crate::api::{ClaimRecord, Standing};
 use crate::blueprint::Blueprint;
 use crate::lifecycle::conditions::{Health, Verdict};
@@ -89,16 +89,13 @@ impl Offers {
         }
         let pin = pin_of(blueprint, observed);
         let recorded = record.and_then(|record| record.revision.as_deref());
-        let fallback = last_good(newest, blueprint.rollout.limits, failed);
+        let halts = Halts::of(blueprint.rollout.limits, failed.iter().map(|it| &it.spec));
         // A claim that is being deleted applies nothing, so it need not wait its turn for a
         // correction that may mend its destroy.
-        let revision = match (recorded, &pin, fallback) {
-            (Some(recorded), ..) if !is_deleting => recorded,
-            (_, Ok(Some(pinned)), _) => pinned,
-            (_, Ok(None), None) => newest,
-            (Some(recorded), ..) => recorded,
-            (None, Ok(None), Some(last_good)) => last_good,
-            (None, Err(cause), _) => {
+        let revision = match (recorded, &pin) {
+            (Some(recorded), _) if !is_deleting || pin.is_err() => recorded,
+            (_, Ok(pin)) => halts.destination(record, pin.as_deref(), newest),
+            (_, Err(cause)) => {
                 let message = format!(
                     "its revision cannot be chosen, so nothing is made; the platform team must \
                      correct the Composition {}: {cause}",

@@ -3,7 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, Member, has_failed_to_move};
+use super::fleet::{Fleet, Member};
+use super::halts::has_failed_to_move;
 use crate::api::{ClaimCounts, Composition};
 use crate::lifecycle::conditions::{Stamp, find, shortened};
 use crate::lifecycle::{Kind, Outlook, Write};
@@ -96,10 +97,10 @@ impl Fleet<'_> {
     pub(super) fn verdict(&self, was_complete: bool) -> (&'static str, String) {
         let staying = || (self.members.iter()).filter(|it| it.outlook() != Some(Outlook::Deleting));
         let is_wanted =
-            |revision: &String| staying().any(|it| it.target(self.newest) == Some(revision));
-        if let Some(revision) = self.halted().into_iter().find(is_wanted) {
+            |revision: &&String| staying().any(|it| it.target(self.newest) == Some(revision));
+        if let Some(revision) = self.halts().revisions().find(is_wanted) {
             let failed = (self.members.iter())
-                .filter(|it| has_failed_to_move(&it.spec) && it.revision() == Some(&revision));
+                .filter(|it| has_failed_to_move(&it.spec) && it.revision() == Some(revision));
             let message = format!(
                 "no more claims move to {revision}, since it failed on {}; revert or \
                      correct the Composition, or raise rollout.maxFailures",

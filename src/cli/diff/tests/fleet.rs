@@ -6,7 +6,7 @@ use clap::{Args, Command, FromArgMatches};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::api::{ClaimRecord, Composition, ModulePackage};
+use crate::api::{ClaimRecord, Composition, ModulePackage, Move};
 use crate::blueprint::testing::yaml;
 use crate::cli::diagnostic::Report;
 use crate::cli::diff::compare::{Comparison, Stored};
@@ -51,6 +51,8 @@ connectionSecret: {data: {password: "{{ stages.db.outputs.password }}"}}
 /// A cluster in which each claim, `c0` and on, has applied every stage.
 pub struct Fleet {
     spec: String,
+    /// The specs that the Composition had before.
+    earlier: Vec<String>,
     pub stored: Stored,
 }
 
@@ -105,7 +107,24 @@ impl Fleet {
             (stored.claims).insert(key.clone(), serde_json::from_value(claim).unwrap());
             stored.records.insert(key, record);
         }
-        Self { spec, stored }
+        Self {
+            spec,
+            earlier: Vec::new(),
+            stored,
+        }
+    }
+
+    /// The Composition has had `edits` made to it, and `c0` has moved to the result and failed.
+    pub fn halted_after(mut self, edits: &[(&str, &str)]) -> Self {
+        let edited = replaced(&self.spec, edits);
+        let record = &mut self.stored.records.values_mut().next().unwrap().spec;
+        record.r#move = Some(Move {
+            from: record.revision.replace(revision_of(&edited)).unwrap(),
+            failed: true,
+            excused: false,
+        });
+        self.earlier.push(std::mem::replace(&mut self.spec, edited));
+        self
     }
 
     /// The text that `diff` prints for the Composition with each of `edits` made to its YAML.
@@ -128,9 +147,12 @@ impl Fleet {
 
         let composition = Composition::new("things", yaml(&self.spec));
         let package = Arc::new(ModulePackage::new("modules", yaml(PACKAGE)));
+        let specs = self.earlier.iter().chain([&self.spec]);
+        let revisions =
+            specs.map(|spec| revisions::newest(&Composition::new("things", yaml(spec))));
         let mut current = Platform {
             site: site.site.clone(),
-            revisions: Rc::new([(revision_of(&self.spec), revisions::newest(&composition))].into()),
+            revisions: Rc::new(revisions.map(|it| (it.name_any(), it)).collect()),
             offered: [Offered::new(composition.clone())].into(),
             packages: [("modules".to_owned(), package)].into(),
             crds: BTreeMap::new(),

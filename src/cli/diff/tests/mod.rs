@@ -251,3 +251,46 @@ fn claims_and_packages_in_files_count_too() {
     // Otherwise a file could declare a secret to be plain, and have it printed.
     assert!(package(&PACKAGE.replace("true", "false")).starts_with("spec.modules: the cluster's"));
 }
+
+#[test]
+fn during_a_halt_a_claim_is_compared_with_the_revision_that_it_would_get() {
+    let bad = ("{v: 1}", "{v: 2}");
+    let fleet = Fleet::of(2).halted_after(&[bad]);
+    assert_eq!(fleet.edited(&[]), "0 of 2 claims would change\n");
+    let text = fleet.edited(&[("locals:", "rollout: {maxFailures: 2}\nlocals:")]);
+    assert!(
+        text.contains("Thing shop/c1\n  ~ stage net: vars.v: 1 → 2"),
+        "{text}"
+    );
+    let text = fleet.edited(&[("{v: 2}", "{v: 1}")]);
+    assert!(
+        text.contains("Thing shop/c0\n  ~ stage net: vars.v: 2 → 1") && !text.contains("c1"),
+        "{text}"
+    );
+
+    let more = ("stages:", "stages:\n  - {name: extra}");
+    let (good, halted) = (revision_of(SPEC), revision_of(&replaced(SPEC, &[more])));
+    assert_claims(
+        &(Fleet::of(1).halted_after(&[more])).given(&[thing("new", json!({"zones": []}))]),
+        &[
+            "Thing shop/new",
+            "+ is new",
+            "+ stage net: runs the module . of modules",
+            "+ stage db: runs the module . of modules",
+            "+ connectionSecret.data.password: depends on the outputs of db, not known yet",
+            &format!("= the rollout of {halted} has halted, so it is rendered from {good}"),
+            "1 of 2 claims would change",
+        ],
+    );
+}
+
+#[test]
+fn during_a_halt_lifting_a_pin_moves_nothing() {
+    let pin = format!(
+        "rollout: {{pins: [{{when: claim.spec.size == 21, revision: {}}}]}}\nlocals:",
+        revision_of(SPEC)
+    );
+    let fleet = Fleet::of(2).halted_after(&[("{v: 1}", "{v: 2}"), ("locals:", &pin)]);
+    let text = fleet.edited(&[(&pin, "locals:")]);
+    assert!(text.ends_with("0 of 2 claims would change\n"), "{text}");
+}

@@ -1,0 +1,60 @@
+//! Which rollouts have halted, and which revision a claim gets as a result.
+
+use std::collections::BTreeMap;
+
+use crate::api::{ClaimRecordSpec, Standing};
+use crate::blueprint::Limits;
+
+/// Whether the record counts toward halting the rollout of its revision.
+pub fn has_failed_to_move(record: &ClaimRecordSpec) -> bool {
+    record.standing == Standing::Claimed && record.r#move.as_ref().is_some_and(|it| it.failed)
+}
+
+/// Each revision whose rollout has halted, with the one that most of its failed claims came from.
+pub struct Halts(BTreeMap<String, String>);
+
+impl Halts {
+    pub fn of<'r>(limits: Limits, records: impl Iterator<Item = &'r ClaimRecordSpec>) -> Self {
+        let mut failures: BTreeMap<&String, BTreeMap<&String, usize>> = BTreeMap::new();
+        for record in records.filter(|record| has_failed_to_move(record)) {
+            if let (Some(revision), Some(failed)) = (&record.revision, &record.r#move) {
+                let origins = failures.entry(revision).or_default();
+                *origins.entry(&failed.from).or_default() += 1;
+            }
+        }
+        let halted = failures.into_iter().filter_map(|(revision, origins)| {
+            let is_halted = origins.values().sum::<usize>() >= limits.failures;
+            let (commonest, _) = origins.into_iter().max_by_key(|(_, count)| *count)?;
+            is_halted.then(|| (revision.clone(), commonest.clone()))
+        });
+        Self(halted.collect())
+    }
+
+    pub fn revisions(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// The revision that a claim ends up on, unless more claims fail. A new claim has no `record`,
+    /// and starts there. The controller and `claimform diff` both go by this.
+    pub fn destination<'a>(
+        &'a self,
+        record: Option<&'a ClaimRecordSpec>,
+        pin: Option<&'a str>,
+        newest: &'a str,
+    ) -> &'a str {
+        let target = pin.unwrap_or(newest);
+        let Some(last_good) = self.0.get(target) else {
+            return target;
+        };
+        match record.and_then(|record| record.revision.as_deref()) {
+            _ if record.is_some_and(|record| is_returning(record, target)) => target,
+            Some(recorded) => recorded,
+            None => pin.unwrap_or(last_good),
+        }
+    }
+}
+
+/// Whether a move to `target` takes the claim back to where its unfinished move began.
+pub(super) fn is_returning(record: &ClaimRecordSpec, target: &str) -> bool {
+    (record.r#move.as_ref()).is_some_and(|under_way| under_way.from == target)
+}
