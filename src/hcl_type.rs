@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use hcl::edit::expr::{Expression, FuncCall, ObjectKey};
 use serde_json::Value;
 
 use crate::fault::Problem;
+use crate::hcl::{self, Expression, Field, Form};
 
 /// The parser bounds nesting itself, at 64 levels, so length is all that is left to bound.
 const LONGEST_KIBIBYTES: usize = 256;
@@ -52,8 +52,8 @@ impl FromStr for HclType {
             let cause = format!("the type is longer than the limit of {LONGEST_KIBIBYTES} KiB");
             return Err(Problem::new(cause, "split the variable, or use `any`"));
         }
-        let expression = hcl::edit::parser::parse_expr(text.trim())
-            .map_err(|error| not_a_type(format!("this is not a type ({})", error.message())))?;
+        let expression = hcl::expression(text)
+            .map_err(|error| not_a_type(format!("this is not a type ({})", error.cause)))?;
         read(&expression)
     }
 }
@@ -63,10 +63,9 @@ fn not_a_type(cause: impl Into<String>) -> Problem {
 }
 
 fn read(expression: &Expression) -> Result<HclType, Problem> {
-    match expression {
-        Expression::Parenthesis(inner) => read(inner.inner()),
-        Expression::Variable(name) => keyword(name.as_str()),
-        Expression::FuncCall(call) if call.name.namespace.is_empty() => constructor(call),
+    match &expression.form {
+        Form::Reference(names) => keyword(&names.join(".")),
+        Form::Call(name, arguments) => constructor(name, arguments),
         _ => Err(not_a_type("a value stands where a type should")),
     }
 }
@@ -89,23 +88,21 @@ fn keyword(name: &str) -> Result<HclType, Problem> {
     })
 }
 
-fn constructor(call: &FuncCall) -> Result<HclType, Problem> {
-    let name = call.name.name.as_str();
-    let arguments: Vec<_> = call.args.iter().collect();
+fn constructor(name: &str, arguments: &[Expression]) -> Result<HclType, Problem> {
     let misuse = |example: &str| {
         let cause = format!("`{name}` is given the wrong arguments");
         Err(Problem::new(cause, format!("write it like {example}")))
     };
-    match (name, arguments.as_slice()) {
+    match (name, arguments) {
         ("list", [element]) => Ok(HclType::List(read(element)?.into())),
         ("set", [element]) => Ok(HclType::Set(read(element)?.into())),
         ("map", [element]) => Ok(HclType::Map(read(element)?.into())),
-        ("tuple", [Expression::Array(elements)]) => {
+        ("tuple", [only]) if let Form::List(elements) = &only.form => {
             let elements: Result<_, _> = elements.iter().map(read).collect();
             Ok(HclType::Tuple(elements?))
         }
-        ("object", [Expression::Object(entries)]) => {
-            let attributes = entries.iter().map(|(key, to)| attribute(key, to.expr()));
+        ("object", [only]) if let Form::Object(fields) = &only.form => {
+            let attributes = fields.iter().map(attribute);
             Ok(HclType::Object(attributes.collect::<Result<_, _>>()?))
         }
         ("list" | "set" | "map", _) => misuse(&format!("{name}(string)")),
@@ -122,20 +119,21 @@ fn constructor(call: &FuncCall) -> Result<HclType, Problem> {
     }
 }
 
-fn attribute(key: &ObjectKey, type_: &Expression) -> Result<Attribute, Problem> {
-    let ObjectKey::Ident(name) = key else {
+fn attribute(field: &Field) -> Result<Attribute, Problem> {
+    let Some(name) = field.name().filter(|_| field.is_bare) else {
         return Err(Problem::new(
             "an attribute's name is not a bare name",
             "write it like object({ name = string })",
         ));
     };
-    let optional = type_.as_func_call();
-    let optional = optional.filter(|call| call.name.name.as_str() == "optional");
-    let arguments: Option<Vec<_>> = optional.map(|call| call.args.iter().collect());
-    let (type_, default) = match arguments.as_deref() {
-        None => (type_, None),
-        Some([type_]) => (*type_, None),
-        Some([type_, default]) => (*type_, literal(default)),
+    let optional = match &field.value.form {
+        Form::Call(function, arguments) if function == "optional" => Some(arguments.as_slice()),
+        _ => None,
+    };
+    let (type_, default) = match optional {
+        None => (&field.value, None),
+        Some([type_]) => (type_, None),
+        Some([type_, default]) => (type_, default.value()),
         Some(_) => {
             return Err(Problem::new(
                 "`optional` is given the wrong arguments",
@@ -144,33 +142,11 @@ fn attribute(key: &ObjectKey, type_: &Expression) -> Result<Attribute, Problem> 
         }
     };
     Ok(Attribute {
-        name: name.as_str().to_owned(),
+        name,
         type_: read(type_)?,
         optional: optional.is_some(),
         default: default.filter(|default| !default.is_null()),
     })
-}
-
-/// Nothing is computed, since a short `for` expression can make a value of any size.
-fn literal(expression: &Expression) -> Option<Value> {
-    match expression {
-        Expression::Null(_) => Some(Value::Null),
-        Expression::Bool(flag) => Some(Value::Bool(*flag.value())),
-        Expression::Number(number) => serde_json::to_value(number.value()).ok(),
-        Expression::String(text) => Some(text.as_str().into()),
-        Expression::Parenthesis(inner) => literal(inner.inner()),
-        Expression::Array(items) => items.iter().map(literal).collect(),
-        Expression::Object(entries) => (entries.iter())
-            .map(|(key, value)| {
-                let key = match key {
-                    ObjectKey::Ident(name) => name.as_str(),
-                    ObjectKey::Expression(key) => key.as_str()?,
-                };
-                Some((key, literal(value.expr())?))
-            })
-            .collect(),
-        _ => None,
-    }
 }
 
 /// One line of HCL, which parses back to the same type.

@@ -9,6 +9,7 @@ mod controller;
 mod expr;
 mod fault;
 mod footprint;
+mod hcl;
 mod hcl_type;
 mod identity;
 mod lifecycle;

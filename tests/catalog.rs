@@ -15,7 +15,7 @@ use regex::Regex;
 use user::{Crane, TOOLS, User};
 
 const CATALOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compositions");
-const HEADER: &str = "# No artifact is published at this URL. Run the README's `package push`, which writes this file again.\n";
+const HEADER: &str = "# No artifact is published at this URL. This file serves `claimform check` and `claimform test`.\n";
 
 fn entries() -> Vec<String> {
     let found = fs::read_dir(CATALOG).unwrap().map(Result::unwrap);
@@ -68,6 +68,7 @@ fn each_package_is_what_push_prints() {
         if bundles {
             push.arg("--providers").arg(TOOLS.join("../providers"));
         }
+        push.args((name == "flux-sync").then_some("--allow-backend"));
         let [printed, warnings] = run(&mut push);
         let is_expected = |line: &&str| bundles && line.contains("--runner-grpc-max-message-size");
         assert_eq!(warnings.lines().find(|line| !is_expected(line)), None);

@@ -1,4 +1,4 @@
-# No artifact is published at this URL. Run the README's `package push`, which writes this file again.
+# No artifact is published at this URL. This file serves `claimform check` and `claimform test`.
 apiVersion: claimform.dev/v1alpha1
 kind: ModulePackage
 metadata:

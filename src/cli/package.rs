@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::{Failure, print};
 use crate::api::ModulePackage;
-use crate::package::{self, Bundle, Findings, Reference};
+use crate::package::{self, Bundle, Choices, Findings, Reference};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +20,9 @@ enum Command {
         /// Where to push it: oci://HOST/REPO:TAG
         #[arg(value_parser = Reference::parse_tagged)]
         reference: Reference,
+        /// Push these files even if .gitignore or .terraformignore names them; from DIR, repeatable
+        #[arg(long, value_name = "PATTERN")]
+        include: Vec<String>,
         /// Bundle remote modules, which `tofu get` fetches; DIR is not changed
         #[arg(long)]
         vendor: bool,
@@ -47,6 +50,21 @@ struct Options {
     /// Use plain HTTP, as for a loopback registry
     #[arg(long)]
     insecure: bool,
+    /// List only this module, by its path in the package (`.` is the root); repeatable
+    #[arg(long = "module", value_name = "DIR")]
+    modules: Vec<String>,
+    /// Accept a module's `backend` or `cloud` block, which each stage's own backend replaces
+    #[arg(long)]
+    allow_backend: bool,
+}
+
+impl Options {
+    fn choices(&self) -> Choices {
+        Choices {
+            modules: self.modules.iter().cloned().collect(),
+            allow_backend: self.allow_backend,
+        }
+    }
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -58,17 +76,20 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Command::Push {
             directory,
             reference,
+            include,
             vendor,
             providers,
             options,
         } => {
             let bundle = Bundle {
+                include: &include,
                 remote_modules: vendor,
                 providers_from: providers.as_deref(),
             };
             let push = package::push(
                 &directory,
                 bundle,
+                options.choices(),
                 &reference,
                 options.insecure,
                 &mut findings,
@@ -76,7 +97,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
             (runtime.block_on(push), reference, options)
         }
         Command::Inspect { reference, options } => {
-            let inspect = package::inspect(&reference, options.insecure, &mut findings);
+            let inspect = package::inspect(
+                options.choices(),
+                &reference,
+                options.insecure,
+                &mut findings,
+            );
             (runtime.block_on(inspect), reference, options)
         }
     };

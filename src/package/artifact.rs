@@ -1,13 +1,14 @@
 //! The OCI manifest of a package, in the shape that `flux push artifact` gives one.
 
 use data_encoding::HEXLOWER;
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
+use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::tree;
+use super::{reference, tree};
 use crate::fault::Problem;
 
+pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.cncf.flux.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.cncf.flux.content.v1.tar+gzip";
 pub const MOST_MANIFEST_MEBIBYTES: usize = 4;
@@ -39,7 +40,7 @@ impl Artifact {
         let manifest = json!({
             "config": descriptor(&config, CONFIG_TYPE),
             "layers": [descriptor(&layer, LAYER_TYPE)],
-            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "mediaType": MANIFEST_TYPE,
             "schemaVersion": 2,
         });
         Self {
@@ -50,9 +51,22 @@ impl Artifact {
     }
 }
 
-/// The layer that Flux will hand to the runner, and its size. It must be both the first and of
+#[derive(Deserialize)]
+struct Manifest {
+    layers: Vec<Layer>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Layer {
+    media_type: String,
+    pub digest: String,
+    pub size: usize,
+}
+
+/// The layer that Flux will hand to the runner. It must be both the first and of
 /// Flux's type, so that no way of selecting a layer finds another than the one inspected.
-pub fn layer_of(manifest: &[u8]) -> Result<(OciDescriptor, usize), Problem> {
+pub fn layer_of(manifest: &[u8]) -> Result<Layer, Problem> {
     let foreign = |cause: String| {
         let remedy = "name an artifact made by `claimform package push` or `flux push artifact`";
         Problem::new(cause, remedy)
@@ -62,7 +76,7 @@ pub fn layer_of(manifest: &[u8]) -> Result<(OciDescriptor, usize), Problem> {
             "its manifest is over the limit of {MOST_MANIFEST_MEBIBYTES} MiB"
         )));
     }
-    let manifest: OciImageManifest = serde_json::from_slice(manifest)
+    let manifest: Manifest = serde_json::from_slice(manifest)
         .map_err(|cause| foreign(format!("its manifest is not that of one image ({cause})")))?;
     let layer = manifest.layers.into_iter().next();
     let layer = layer.ok_or_else(|| foreign("it has no layer".to_owned()))?;
@@ -72,9 +86,12 @@ pub fn layer_of(manifest: &[u8]) -> Result<(OciDescriptor, usize), Problem> {
             layer.media_type
         )));
     }
-    match usize::try_from(layer.size) {
-        Ok(size) if size as u64 <= tree::MOST_BYTES => Ok((layer, size)),
-        Ok(_) => Err(tree::too_large()),
-        Err(_) => Err(foreign(format!("its layer has the size {}", layer.size))),
+    // The digest becomes a part of a URL.
+    if reference::checked_digest(&layer.digest).is_err() {
+        return Err(foreign("its layer has no SHA-256 digest".to_owned()));
     }
+    if layer.size as u64 > tree::MOST_BYTES {
+        return Err(tree::too_large());
+    }
+    Ok(layer)
 }

@@ -26,21 +26,25 @@ impl Source {
         if !source.starts_with("./") && !source.starts_with("../") {
             return Self::Remote;
         }
-        let mut parts = Vec::new();
-        for part in directory.split('/').chain(source.split('/')) {
-            match part {
-                "" | "." => {}
-                ".." if parts.pop().is_none() => return Self::Outside,
-                ".." => {}
-                _ => parts.push(part),
-            }
-        }
-        Self::Local(if parts.is_empty() {
-            ".".to_owned()
-        } else {
-            parts.join("/")
-        })
+        resolve(directory, &source).map_or(Self::Outside, Self::Local)
     }
+}
+
+/// Where a relative path leads from a directory, or nothing if that is out of the package.
+pub fn resolve(directory: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in directory.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    Some(if parts.is_empty() {
+        ".".to_owned()
+    } else {
+        parts.join("/")
+    })
 }
 
 /// Every module that a stage may run, and every module that those call, by directory.

@@ -8,7 +8,7 @@ use crate::fault::Problem;
 
 const MOST_FILE_MEBIBYTES: usize = 8;
 
-/// The directory that holds what `--vendor` and `--providers` add.
+/// The directory that holds what a push adds to the user's files.
 pub const BUNDLED: &str = ".claimform";
 
 /// A problem at a byte offset in one file's text.
@@ -55,13 +55,19 @@ pub fn is_bundled(path: &str) -> bool {
     path.split('/').next() == Some(BUNDLED)
 }
 
-/// The modules that a stage may run, by directory. An example or a vendored module can only be
-/// called.
+/// Every directory that OpenTofu would take for a module.
+pub fn directories(tree: &Tree) -> BTreeSet<&str> {
+    let code = tree.files.keys().filter(|path| is_configuration(path));
+    code.map(|path| split(path).0).collect()
+}
+
+/// The modules that a stage may run, by directory. Any other can only be called.
 pub fn runnable(tree: &Tree) -> BTreeMap<&str, Vec<ConfigurationFile<'_>>> {
-    let code = (tree.files.keys()).filter(|path| is_configuration(path) && !is_bundled(path));
-    let directories: BTreeSet<_> = code.map(|path| split(path).0).collect();
-    (directories.into_iter())
-        .filter(|directory| !examples::is_example(tree, directory))
+    let mut listed: Vec<_> = tree.choices.modules.iter().map(String::as_str).collect();
+    if listed.is_empty() {
+        listed = examples::own_modules(&directories(tree));
+    }
+    (listed.into_iter())
         .map(|directory| (directory, files_of(tree, directory)))
         .collect()
 }
@@ -77,27 +83,28 @@ pub fn files_of<'a>(tree: &'a Tree, directory: &str) -> Vec<ConfigurationFile<'a
     files
 }
 
-/// Without its byte order mark, which the parsers refuse.
-pub fn exact_text(content: &[u8]) -> Result<&str, Problem> {
+/// A file's text, without its byte order mark. Every offset counts from its start.
+pub fn text(content: &[u8]) -> &[u8] {
+    (content.strip_prefix("\u{feff}".as_bytes())).unwrap_or(content)
+}
+
+/// Runs a parser on a file's text, and turns its refusal into an error with a line and a column.
+pub fn parse<T>(
+    place: &str,
+    content: &[u8],
+    parser: impl FnOnce(&[u8]) -> Result<T, Refusal>,
+) -> Result<T, Error> {
     if content.len() > MOST_FILE_MEBIBYTES << 20 {
         let cause = format!("the file is over the limit of {MOST_FILE_MEBIBYTES} MiB");
-        return Err(Problem::new(cause, "split it"));
+        return Err(Error::new(place, Problem::new(cause, "split it")));
     }
-    let text = str::from_utf8(content).map_err(|cause| {
-        let cause = format!("the file is not UTF-8 ({cause})");
-        Problem::new(cause, "save it as UTF-8")
-    })?;
-    Ok(text.trim_start_matches('\u{feff}'))
+    parser(text(content)).map_err(|refusal| locate(place, content, refusal))
 }
 
-/// For reading values, as the parser would keep a heredoc's carriage returns.
-pub fn text(content: &[u8]) -> Result<String, Problem> {
-    exact_text(content).map(|text| text.replace("\r\n", "\n"))
-}
-
-pub fn locate(place: &str, text: &str, (offset, problem): Refusal) -> Error {
-    let before = text.get(..text.floor_char_boundary(offset));
-    let lines = || before.unwrap_or_default().rsplit('\n');
+pub fn locate(place: &str, content: &[u8], (offset, problem): Refusal) -> Error {
+    let text = text(content);
+    let before = String::from_utf8_lossy(text.get(..offset).unwrap_or(text));
+    let lines = || before.rsplit('\n');
     let column = lines().next().map_or(0, |line| line.chars().count()) + 1;
     Error::new(format!("{place}:{}:{column}", lines().count()), problem)
 }

@@ -5,15 +5,19 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
-use oci_client::secrets::RegistryAuth;
 
 use crate::fault::Problem;
 
 /// The user name under which Azure's registry takes an identity token as a password.
 const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
 
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
 /// An error says why there are none. That matters only if the registry then asks for some.
-pub fn find(host: &str) -> Result<RegistryAuth, Problem> {
+pub fn find(host: &str) -> Result<Login, Problem> {
     let none = || {
         let remedy = format!("run `docker login {host}`");
         Problem::new("Docker has no credentials for it", remedy)
@@ -30,12 +34,11 @@ pub fn find(host: &str) -> Result<RegistryAuth, Problem> {
         _ => broken(&format!("cannot be read ({cause})")),
     })?;
     match docker_credential::get_credential_from_reader(config.as_slice(), docker_key(host)) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => {
-            Ok(RegistryAuth::Basic(user, password))
-        }
-        Ok(DockerCredential::IdentityToken(token)) => {
-            Ok(RegistryAuth::Basic(TOKEN_USER.to_owned(), token))
-        }
+        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(Login { user, password }),
+        Ok(DockerCredential::IdentityToken(password)) => Ok(Login {
+            user: TOKEN_USER.to_owned(),
+            password,
+        }),
         Err(error) => Err(match error {
             CredentialRetrievalError::NoCredentialConfigured => none(),
             CredentialRetrievalError::HelperFailure { stdout, .. }

@@ -2,47 +2,50 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, FilterEntry, WalkDir};
 
 use super::tree::{self, Builder, File, Kind, Tree, WORKING_FILES};
-use super::{Error, Findings};
+use super::{Error, Findings, selection};
 use crate::fault::Problem;
 
 impl Tree {
-    pub fn from_directory(root: &Path, findings: &mut Findings) -> Result<Self, Error> {
+    /// Reads a directory that someone works in, but for what is ignored and not in `include`.
+    pub fn from_directory(
+        root: &Path,
+        include: &[String],
+        findings: &mut Findings,
+    ) -> Result<Self, Error> {
         if !root.is_dir() {
             let remedy = "name the directory that holds the modules";
             let problem = Problem::new("there is no such directory", remedy);
             return Err(Error::new(root.display(), problem));
         }
-        let builder = Builder::new(root.display().to_string(), &mut findings.errors);
-        walk(root, builder, |_| false)
+        let (origin, root) = (root.display().to_string(), canonical(root)?);
+        let selection = selection::select(&root, include, findings)?;
+        let tree = gather(&root, origin, selection.files, findings)?;
+        Ok(Self {
+            ignored: selection.ignored,
+            ..tree
+        })
     }
 
-    /// The user cannot mend a download, so a link to another of its files becomes a copy.
+    /// A download holds what its author published, so its ignore files do not apply.
     pub fn from_download(
         root: &Path,
         origin: String,
         findings: &mut Findings,
     ) -> Result<Self, Error> {
-        let root = root
-            .canonicalize()
-            .map_err(|cause| unreadable(root, &cause))?;
-        let builder = Builder::new(origin, &mut findings.errors);
-        walk(&root, builder, |link| {
-            let is_working_file = |path: &Path| {
-                path.iter()
-                    .any(|part| WORKING_FILES.iter().any(|name| part == *name))
-            };
-            link.canonicalize().is_ok_and(|target| {
-                target.is_file()
-                    && target
-                        .strip_prefix(&root)
-                        .is_ok_and(|p| !is_working_file(p))
-            })
-        })
+        let root = canonical(root)?;
+        let mut files = Vec::new();
+        for entry in entries(&root) {
+            let entry = entry.map_err(|error| unwalkable(&root, error))?;
+            if !entry.file_type().is_dir() {
+                files.push(entry.into_path());
+            }
+        }
+        gather(&root, origin, files, findings)
     }
 }
 
@@ -62,19 +65,31 @@ impl File {
     }
 }
 
-fn walk(root: &Path, builder: Builder, follows: impl Fn(&Path) -> bool) -> Result<Tree, Error> {
-    let mut builder = builder.selective();
-    let entries = WalkDir::new(root).sort_by_file_name().into_iter();
-    let entries = entries.filter_entry(|entry| {
-        entry.depth() == 0 || !WORKING_FILES.iter().any(|name| entry.file_name() == *name)
-    });
-    for entry in entries {
-        let entry = entry.map_err(|error| unwalkable(root, error))?;
-        if entry.depth() == 0 || entry.file_type().is_dir() {
-            continue;
-        }
-        let path = entry.path();
-        let metadata = if entry.path_is_symlink() && follows(path) {
+/// All that is under `root`, depth first, but for Git's and OpenTofu's own directories.
+pub fn entries(root: &Path) -> FilterEntry<impl FnMut(&DirEntry) -> bool + use<>> {
+    let entries = WalkDir::new(root).min_depth(1).sort_by_file_name();
+    (entries.into_iter())
+        .filter_entry(|entry| !WORKING_FILES.iter().any(|name| entry.file_name() == *name))
+}
+
+/// A path as a tree spells it.
+pub fn relative(root: &Path, path: &Path) -> String {
+    let path = path.strip_prefix(root).unwrap_or(path);
+    path.to_string_lossy().replace(MAIN_SEPARATOR, "/")
+}
+
+/// A symlink to a file that is itself in the tree becomes a copy, so links are read last.
+fn gather(
+    root: &Path,
+    origin: String,
+    mut files: Vec<PathBuf>,
+    findings: &mut Findings,
+) -> Result<Tree, Error> {
+    let mut builder = Builder::new(origin, &mut findings.errors).selective();
+    files.sort_by_cached_key(|path| path.is_symlink());
+    for path in &files {
+        let is_held = |target: PathBuf| builder.holds(&relative(root, &target));
+        let metadata = if path.is_symlink() && path.canonicalize().is_ok_and(is_held) {
             path.metadata()
         } else {
             path.symlink_metadata()
@@ -85,6 +100,11 @@ fn walk(root: &Path, builder: Builder, follows: impl Fn(&Path) -> bool) -> Resul
         })?;
     }
     Ok(builder.finish())
+}
+
+fn canonical(path: &Path) -> Result<PathBuf, Error> {
+    path.canonicalize()
+        .map_err(|cause| unreadable(path, &cause))
 }
 
 fn read(path: &Path, size: u64) -> Result<Vec<u8>, Error> {
@@ -125,7 +145,7 @@ pub fn unwalkable(root: &Path, error: walkdir::Error) -> Error {
     )
 }
 
-fn unreadable(path: &Path, cause: &io::Error) -> Error {
+pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
     let cause = format!("cannot read it ({cause})");
     Error::new(path.display(), Problem::new(cause, "check its permissions"))
 }

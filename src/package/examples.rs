@@ -4,12 +4,14 @@
 use std::collections::BTreeSet;
 
 use super::calls::Graph;
-use super::configuration::{is_bundled, is_configuration};
-use super::tree::{Tree, split};
+use super::configuration::{self, is_bundled};
+use super::tree::{Tree, ancestors, join, split};
 use super::{Error, Findings};
 use crate::fault::Problem;
 
 const FOLDERS: [&str; 2] = ["examples", "tests"];
+/// Elsewhere than at the top of a module's repository, `test` is often an environment's name.
+const FOLDERS_BESIDE_A_MODULE: [&str; 3] = ["example", "test", "testdata"];
 const TEST_ENDINGS: [&str; 4] = [
     ".tftest.hcl",
     ".tftest.json",
@@ -22,42 +24,55 @@ pub fn is_test_file(path: &str) -> bool {
     TEST_ENDINGS.iter().any(|ending| path.ends_with(ending))
 }
 
-/// The outermost folder with such a name that a directory is, or is in.
-pub fn folder_of(directory: &str) -> Option<&str> {
-    let ends = directory.match_indices('/').map(|(end, _)| end);
-    let mut folders = ends.chain([directory.len()]).map(|end| &directory[..end]);
-    folders.find(|folder| FOLDERS.contains(&split(folder).1))
+/// Whether a directory is a folder of examples or tests, given all directories that are modules.
+fn is_folder(modules: &BTreeSet<&str>, directory: &str) -> bool {
+    let (parent, name) = split(directory);
+    let has_modules_in = |folder| {
+        let prefix = join(parent, folder);
+        let next = modules.range(prefix.as_str()..).next();
+        next.is_some_and(|next| next.starts_with(&prefix))
+    };
+    let is_so_named = FOLDERS_BESIDE_A_MODULE.contains(&name)
+        || name.ends_with("fixture")
+        || name.ends_with("fixtures");
+    let is_at_a_top =
+        || modules.contains(parent) || has_modules_in("modules/") || has_modules_in("examples/");
+    FOLDERS.contains(&name) || (is_so_named && is_at_a_top())
 }
 
-/// Whether a directory is a module that only shows or tests another. One that is itself named
-/// `tests`, and has no module as its parent, is a module in its own right.
-pub fn is_example(tree: &Tree, directory: &str) -> bool {
-    let is_module = |directory| {
-        (tree.under(directory))
-            .any(|(path, _)| split(path).0 == directory && is_configuration(path))
-    };
-    folder_of(directory).is_some_and(|folder| {
-        is_module(directory) && (folder != directory || is_module(split(folder).0))
-    })
+/// The outermost such folder that a module is in. A module that is itself named `tests`, and has
+/// no module as its parent, is a module in its own right.
+fn folder_of<'a>(modules: &BTreeSet<&str>, module: &'a str) -> Option<&'a str> {
+    let folders = ancestors(module).filter(|folder| is_folder(modules, folder));
+    (folders.last()).filter(|folder| *folder != module || modules.contains(split(folder).0))
+}
+
+/// The modules that are not examples, tests or vendored copies.
+pub fn own_modules<'a>(modules: &BTreeSet<&'a str>) -> Vec<&'a str> {
+    let is_own = |module: &&str| !is_bundled(module) && folder_of(modules, module).is_none();
+    modules.iter().copied().filter(is_own).collect()
 }
 
 /// Says what is not listed or not shipped, and refuses to drop a file of a module that can run.
 pub fn account(tree: &Tree, graph: &Graph, findings: &mut Findings) {
-    let code = (tree.files.keys()).filter(|path| is_configuration(path) && !is_bundled(path));
-    let unlisted: BTreeSet<_> = (code.map(|path| split(path).0))
-        .filter(|directory| !graph.is_runnable(directory))
-        .filter_map(folder_of)
+    let modules = configuration::directories(tree);
+    let unlisted: BTreeSet<_> = (modules.iter())
+        .filter(|module| tree.choices.modules.is_empty() && !is_bundled(module))
+        .filter_map(|module| folder_of(&modules, module))
         .collect();
     for folder in unlisted {
         let problem = Problem::new(
             "the modules here are taken for examples or tests, and not listed",
-            "to run one as a stage, move it or call it from another",
+            "to run one as a stage, name all the modules to list with --module",
         );
         findings.notes.push(Error::new(tree.place(folder), problem));
     }
     for (path, problem) in &tree.left_out {
         let (place, mut problem) = (tree.place(path), problem.clone());
-        if graph.modules.contains_key(split(path).0) {
+        // A file belongs to the nearest module, or folder of examples, that it is in.
+        let owner = ancestors(split(path).0)
+            .find(|directory| modules.contains(directory) || is_folder(&modules, directory));
+        if owner.is_none_or(|owner| graph.modules.contains_key(owner)) {
             findings.errors.push(Error::new(place, problem));
         } else {
             problem.cause = format!("left out, as {}", problem.cause);

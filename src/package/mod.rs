@@ -3,17 +3,21 @@
 mod archive;
 mod artifact;
 mod calls;
+mod choices;
 mod configuration;
 mod credentials;
 mod directory;
 mod examples;
+mod ignore_rules;
 mod interface;
 mod outline;
 mod progress;
 mod providers;
 mod reference;
 mod registry;
+mod selection;
 mod size;
+mod state_files;
 mod tree;
 mod vendor;
 mod vet;
@@ -25,6 +29,7 @@ use std::path::Path;
 use crate::api::ModulePackageSpec;
 use crate::fault::Problem;
 use calls::Graph;
+pub use choices::Choices;
 pub use reference::{Reference, object_name};
 use registry::Registry;
 use tree::Tree;
@@ -54,7 +59,7 @@ impl Error {
 pub struct Findings {
     pub errors: Vec<Error>,
     pub warnings: Vec<Error>,
-    /// What among examples and tests is not listed, or not shipped.
+    /// What is not listed, or not shipped.
     pub notes: Vec<Error>,
 }
 
@@ -81,6 +86,8 @@ impl Findings {
 
 /// What a push adds to the directory's own files.
 pub struct Bundle<'a> {
+    /// Patterns of files to push even if they are ignored.
+    pub include: &'a [String],
     pub remote_modules: bool,
     pub providers_from: Option<&'a Path>,
 }
@@ -89,12 +96,14 @@ pub struct Bundle<'a> {
 pub async fn push(
     directory: &Path,
     bundle: Bundle<'_>,
+    choices: Choices,
     reference: &Reference,
     insecure: bool,
     findings: &mut Findings,
 ) -> Option<ModulePackageSpec> {
-    let tree = Tree::from_directory(directory, findings);
+    let tree = Tree::from_directory(directory, bundle.include, findings);
     let mut tree = findings.accept(tree)?;
+    findings.accept(tree.choose(choices))?;
     let mut graph = Graph::read(&tree, &mut findings.errors);
     // OpenTofu is given only code that reads nothing outside the package.
     vet::sources(&tree, &graph, true, findings);
@@ -108,7 +117,7 @@ pub async fn push(
     if let Some(mirror) = bundle.providers_from {
         findings
             .warnings
-            .extend(providers::vet_place(mirror, directory));
+            .extend(providers::vet_place(mirror, directory, &tree));
         let outcome = providers::bundle(&mut tree, &graph, mirror, findings);
         findings.accept(outcome);
     }
@@ -122,6 +131,7 @@ pub async fn push(
 
 /// Describes an artifact from its own files, and trusts nothing that its author says of them.
 pub async fn inspect(
+    choices: Choices,
     reference: &Reference,
     insecure: bool,
     findings: &mut Findings,
@@ -129,7 +139,8 @@ pub async fn inspect(
     let registry = Registry::new(reference, insecure);
     let (digest, layer) = findings.accept(registry.pull().await)?;
     let tree = archive::unpack(&layer, reference.to_string(), findings);
-    let tree = findings.accept(tree)?;
+    let mut tree = findings.accept(tree)?;
+    findings.accept(tree.choose(choices))?;
     let graph = Graph::read(&tree, &mut findings.errors);
     vet::sources(&tree, &graph, false, findings);
     let spec = describe(&tree, &graph, false, findings)?;
@@ -143,7 +154,9 @@ fn describe(
     was_given_a_mirror: bool,
     findings: &mut Findings,
 ) -> Option<ModulePackageSpec> {
-    let interface = interface::read(tree).map_err(|errors| findings.errors.extend(errors));
+    let interface = interface::read(tree, &mut findings.warnings);
+    let interface = interface.map_err(|errors| findings.errors.extend(errors));
+    selection::account(tree, graph, findings);
     examples::account(tree, graph, findings);
     vet::backends(tree, graph, findings);
     vet::habits(tree, graph, findings);

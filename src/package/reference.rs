@@ -1,7 +1,4 @@
 //! `oci://HOST/REPO:TAG`, and the object name that follows from one.
-//!
-//! oci-client's own parser is not used: it sends a reference with no host to Docker Hub, and
-//! gives one with no tag the tag `latest`.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -100,14 +97,24 @@ impl Reference {
         name.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip| ip.is_loopback())
     }
 
-    pub(super) fn to_oci(&self) -> oci_client::Reference {
-        let (host, repository) = (self.host.clone(), self.repository.clone());
-        match self.version.clone() {
-            Version::Tag(tag) => oci_client::Reference::with_tag(host, repository, tag),
-            Version::Digest { digest, .. } => {
-                oci_client::Reference::with_digest(host, repository, digest)
-            }
+    pub(super) fn repository(&self) -> &str {
+        &self.repository
+    }
+
+    pub(super) fn digest(&self) -> Option<&str> {
+        match &self.version {
+            Version::Tag(_) => None,
+            Version::Digest { digest, .. } => Some(digest),
         }
+    }
+
+    /// The digest, or else the tag.
+    pub(super) fn version(&self) -> &str {
+        let (Version::Tag(version)
+        | Version::Digest {
+            digest: version, ..
+        }) = &self.version;
+        version
     }
 }
 
@@ -173,7 +180,7 @@ fn checked_tag(tag: &str) -> Result<String, Problem> {
     ))
 }
 
-fn checked_digest(digest: &str) -> Result<String, Problem> {
+pub(super) fn checked_digest(digest: &str) -> Result<String, Problem> {
     if is_match("sha256:[0-9a-f]{64}", digest) {
         return Ok(digest.to_owned());
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Component, MAIN_SEPARATOR, Path};
 
-use super::{Error, configuration, examples};
+use super::ignore_rules::Ignored;
+use super::{Choices, Error, examples, state_files};
 use crate::fault::Problem;
 
 pub const MOST_MEBIBYTES: u64 = 512;
@@ -14,13 +15,17 @@ const MOST_FILES: usize = 50_000;
 pub const WORKING_FILES: [&str; 2] = [".git", ".terraform"];
 
 /// Holds only what the digest depends on: paths, contents and the executable bit.
+#[derive(Default)]
 pub struct Tree {
     /// The directory or reference that the files came from, for messages.
     pub origin: String,
     /// By path from the root, with `/` between the parts.
     pub files: BTreeMap<String, File>,
-    /// Files among examples and tests that a package may not hold, and why.
+    /// Files that a package may not hold, and why. That is an error where a module may need one.
     pub left_out: BTreeMap<String, Problem>,
+    /// The files and directories that ignore files keep out.
+    pub ignored: BTreeMap<String, Ignored>,
+    pub choices: Choices,
 }
 
 pub struct File {
@@ -74,8 +79,7 @@ impl<'a> Builder<'a> {
         Self {
             tree: Tree {
                 origin,
-                files: BTreeMap::new(),
-                left_out: BTreeMap::new(),
+                ..Tree::default()
             },
             refusals,
             can_leave_out: false,
@@ -132,27 +136,35 @@ impl<'a> Builder<'a> {
                 if self.bytes > MOST_BYTES {
                     return Err(Error::new(place, too_large()));
                 }
-                if let Some(problem) = danger(&path) {
-                    self.refuse(name, problem);
-                    return Ok(());
+                let content = content(size)?;
+                match danger(&path, &content) {
+                    Some(problem) => self.refuse(name, problem),
+                    None => {
+                        _ = self.tree.files.insert(
+                            path,
+                            File {
+                                content,
+                                executable,
+                            },
+                        )
+                    }
                 }
-                let file = File {
-                    content: content(size)?,
-                    executable,
-                };
-                self.tree.files.insert(path, file);
             }
         }
         Ok(())
     }
 
     fn refuse(&mut self, path: String, problem: Problem) {
-        if self.can_leave_out && examples::folder_of(split(&path).0).is_some() {
+        if self.can_leave_out {
             self.tree.left_out.insert(path, problem);
         } else {
             self.refusals
                 .push(Error::new(self.tree.place(&path), problem));
         }
+    }
+
+    pub fn holds(&self, path: &str) -> bool {
+        self.tree.files.contains_key(path)
     }
 
     pub fn finish(self) -> Tree {
@@ -163,6 +175,11 @@ impl<'a> Builder<'a> {
 /// A path's directory, with `.` for the root, and its last part.
 pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or((".", path))
+}
+
+/// A path, then each directory that it is in, down to `.`.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| (*path != ".").then(|| split(path).0))
 }
 
 pub fn join(directory: &str, path: &str) -> String {
@@ -229,16 +246,13 @@ fn working_folder(path: &str) -> Option<String> {
     Some(parts[..=depth].join("/"))
 }
 
-fn danger(path: &str) -> Option<Problem> {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let is_state = name.ends_with(".tfstate")
-        || (name.contains(".tfstate.") && !configuration::is_configuration(name));
-    if is_state {
+fn danger(path: &str, content: &[u8]) -> Option<Problem> {
+    if let Some(what) = state_files::identify(path, content) {
         Some(Problem::new(
-            "a state file would leak its secrets to everyone who can pull the package",
-            "move it out of the directory",
+            format!("{what} would leak its secrets to everyone who can pull the package"),
+            "move it out of the directory, or name it in .terraformignore",
         ))
-    } else if name == "main.tf.tpl" {
+    } else if split(path).1 == "main.tf.tpl" {
         Some(Problem::new(
             "tofu-controller renders this file over main.tf, which turns a claim's text into code",
             "write main.tf with variables instead",

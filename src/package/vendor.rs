@@ -14,11 +14,12 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::calls::Source;
-use super::configuration::{self, BUNDLED, exact_text};
+use super::configuration::{self, BUNDLED};
 use super::outline::{Block, Outline, Spot};
 use super::tree::{Tree, join, way_up};
 use super::{Error, Findings, progress};
 use crate::fault::Problem;
+use crate::hcl;
 
 pub fn bundle(tree: &mut Tree, findings: &mut Findings) -> Result<(), Error> {
     let roots = configuration::runnable(tree).into_keys();
@@ -92,7 +93,14 @@ impl Vendor<'_> {
             call.spot.error(self.tree, Problem::new(cause, remedy))
         })?;
         let origin = format!("module.{}", key.replace('.', ".module."));
-        let fetched = Tree::from_download(&download, origin, self.findings)?;
+        // For an absolute path, OpenTofu only links to the directory, private files and all.
+        let is_download =
+            (self.copy.path().canonicalize()).is_ok_and(|copy| download.starts_with(copy));
+        let fetched = if is_download {
+            Tree::from_download(&download, origin, self.findings)?
+        } else {
+            Tree::from_directory(&download, &[], self.findings)?
+        };
         let hash = hash(&fetched);
         let home = format!("{BUNDLED}/modules/{}-{hash}", call.label());
         let home = self.homes.entry(hash).or_insert_with(|| {
@@ -100,6 +108,8 @@ impl Vendor<'_> {
             (self.tree.files).extend(files.map(|(path, file)| (join(&home, &path), file)));
             let left_out = fetched.left_out.into_iter();
             (self.tree.left_out).extend(left_out.map(|(path, why)| (join(&home, &path), why)));
+            let ignored = fetched.ignored.into_iter();
+            (self.tree.ignored).extend(ignored.map(|(path, why)| (join(&home, &path), why)));
             home
         });
         self.tree.check_limits()?;
@@ -176,7 +186,8 @@ fn hash(tree: &Tree) -> String {
 
 /// A local source may have no `version`. In JSON it becomes a comment, so that the commas stay.
 fn redirect(call: &Block, source: &str) -> Vec<(Spot, String)> {
-    let source = serde_json::Value::from(source.replace("${", "$${").replace("%{", "%%{"));
+    // This is a JSON string too.
+    let source = hcl::quote(source);
     let edits = call.attributes.iter().filter_map(|attribute| {
         let is_json = attribute.spot.path.ends_with(".json");
         let text = match (attribute.name.as_str(), is_json) {
@@ -196,11 +207,11 @@ fn apply(tree: &mut Tree, mut edits: Vec<(Spot, String)>) {
     edits.sort_by_key(|(spot, _)| std::cmp::Reverse(spot.span.start));
     for (spot, new) in edits {
         if let Some(file) = tree.files.get_mut(&*spot.path)
-            && let Ok(text) = exact_text(&file.content)
+            && let text = configuration::text(&file.content)
             && let Some((before, after)) =
                 text.get(..spot.span.start).zip(text.get(spot.span.end..))
         {
-            file.content = [before, &new, after].concat().into_bytes();
+            file.content = [before, new.as_bytes(), after].concat();
         }
     }
 }

@@ -24,7 +24,7 @@ pub fn sources(tree: &Tree, graph: &Graph, will_vendor: bool, findings: &mut Fin
                 Source::Local(_) => ("names no module in the package", "check the path"),
                 Source::Remote => (
                     "is remote, so its code could change under the digest",
-                    "push with --vendor, or copy the module into the package",
+                    "push with --vendor, copy the module into the package, or list only other modules with --module",
                 ),
                 Source::Outside => (
                     "leads out of the package",
@@ -60,7 +60,7 @@ pub fn backends(tree: &Tree, graph: &Graph, findings: &mut Findings) {
             }
         }
         let backends = ["backend", "cloud"].map(|kind| outline.nested("terraform", kind));
-        for Block { spot, .. } in backends.into_iter().flatten() {
+        for Block { spot, kind, .. } in backends.into_iter().flatten() {
             let name = split(&spot.path).1;
             if is_override(name) && name > RUNNER_BACKEND && name != HIDES_RUNNER_BACKEND {
                 let cause = format!(
@@ -69,9 +69,22 @@ pub fn backends(tree: &Tree, graph: &Graph, findings: &mut Findings) {
                 );
                 let problem = Problem::new(cause, "remove the block");
                 findings.errors.push(spot.error(tree, problem));
+            } else if !tree.choices.allow_backend {
+                findings.errors.push(spot.error(tree, replaced(kind)));
             }
         }
     }
+}
+
+fn replaced(kind: &str) -> Problem {
+    Problem::new(
+        format!(
+            "a stage's own backend replaces this `{kind}` block, so the stage would start from an \
+             empty state and build everything again"
+        ),
+        "if this state is in use, name it in the stage's `terraform.backendConfig` or \
+         `terraform.cloud`; then remove the block, or pass --allow-backend",
+    )
 }
 
 /// Warns of what a plan does not show, or cannot be made for.

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::mock::{Demand, LOGIN, Mock};
 use crate::support::{User, assert_fails, stdout_of};
 
-fn config_with(mock: &Mock, login: &str) -> String {
+pub fn config_with(mock: &Mock, login: &str) -> String {
     json!({"auths": {&mock.host: {"auth": BASE64.encode(login.as_bytes())}}}).to_string()
 }
 

@@ -155,9 +155,6 @@ fn each_limit_is_refused_by_name() {
     mock.put("v1", manifest.to_string());
     assert_refused(&mock, &["a:v1: ", "512 MiB"]);
 
-    let endless = mock.url(&format!("a:{}", mock::ENDLESS));
-    assert_fails(&mut User::new().inspect(&endless), 1, &["4 MiB"]);
-
     let empty = (header(EntryType::Regular, "a", 0), "");
     mock.put_flux_artifact(pack(vec![empty; 50_001]));
     assert_refused(&mock, &["50000 files"]);

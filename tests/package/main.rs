@@ -4,10 +4,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod credentials;
+mod ignored;
 mod inspect;
+mod listing;
 mod mock;
 mod providers;
 mod push;
+mod registry;
 mod support;
+mod syntax;
 mod vendor;
 mod vet;

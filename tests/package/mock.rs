@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use data_encoding::{BASE64, HEXLOWER};
+use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -17,8 +19,10 @@ use tokio::runtime::Runtime;
 /// Keys of content that replaces a part of the protocol.
 pub const UPLOAD_LOCATION: &str = "upload location";
 pub const TOKEN: &str = "token answer";
-/// The tag of a manifest that never ends.
-pub const ENDLESS: &str = "endless";
+/// Holds a status and the start of a request, as in `500 GET /token`. Such requests get a body far
+/// past every limit. It does end, so that a client that reads it all does not fill the machine.
+pub const ENDLESS: &str = "endless answer";
+const ENDLESS_CHUNKS: usize = 2048;
 
 pub const LOGIN: &str = "ada:s3cret";
 
@@ -40,6 +44,7 @@ struct Store {
     demand: Demand,
     /// Blobs and manifests, by tag or digest.
     content: Mutex<HashMap<String, Bytes>>,
+    endless_chunks: AtomicUsize,
 }
 
 impl Mock {
@@ -52,6 +57,7 @@ impl Mock {
             host: host.clone(),
             demand,
             content: Mutex::default(),
+            endless_chunks: AtomicUsize::new(0),
         });
         let router = axum::Router::new()
             .fallback(answer)
@@ -70,6 +76,10 @@ impl Mock {
 
     pub fn is_empty(&self) -> bool {
         self.store.content.lock().is_empty()
+    }
+
+    pub fn has_sent_all_of_the_endless(&self) -> bool {
+        self.store.endless_chunks.load(Ordering::SeqCst) >= ENDLESS_CHUNKS
     }
 
     /// Unpacks the artifact of a printed package.
@@ -117,6 +127,16 @@ async fn answer(
     let basic = format!("Basic {}", BASE64.encode(LOGIN.as_bytes()));
     let shows = |proof: &str| headers.get("authorization").is_some_and(|it| it == proof);
     let replaced = |key| store.content.lock().get(key).cloned();
+    if let Some(rule) = replaced(ENDLESS)
+        && format!("{method} {uri}").as_bytes().starts_with(&rule[4..])
+    {
+        let chunks = futures::stream::iter(0..ENDLESS_CHUNKS).map(move |_| {
+            store.endless_chunks.fetch_add(1, Ordering::SeqCst);
+            Ok::<_, String>(vec![b' '; 1 << 16])
+        });
+        let status = StatusCode::from_bytes(&rule[..3]).unwrap();
+        return (status, Body::from_stream(chunks)).into_response();
+    }
     if let ("/token", Some(answer)) = (uri.path(), replaced(TOKEN)) {
         return answer.into_response();
     }
@@ -144,10 +164,6 @@ async fn answer(
             content.insert(digest(&body), body.clone());
             content.insert(key.to_owned(), body);
             (StatusCode::CREATED, [("location", "/v2/stored")]).into_response()
-        }
-        _ if key == ENDLESS => {
-            let spaces = futures::stream::repeat(Ok::<_, String>(Bytes::from(vec![b' '; 1 << 16])));
-            Body::from_stream(spaces).into_response()
         }
         _ if uri.path() == "/v2/" => StatusCode::OK.into_response(),
         _ => content

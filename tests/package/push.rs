@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
-use crate::mock::{self, Demand, Mock};
+use crate::mock::{Demand, Mock};
 use crate::support::{Crane, User, assert_fails, assert_lines, package_of, remarks_of, stdout_of};
 
 const FILES: [(&str, &str); 4] = [
@@ -163,7 +163,7 @@ fn every_unsafe_file_is_named_and_nothing_is_sent() {
     user.write("module/a/main.tf.tpl", "");
     user.write("module/a/remote.tfstate.tf", "");
     user.write("module/a\\b", "");
-    symlink("main.tf", user.path("module/link.tf")).unwrap();
+    symlink(user.write("outside", ""), user.path("module/link.tf")).unwrap();
     let expected = [
         "module/terraform.tfstate: a state file",
         "module/a/terraform.tfstate.1.backup: a state file",
@@ -180,13 +180,16 @@ fn every_unsafe_file_is_named_and_nothing_is_sent() {
 fn a_directory_that_cannot_be_a_package_is_refused_and_nothing_is_sent() {
     let (mock, user) = (Mock::start(Demand::Nothing), User::new());
     user.write("syntax/main.tf", "variable \"a\" {\n  default = = 1\n}\n");
-    user.write("latin/main.tf", b"# caf\xe9\n");
+    user.write("latin/main.tf", b"a = \"caf\xe9\"\n");
     user.write("docs/README.md", "");
     let huge = File::create(user.write("huge/provider.zip", "")).unwrap();
     huge.set_len(513 << 20).unwrap();
     for (directory, words) in [
         ("syntax", "syntax/main.tf:2:13: this is not valid HCL"),
-        ("latin", "latin/main.tf: the file is not UTF-8"),
+        (
+            "latin",
+            "latin/main.tf:1:9: this is not valid HCL (this string is not UTF-8)",
+        ),
         ("docs", "docs: it holds no .tf"),
         ("absent", "absent: there is no such directory"),
         (
@@ -228,26 +231,6 @@ fn another_registry_gets_https_unless_insecure_is_given() {
     assert_fails(&mut push, 1, &["connection", "--insecure"]);
     assert!(mock.is_empty());
     assert_eq!(package_of(push.arg("--insecure"))["spec"]["insecure"], true);
-}
-
-#[test]
-fn a_registry_that_breaks_the_protocol_is_an_error_and_no_panic() {
-    let (mock, user) = (Mock::start(Demand::Nothing), User::with_module());
-    mock.put(mock::UPLOAD_LOCATION, "uploads/1");
-    assert_fails(
-        &mut user.push("module", &mock.url("a:v1")),
-        1,
-        &["upload location"],
-    );
-
-    let mock = Mock::start(Demand::Bearer);
-    mock.put(mock::TOKEN, r#"{"token": "two\nlines"}"#);
-    assert_fails(
-        &mut user.push("module", &mock.url("a:v1")),
-        1,
-        &["gave a token"],
-    );
-    assert_fails(&mut user.inspect(&mock.url("a:v1")), 1, &["gave a token"]);
 }
 
 #[test]

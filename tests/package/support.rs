@@ -109,6 +109,25 @@ impl User {
         command
     }
 
+    pub fn path_with_tools() -> String {
+        format!("{}:{}", TOOLS.display(), std::env::var("PATH").unwrap())
+    }
+
+    /// Runs a script in a directory, with OpenTofu and Git on the PATH.
+    pub fn shell(&self, directory: &str, script: &str) {
+        let mut shell = self.tool("/bin/sh", &["-c", script]);
+        shell.current_dir(self.path(directory));
+        stdout_of(shell.env("PATH", Self::path_with_tools()));
+    }
+
+    /// Commits all that is in the directory, and gives its address as a module source.
+    pub fn commit(&self, directory: &str) -> String {
+        let script = "git init -q && git add -A \
+                      && git -c user.name=test -c user.email=test@example.com commit -qm files";
+        self.shell(directory, script);
+        format!("git::file://{}", self.path(directory).display())
+    }
+
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command

@@ -7,28 +7,11 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::mock::{Demand, Mock};
-use crate::support::{TOOLS, User, assert_fails, package_of, stdout_of};
-
-fn path_with_tofu() -> String {
-    format!("{}:{}", TOOLS.display(), std::env::var("PATH").unwrap())
-}
-
-/// Commits all that is in the directory, and gives its address as a module source.
-fn commit(user: &User, directory: &str) -> String {
-    let script = "git init -q && git add -A \
-                  && git -c user.name=test -c user.email=test@example.com commit -qm files";
-    let mut shell = user.tool("/bin/sh", &["-c", script]);
-    stdout_of(
-        shell
-            .current_dir(user.path(directory))
-            .env("PATH", path_with_tofu()),
-    );
-    format!("git::file://{}", user.path(directory).display())
-}
+use crate::support::{User, assert_fails, package_of, stdout_of};
 
 fn push(user: &User, mock: &Mock) -> Command {
     let mut push = user.push("m", &mock.url("a:v1"));
-    push.arg("--vendor").env("PATH", path_with_tofu());
+    push.arg("--vendor").env("PATH", User::path_with_tools());
     push
 }
 
@@ -62,12 +45,12 @@ fn remote_modules_are_bundled_recursively_and_run_without_their_origin() {
     );
     user.write("git/leaf/word", "first");
     symlink("word", user.path("git/leaf/link")).unwrap();
-    let leaf = commit(&user, "git/leaf");
+    let leaf = user.commit("git/leaf");
     user.write("git/big/modules/entry/main.tf", call("../inner"));
     user.write("git/big/modules/inner/main.tf", call(&leaf));
     user.write("git/big/unused/main.tf", call("a/b/c"));
     user.write("git/big/examples/a/terraform.tfstate", "");
-    let big = commit(&user, "git/big");
+    let big = user.commit("git/big");
     let own = call(&format!("{big}//modules/entry")).replace('\n', "\r\n");
     let own = format!("\u{feff}{own}");
     user.write("m/main.tf", &own);
@@ -84,9 +67,9 @@ fn remote_modules_are_bundled_recursively_and_run_without_their_origin() {
 
     // What an earlier `tofu get` left behind is stale once the origin moves on.
     let mut get = user.tool("tofu", &["-chdir=m", "get"]);
-    stdout_of(get.env("PATH", path_with_tofu()));
+    stdout_of(get.env("PATH", User::path_with_tools()));
     user.write("git/leaf/word", "second");
-    commit(&user, "git/leaf");
+    user.commit("git/leaf");
     let second = package_of(&mut push(&user, &mock));
 
     fs::remove_dir_all(user.path("git")).unwrap();
@@ -108,7 +91,7 @@ fn a_registry_module_loses_its_version_in_both_syntaxes() {
     mock.put("versions", versions.to_string());
     mock.put(
         "download",
-        json!({"location": commit(&user, "git")}).to_string(),
+        json!({"location": user.commit("git")}).to_string(),
     );
     let services = format!(
         "services = {{ \"modules.v1\" = \"http://{}/\" }}",
@@ -136,9 +119,9 @@ fn vendored_code_is_vetted_and_a_failed_fetch_is_explained() {
     let (mock, user) = (Mock::start(Demand::Nothing), User::new());
     user.write("git/main.tf", "data \"external\" \"a\" {}");
     symlink(user.write("private", ""), user.path("git/link")).unwrap();
-    user.write("m/main.tf", call(&commit(&user, "git")));
+    user.write("m/main.tf", call(&user.commit("git")));
     let expected = [
-        "module.next/link: a package may hold no symlink",
+        "/link: a package may hold no symlink",
         "main.tf:1:1: an `external`",
     ];
     assert_fails(&mut push(&user, &mock), 1, &expected);
@@ -162,13 +145,13 @@ fn a_module_among_a_downloads_examples_can_be_called() {
     let (mock, user) = (Mock::start(Demand::Nothing), User::new());
     user.write("git/main.tf", "output \"word\" { value = \"found\" }");
     user.write("git/examples/a/main.tf", call("../.."));
-    let source = format!("{}//examples/a", commit(&user, "git"));
+    let source = format!("{}//examples/a", user.commit("git"));
     user.write("m/main.tf", call(&source));
     let package = package_of(&mut push(&user, &mock));
     assert_eq!(run(&user, &mock, &package, "."), "found");
 
     symlink("/absent", user.path("git/examples/a/more.tf.txt")).unwrap();
-    commit(&user, "git");
+    user.commit("git");
     let refusal = "/examples/a/more.tf.txt: a package may hold no symlink";
     assert!(assert_fails(&mut push(&user, &mock), 1, &[refusal]).starts_with("error: "));
 }

@@ -165,7 +165,8 @@ fn what_would_displace_the_runners_backend_is_refused() {
         ("fine/a_override.tf", local),
     ]);
     let mock = Mock::start(Demand::Nothing);
-    let message = assert_fails(&mut user.push("m", &mock.url("a:v1")), 1, &[]);
+    let mut push = user.push("m", &mock.url("a:v1"));
+    let message = assert_fails(push.arg("--allow-backend"), 1, &[]);
     let expected = [
         ("error: m/replaced/backend_override.tf: ", "only one"),
         ("error: m/hidden/backend_override.tofu: ", "only one"),
@@ -174,6 +175,29 @@ fn what_would_displace_the_runners_backend_is_refused() {
         ("error: m/json/override.tf.json:1:28: ", "loads after"),
     ];
     assert_lines(&message.lines().collect::<Vec<_>>(), &expected);
+}
+
+#[test]
+fn a_modules_own_backend_is_refused_until_its_replacement_is_accepted() {
+    let s3 = "terraform {\n  backend \"s3\" { key = \"live\" }\n}";
+    let user = user_with(&[
+        ("main.tf", s3),
+        ("json/main.tf.json", r#"{"terraform": {"cloud": {}}}"#),
+        ("examples/a/main.tf", s3),
+    ]);
+    let mock = Mock::start(Demand::Nothing);
+    let mut push = user.push("m", &mock.url("a:v1"));
+    let message = assert_fails(&mut push, 1, &["build everything again"]);
+    let expected = [
+        ("error: m/main.tf:2:3: ", "replaces this `backend` block"),
+        ("error: m/json/main.tf.json:1:16: ", "this `cloud` block"),
+        ("note: m/examples: ", "not listed"),
+    ];
+    assert_lines(&message.lines().collect::<Vec<_>>(), &expected);
+    assert!(mock.is_empty());
+
+    let package = package_of(push.arg("--allow-backend"));
+    assert_eq!(package_of(&mut user.inspect(&mock.url("a:v1"))), package);
 }
 
 #[test]

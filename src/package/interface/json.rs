@@ -11,10 +11,12 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::{Declaration, Kind, Refusal, is_false, native};
+use super::{Declaration, Kind, Refusal, may_be_true, native};
 use crate::fault::Problem;
+use crate::hcl;
 
-pub(super) fn declarations(text: &str) -> Result<Vec<Declaration>, Refusal> {
+pub(super) fn declarations(text: &[u8]) -> Result<Vec<Declaration>, Refusal> {
+    let text = utf8(text)?;
     let mut found = Vec::new();
     let reader = Reader {
         text,
@@ -25,6 +27,13 @@ pub(super) fn declarations(text: &str) -> Result<Vec<Declaration>, Refusal> {
     let outcome = reader.deserialize(&mut json).and_then(|()| json.end());
     outcome.map_err(|error| refusal(text, &error))?;
     Ok(found)
+}
+
+pub fn utf8(text: &[u8]) -> Result<&str, Refusal> {
+    str::from_utf8(text).map_err(|error| {
+        let problem = Problem::new("the file is not UTF-8", "save it as UTF-8");
+        (error.valid_up_to(), problem)
+    })
 }
 
 pub fn refusal(text: &str, error: &serde_json::Error) -> Refusal {
@@ -128,7 +137,8 @@ impl<'de> Visitor<'de> for Reader<'_> {
                     type_: body.type_,
                     default: body.default,
                     sensitive: body.sensitive.as_ref().map(may_be_true),
-                    description: body.description,
+                    ephemeral: body.ephemeral.as_ref().map(may_be_true),
+                    description: body.description.as_str().map(str::to_owned),
                 });
             }
         }
@@ -148,7 +158,9 @@ struct Body {
     default: Option<Value>,
     #[serde(deserialize_with = "even_if_null")]
     sensitive: Option<Value>,
-    description: Option<String>,
+    #[serde(deserialize_with = "even_if_null")]
+    ephemeral: Option<Value>,
+    description: Value,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
@@ -161,13 +173,9 @@ fn type_in_a_string<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<String>, D::Error> {
     let text = String::deserialize(deserializer)?;
-    let parsed = hcl::edit::parser::parse_expr(text.trim()).ok();
-    match parsed.and_then(|type_| native::spell(&type_).ok()) {
+    let parsed = hcl::expression(&text).ok();
+    match parsed.and_then(|type_| native::spell(&type_, text.as_bytes()).ok()) {
         Some(type_) => Ok(Some(type_)),
         None => Err(de::Error::custom(format!("`{text}` is not a type"))),
     }
-}
-
-fn may_be_true(flag: &Value) -> bool {
-    *flag != false && !flag.as_str().is_some_and(is_false)
 }

@@ -1,7 +1,6 @@
 //! Each module's variables and outputs, gathered from its files as OpenTofu gathers them.
 
 pub mod json;
-pub mod literal;
 pub mod native;
 #[cfg(test)]
 mod tests;
@@ -13,7 +12,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::Error;
-use super::configuration::{self, ConfigurationFile, Refusal, locate, text};
+use super::configuration::{self, ConfigurationFile, Refusal, locate};
 use super::tree::Tree;
 use crate::api::Module;
 use crate::fault::Problem;
@@ -53,6 +52,7 @@ struct Declaration {
     /// Null also stands for a default that is not a literal.
     default: Option<Value>,
     sensitive: Option<bool>,
+    ephemeral: Option<bool>,
     description: Option<String>,
 }
 
@@ -66,7 +66,7 @@ impl Declaration {
                     (is_new_variable || variable.required) && self.default.is_none();
                 variable.type_ = self.type_.or(variable.type_.take());
                 if let Some(default) = self.default {
-                    variable.default = literal::default_text(default, variable.type_.as_deref());
+                    variable.default = default_text(default, variable.type_.as_deref());
                 }
                 (&mut variable.sensitive, &mut variable.description)
             }
@@ -89,7 +89,7 @@ pub struct Interface {
 }
 
 /// On failure, gives the errors of every file.
-pub fn read(tree: &Tree) -> Result<Interface, Vec<Error>> {
+pub fn read(tree: &Tree, warnings: &mut Vec<Error>) -> Result<Interface, Vec<Error>> {
     let directories = configuration::runnable(tree);
     if directories.is_empty() {
         let problem = Problem::new(
@@ -103,7 +103,7 @@ pub fn read(tree: &Tree) -> Result<Interface, Vec<Error>> {
         .into_iter()
         .map(|(directory, files)| (directory.to_owned(), module(tree, files, &mut errors)))
         .collect();
-    let var_files = var_files::read(tree, &mut modules, &mut errors);
+    let var_files = var_files::read(tree, &mut modules, &mut errors, warnings);
     if errors.is_empty() {
         Ok(Interface { modules, var_files })
     } else {
@@ -114,6 +114,7 @@ pub fn read(tree: &Tree) -> Result<Interface, Vec<Error>> {
 fn module(tree: &Tree, files: Vec<ConfigurationFile>, errors: &mut Vec<Error>) -> Module {
     let mut module = Module::default();
     let mut declared_in = BTreeMap::new();
+    let mut ephemeral = BTreeMap::new();
     let mut all_files_read = true;
     for file in files {
         let place = tree.place(file.path);
@@ -122,13 +123,8 @@ fn module(tree: &Tree, files: Vec<ConfigurationFile>, errors: &mut Vec<Error>) -
         } else {
             native::declarations
         };
-        let read = text(file.content)
-            .map_err(|problem| Error::new(&place, problem))
-            .and_then(|text| match declarations(&text) {
-                Ok(declarations) => Ok((text, declarations)),
-                Err(refusal) => Err(locate(&place, &text, refusal)),
-            });
-        let Ok((text, declarations)) = read.map_err(|error| errors.push(error)) else {
+        let read = configuration::parse(&place, file.content, declarations);
+        let Ok(declarations) = read.map_err(|error| errors.push(error)) else {
             all_files_read = false;
             continue;
         };
@@ -146,18 +142,43 @@ fn module(tree: &Tree, files: Vec<ConfigurationFile>, errors: &mut Vec<Error>) -
                     "declare it in a file that is not an override",
                 ),
                 _ => {
+                    ephemeral.extend(declaration.ephemeral.map(|flag| (key.clone(), flag)));
                     declared_in.entry(key).or_insert(file.path);
                     declaration.apply_to(&mut module);
                     continue;
                 }
             };
-            errors.push(locate(&place, &text, (declaration.offset, problem)));
+            errors.push(locate(&place, file.content, (declaration.offset, problem)));
+        }
+    }
+    // An ephemeral value must never be stored in the clear, whatever `sensitive` says.
+    for ((kind, name), _) in ephemeral.into_iter().filter(|(_, flag)| *flag) {
+        match kind {
+            Kind::Variable => module.variables.entry(name).or_default().sensitive = true,
+            Kind::Output => module.outputs.entry(name).or_default().sensitive = true,
         }
     }
     for variable in module.variables.values_mut().filter(|v| v.sensitive) {
         variable.default = None;
     }
     module
+}
+
+/// A default as JSON text, converted as OpenTofu converts it to a primitive type.
+fn default_text(default: Value, type_: Option<&str>) -> Option<String> {
+    let converted = match (type_, default) {
+        (_, Value::Null) => return None,
+        (Some("string"), plain @ (Value::Bool(_) | Value::Number(_))) => plain.to_string().into(),
+        (Some("number"), Value::String(text)) => Value::Number(text.parse().ok()?),
+        (Some("bool"), Value::String(text)) => (!is_false(&text)).into(),
+        (_, other) => other,
+    };
+    Some(converted.to_string())
+}
+
+/// Only a literal counts as false: a wrong `true` hides a value, while a wrong `false` leaks it.
+fn may_be_true(flag: &Value) -> bool {
+    *flag != false && !flag.as_str().is_some_and(is_false)
 }
 
 /// The strings that HCL converts to false.

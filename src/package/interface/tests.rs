@@ -14,9 +14,10 @@ fn read_all(files: &[(&str, &str)]) -> Result<Interface, Vec<String>> {
     let tree = Tree {
         origin: "dir".to_owned(),
         files: files.iter().map(file).collect(),
-        left_out: BTreeMap::new(),
+        ..Tree::default()
     };
-    super::read(&tree).map_err(|errors| errors.iter().map(Error::to_string).collect())
+    super::read(&tree, &mut Vec::new())
+        .map_err(|errors| errors.iter().map(Error::to_string).collect())
 }
 
 fn read(files: &[(&str, &str)]) -> Result<Value, Vec<String>> {
@@ -110,6 +111,31 @@ fn only_a_literal_false_is_not_sensitive() {
     };
     assert!(json(json!("${var.x}")) && json(json!(null)) && json(json!(true)));
     assert!(!json(json!(false)) && !json(json!("false")));
+}
+
+#[test]
+fn what_is_ephemeral_is_sensitive_whatever_else_is_said_of_it() {
+    let native = "variable a {\nephemeral = true\nsensitive = false\ndefault = 1\n}\n\
+                  variable b { ephemeral = true }\nvariable c { ephemeral = true }\n\
+                  variable d { ephemeral = false }\noutput e { ephemeral = true }";
+    let module = root(&[
+        ("main.tf", native),
+        (
+            "main.tf.json",
+            r#"{"variable": {"f": {"ephemeral": true}}}"#,
+        ),
+        (
+            "override.tf",
+            "variable b { sensitive = false }\nvariable c { ephemeral = false }",
+        ),
+        ("terraform.tfvars", "b = 1\nc = 1\nd = 1\nf = 1"),
+    ]);
+    let (hidden, shown) = (json!({"sensitive": true}), json!({"default": "1"}));
+    let variables = json!({"a": hidden, "b": hidden, "c": shown, "d": shown, "f": hidden});
+    assert_eq!(
+        module,
+        json!({"variables": variables, "outputs": {"e": hidden}})
+    );
 }
 
 #[test]
@@ -248,14 +274,14 @@ fn a_var_file_that_is_broken_or_would_beat_the_stages_vars_is_refused() {
             "dir/prod.auto.tfvars: this file loads after",
         ),
         (
-            "a.tfvars",
+            "terraform.tfvars",
             "a = 1\nb {}",
-            "dir/a.tfvars:2:1: a .tfvars file may hold no block",
+            "dir/terraform.tfvars:2:1: a .tfvars file may hold no block",
         ),
         (
-            "a.tfvars.json",
+            "a.auto.tfvars.json",
             "{,}",
-            "dir/a.tfvars.json:1:2: this is not valid",
+            "dir/a.auto.tfvars.json:1:2: this is not valid",
         ),
     ] {
         let errors = read(&[("main.tf", ""), (path, text)]).unwrap_err();

@@ -3,18 +3,16 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use hcl::edit::parser;
-use hcl::edit::template::Element;
-use hcl::edit::visit::Visit;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::native::References;
-use super::{Attribute, Block, Spot};
+use super::{Attribute, Block, Mentions, Spot};
+use crate::hcl;
 use crate::package::configuration::Refusal;
-use crate::package::interface::json::refusal;
+use crate::package::interface::json::{refusal, utf8};
 
-pub fn blocks(path: &Rc<str>, text: &str) -> Result<Vec<Block>, Refusal> {
+pub fn blocks(path: &Rc<str>, text: &[u8]) -> Result<Vec<Block>, Refusal> {
+    let text = utf8(text)?;
     // This bounds the depth, and leaves no error for the parts to have.
     serde_json::from_str::<Value>(text).map_err(|error| refusal(text, &error))?;
     let file = File { path, text };
@@ -77,9 +75,9 @@ impl File<'_> {
 
     fn attribute(&self, name: String, member: Member) -> Attribute {
         let value: Value = serde_json::from_str(member.1).unwrap_or_default();
-        let mut references = References::default();
+        let mut mentions = Mentions::default();
         let is_bare = matches!(name.as_str(), "provider" | "depends_on");
-        find_references(&value, is_bare, &mut references);
+        find_mentions(&value, is_bare, &mut mentions);
         let fields = value.as_object().into_iter().flatten();
         Attribute {
             name,
@@ -88,7 +86,8 @@ impl File<'_> {
             fields: fields
                 .filter_map(|(key, value)| Some((key.clone(), literal(value)?)))
                 .collect(),
-            references: references.0,
+            references: mentions.references,
+            paths: mentions.paths,
         }
     }
 
@@ -108,33 +107,17 @@ fn string(json: &str) -> Option<String> {
 }
 
 fn literal(value: &Value) -> Option<String> {
-    let template = parser::parse_template(value.as_str()?).ok()?;
-    let parts = template.iter().map(|element| match element {
-        Element::Literal(text) => Some(text.as_str()),
-        _ => None,
-    });
-    parts.collect()
+    let template = hcl::template(value.as_str()?).ok()?;
+    template.text().map(str::to_owned)
 }
 
 /// A string is a template, except where OpenTofu expects a bare reference.
-fn find_references(value: &Value, is_bare: bool, found: &mut References) {
+fn find_mentions(value: &Value, is_bare: bool, found: &mut Mentions) {
     match value {
-        Value::String(text) if is_bare => {
-            parser::parse_expr(text)
-                .iter()
-                .for_each(|e| found.visit_expr(e));
-        }
-        Value::String(text) => {
-            parser::parse_template(text)
-                .iter()
-                .for_each(|t| found.visit_template(t));
-        }
-        Value::Array(items) => items
-            .iter()
-            .for_each(|v| find_references(v, is_bare, found)),
-        Value::Object(map) => map
-            .values()
-            .for_each(|v| find_references(v, is_bare, found)),
+        Value::String(text) if is_bare => hcl::expression(text).iter().for_each(|e| found.add(e)),
+        Value::String(text) => hcl::template(text).iter().for_each(|e| found.add(e)),
+        Value::Array(items) => items.iter().for_each(|v| find_mentions(v, is_bare, found)),
+        Value::Object(map) => map.values().for_each(|v| find_mentions(v, is_bare, found)),
         _ => {}
     }
 }

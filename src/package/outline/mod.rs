@@ -1,6 +1,7 @@
 //! A module's blocks and what they refer to, alike for both of HCL's syntaxes.
 
 mod json;
+mod mentions;
 mod native;
 
 use std::collections::BTreeMap;
@@ -8,9 +9,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::Error;
-use super::configuration::{self, exact_text, locate};
+use super::configuration::{self, locate};
 use super::tree::Tree;
 use crate::fault::Problem;
+use mentions::Mentions;
 
 /// The first names of a reference, such as `data`, `aws_vpc` and `main`.
 pub type Reference = Vec<String>;
@@ -18,16 +20,15 @@ pub type Reference = Vec<String>;
 #[derive(Clone)]
 pub struct Spot {
     pub path: Rc<str>,
-    /// In bytes, within the file's `exact_text`.
+    /// In bytes, within the file's text.
     pub span: Range<usize>,
 }
 
 impl Spot {
     pub fn error(&self, tree: &Tree, problem: Problem) -> Error {
         let file = tree.files.get(&*self.path);
-        let text = file.and_then(|file| exact_text(&file.content).ok());
-        let refusal = (self.span.start, problem);
-        locate(&tree.place(&self.path), text.unwrap_or_default(), refusal)
+        let content = file.map_or(&[][..], |file| &file.content);
+        locate(&tree.place(&self.path), content, (self.span.start, problem))
     }
 }
 
@@ -40,6 +41,8 @@ pub struct Attribute {
     /// If its value is an object, the fields that are literal strings.
     pub fields: BTreeMap<String, String>,
     pub references: Vec<Reference>,
+    /// The files and directories that it names, relative to the module.
+    pub paths: Vec<String>,
 }
 
 pub struct Block {
@@ -88,12 +91,8 @@ impl Outline {
             } else {
                 native::blocks
             };
-            let blocks = exact_text(file.content)
-                .map_err(|problem| Error::new(&place, problem))
-                .and_then(|text| {
-                    parse(&file.path.into(), text).map_err(|r| locate(&place, text, r))
-                });
-            match blocks {
+            let read = |text: &[u8]| parse(&file.path.into(), text);
+            match configuration::parse(&place, file.content, read) {
                 Ok(blocks) if file.is_override => blocks.into_iter().for_each(|b| outline.merge(b)),
                 Ok(blocks) => outline.blocks.extend(blocks),
                 Err(error) => errors.push(error),
@@ -118,6 +117,12 @@ impl Outline {
 
     pub fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
         self.blocks.iter().filter(move |block| block.kind == kind)
+    }
+
+    /// The attributes of every block, at any depth.
+    pub fn attributes(&self) -> impl Iterator<Item = &Attribute> {
+        let blocks = self.blocks.iter().flat_map(Block::descendants);
+        blocks.flat_map(|block| &block.attributes)
     }
 
     /// The blocks of one kind directly within those of another.

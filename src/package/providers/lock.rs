@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::needs;
 use crate::package::Error;
-use crate::package::configuration::{locate, text};
-use crate::package::interface::{literal, native};
+use crate::package::configuration;
+use crate::package::interface::native;
 use crate::package::tree::{File, Tree, join};
 
 pub const FILE: &str = ".terraform.lock.hcl";
@@ -24,17 +24,16 @@ pub fn read(tree: &Tree, module: &str) -> Result<Option<BTreeMap<String, Pin>>, 
     let Some(file) = tree.files.get(&path) else {
         return Ok(None);
     };
-    let place = tree.place(&path);
-    let text = text(&file.content).map_err(|problem| Error::new(&place, problem))?;
-    let body = native::parse(&text).map_err(|refusal| locate(&place, &text, refusal))?;
-    let pins = body.get_blocks("provider").filter_map(|block| {
-        let value = |key| literal::value(&block.body.get_attribute(key)?.value);
+    let body = configuration::parse(&tree.place(&path), &file.content, native::parse)?;
+    let providers = body.blocks.iter().filter(|block| block.kind == "provider");
+    let pins = providers.filter_map(|block| {
+        let value = |key| block.body.get(key)?.value();
         let hashes = value("hashes").and_then(|list| serde_json::from_value(list).ok());
         let pin = Pin {
             version: value("version")?.as_str()?.to_owned(),
             hashes: hashes.unwrap_or_default(),
         };
-        Some((block.labels.first()?.as_str().to_owned(), pin))
+        Some((block.labels.first()?.clone(), pin))
     });
     let pins: BTreeMap<_, _> = pins.collect();
     let migrated: Vec<_> = pins.iter().filter_map(migrate).collect();

@@ -134,7 +134,14 @@ impl Mirror {
             check(&|pin| pin.admits_zip(&file.content))?;
             return Ok(vec![(build.path.clone(), file)]);
         }
-        let mut files = Tree::from_download(&path, place.clone(), findings)?.files;
+        let Tree {
+            mut files,
+            mut left_out,
+            ..
+        } = Tree::from_download(&path, place.clone(), findings)?;
+        if let Some((name, problem)) = left_out.pop_first() {
+            return Err(Error::new(join(&place, &name), problem));
+        }
         check(&|pin| pin.admits_files(&files))?;
         // Without the bit, which copying often loses, init passes and the plan fails.
         let programs = files

@@ -10,10 +10,12 @@ use std::path::Path;
 
 use super::calls::Graph;
 use super::configuration::BUNDLED;
+use super::directory::relative;
 use super::tree::{File, Tree, join, way_up};
 use super::{Error, Findings};
 use crate::api::BUNDLED_CLI_CONFIG;
 use crate::fault::Problem;
+pub use lock::FILE as LOCK_FILE;
 use mirror::{Build, Mirror};
 
 fn home() -> String {
@@ -28,11 +30,12 @@ fn cli_config(module: &str) -> String {
 }
 
 /// Warns of a mirror that is among the files to push.
-pub fn vet_place(mirror: &Path, pushed: &Path) -> Option<Error> {
-    let is_inside = (mirror.canonicalize().ok()?).starts_with(pushed.canonicalize().ok()?);
+pub fn vet_place(mirror: &Path, pushed: &Path, tree: &Tree) -> Option<Error> {
+    let within = relative(&pushed.canonicalize().ok()?, &mirror.canonicalize().ok()?);
+    let is_inside = within.is_empty() || tree.under(&within).next().is_some();
     let problem = Problem::new(
         "the mirror is inside the pushed directory, so all of it is packed as well",
-        "move it out",
+        "move it out, or name it in .terraformignore",
     );
     is_inside.then(|| Error::new(mirror.display(), problem))
 }

@@ -1,40 +1,30 @@
 //! What a registry's failures mean.
 
-use oci_client::errors::{DigestError, OciDistributionError, OciErrorCode};
+use reqwest::StatusCode;
+use serde_json::Value;
 
 use super::Registry;
 use crate::fault::Problem;
 
+pub enum Failure {
+    Connection(reqwest::Error),
+    /// An answer that is no success, and the start of its body.
+    Status(StatusCode, Vec<u8>),
+    Token,
+    UploadLocation,
+}
+
+impl From<reqwest::Error> for Failure {
+    /// The URL is dropped, since that of an upload can hold a token.
+    fn from(error: reqwest::Error) -> Self {
+        Self::Connection(error.without_url())
+    }
+}
+
 impl Registry<'_> {
-    pub(super) fn explain(&self, error: &OciDistributionError) -> Problem {
-        use OciDistributionError as E;
-        use OciErrorCode as Code;
-        let code = match error {
-            E::RegistryError { envelope, .. } => envelope.errors.first().map(|first| &first.code),
-            _ => None,
-        };
-        match (error, code) {
-            (E::AuthenticationFailure(_) | E::UnauthorizedError { .. }, _)
-            | (
-                E::ServerError {
-                    code: 401 | 403, ..
-                },
-                _,
-            )
-            | (_, Some(Code::Unauthorized | Code::Denied)) => self.refused(error),
-            (_, Some(Code::ManifestUnknown | Code::NameUnknown | Code::NotFound)) => Problem::new(
-                "the registry has no such artifact",
-                "check the repository, and the tag or digest",
-            ),
-            (E::UrlParseError(_), _) => Problem::new(
-                "the registry gave an upload location that is neither a URL nor a path from its root",
-                "check how it, or a proxy before it, rewrites the Location header",
-            ),
-            (E::DigestError(cause), _) => altered(&cause.to_string()),
-            (E::IoError(cause), _) if cause.get_ref().is_some_and(|c| c.is::<DigestError>()) => {
-                altered(&cause.to_string())
-            }
-            (E::RequestError(_) | E::IoError(_), _) => Problem::new(
+    pub(super) fn explain(&self, failure: &Failure) -> Problem {
+        match failure {
+            Failure::Connection(error) => Problem::new(
                 format!(
                     "the connection to the registry failed ({})",
                     root_cause(error)
@@ -45,24 +35,45 @@ impl Registry<'_> {
                     "check the host and its certificate, or pass --insecure for plain HTTP"
                 },
             ),
+            Failure::Status(status, body) => self.explain_answer(*status, body),
+            Failure::Token => Problem::new(
+                "the registry gave a token that cannot be used, or none",
+                "check its token service",
+            ),
+            Failure::UploadLocation => Problem::new(
+                "the registry gave no upload location that is an HTTP URL",
+                "check how it, or a proxy before it, rewrites the Location header",
+            ),
+        }
+    }
+
+    fn explain_answer(&self, status: StatusCode, body: &[u8]) -> Problem {
+        let envelope: Value = serde_json::from_slice(body).unwrap_or_default();
+        let field = |name: &str| envelope["errors"][0][name].as_str();
+        let text = String::from_utf8_lossy(body);
+        let said = one_line(field("message").unwrap_or(&text));
+        let answer = format!("HTTP {} {said}", status.as_u16());
+        match (status.as_u16(), field("code")) {
+            (401 | 403, _) | (_, Some("UNAUTHORIZED" | "DENIED")) => self.refused(answer.trim()),
+            (_, Some("MANIFEST_UNKNOWN" | "NAME_UNKNOWN" | "NOT_FOUND")) => Problem::new(
+                "the registry has no such artifact",
+                "check the repository, and the tag or digest",
+            ),
             _ => Problem::new(
-                format!("the registry failed the request ({})", answer(error)),
+                format!("the registry failed the request ({})", answer.trim()),
                 "check that the host is an OCI registry and that the repository exists",
             ),
         }
     }
 
-    fn refused(&self, error: &OciDistributionError) -> Problem {
+    fn refused(&self, answer: &str) -> Problem {
         match &self.credentials {
             Err(lack) => Problem::new(
                 format!("the registry asks for credentials, and {}", lack.cause),
                 &lack.remedy,
             ),
             Ok(_) => Problem::new(
-                format!(
-                    "the registry refused Docker's credentials ({})",
-                    answer(error)
-                ),
+                format!("the registry refused Docker's credentials ({answer})"),
                 format!(
                     "run `docker login {}` as a user with rights to this repository",
                     self.reference.host()
@@ -79,18 +90,12 @@ pub fn altered(detail: &str) -> Problem {
     )
 }
 
-/// What the registry said, on one short line, and without upload URLs, which can hold tokens.
-fn answer(error: &OciDistributionError) -> String {
+fn one_line(text: &str) -> String {
     const LONGEST: usize = 300;
-    let text = match error {
-        OciDistributionError::ServerError { code, message, .. } => format!("HTTP {code} {message}"),
-        OciDistributionError::RegistryError { envelope, .. } => envelope.to_string(),
-        other => other.to_string(),
-    };
-    let words: Vec<_> = text.split_whitespace().collect();
-    let line = words.join(" ");
-    let printable = line.chars().filter(|c| !c.is_control());
-    printable.take(LONGEST).collect()
+    let words = text
+        .split_whitespace()
+        .flat_map(|word| word.chars().chain([' ']));
+    words.filter(|c| !c.is_control()).take(LONGEST).collect()
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {

@@ -26,7 +26,13 @@ fn make_room(entry: &Entry, mib: &str) {
         format!("#!/bin/sh\nexec '{}'\n", real.path().display()),
     )
     .unwrap();
-    let url = entry.file("package.yaml")["spec"]["url"].take();
+    let installed = Object::at(
+        "claimform.dev/v1alpha1",
+        "ModulePackage",
+        None,
+        "app-token-0.1.0",
+    );
+    let url = installed.get()["spec"]["url"].take();
     let mut push = SANDBOX.claimform();
     push.args([
         "package",

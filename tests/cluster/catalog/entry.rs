@@ -64,7 +64,9 @@ impl Entry {
     }
 
     pub fn install(self) -> Self {
+        let tracked = self.file("package.yaml");
         stdout_of(&mut self.section("Install"));
+        assert_eq!(self.file("package.yaml"), tracked);
         self
     }
 
