@@ -43,6 +43,9 @@ pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 pub const ADOPT: &str = "claimform.dev/adopt";
 /// Annotation that the platform team sets on a record, and that is removed once it is acted on.
 pub const STATE_MOVED: &str = "claimform.dev/state-moved";
+/// Annotation that `claimform unlock` sets on a record: the id of a state lock to release. It is
+/// removed once it is acted on.
+pub const UNLOCK: &str = "claimform.dev/unlock";
 /// Annotation that a claimant may set to `Retain`.
 pub const DELETION_POLICY: &str = "claimform.dev/deletion-policy";
 /// Annotation that the platform team sets to `true` on a Composition.

@@ -60,6 +60,17 @@ pub struct ClaimRecordSpec {
     /// of one changes nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub optional_reads: Vec<String>,
+    /// The other claims that its resources may depend on, as `KIND.GROUP/NAMESPACE/NAME`. None of
+    /// them is destroyed while it is listed here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims_read: Vec<String>,
+    /// The claim has been deleted, and has had to wait for claims that read it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub deleted_in_use: bool,
+    /// The status fields that were found to hold a secret, as JSON pointers. They stay out of the
+    /// status while any stage has `exposesSecrets`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_status_fields: Vec<String>,
     /// The stages, in the order of their creation. They are deleted in reverse.
     #[serde(default)]
     pub stages: Vec<RecordedStage>,
@@ -132,6 +143,16 @@ pub struct RecordedStage {
     /// A plan has found its state empty, so nothing can be destroyed through it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub state_lost: bool,
+    /// An apply may have run without saving its state, so plans wait for a person until one is
+    /// empty or has applied.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub apply_interrupted: bool,
+    /// The id of the last interrupted apply that needs no more attention.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewed_interruption: Option<String>,
+    /// A secret reaches its module unmarked, so its addresses and errors may hold parts of one.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub exposes_secrets: bool,
     /// It has an `autoApprove` of its own that can hold a plan back. That rule goes with the
     /// stage, so the stage's removal always needs approval.
     #[serde(default, skip_serializing_if = "is_false")]
@@ -150,6 +171,9 @@ pub struct RecordedStage {
     /// left its state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub departure: Option<Departure>,
+    /// Why it was retained, if that was against its policy and nobody asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained_because: Option<String>,
 }
 
 impl RecordedStage {

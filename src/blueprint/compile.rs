@@ -102,7 +102,7 @@ impl Blueprint {
         let mut faults = parser.faults;
 
         let ordered = order(parts.needs(), &mut faults);
-        let flow = parts.trace(&ordered);
+        let flow = parts.trace(&ordered, &codes, warnings);
         faults.extend(parts.flow_faults(&flow));
         faults.sort();
         faults.dedup();
@@ -239,7 +239,12 @@ impl Parts {
     }
 
     /// Follows what each node carries, and marks the variables and files that carry a secret.
-    fn trace(&mut self, ordered: &[Node]) -> Flow {
+    fn trace(
+        &mut self,
+        ordered: &[Node],
+        codes: &BTreeMap<&str, Code>,
+        warnings: &mut Vec<Fault>,
+    ) -> Flow {
         let secret_locals = self.locals_that_are_secret_variables();
         let mut flow = Flow::default();
         for node in ordered {
@@ -260,7 +265,14 @@ impl Parts {
                         stage
                             .sensitive_files
                             .extend(flow.secret_fields(&stage.files));
-                        flow.add_stage(name, stage.inputs());
+                        let code = codes.get(name.as_str());
+                        let mut unmarked = code
+                            .map(|code| stage.unmarked_secrets(&code.module))
+                            .unwrap_or_default();
+                        let is_exposed = !unmarked.is_empty() || stage.has_secret_files();
+                        stage.exposes_secrets = flow.add_stage(stage, is_exposed);
+                        unmarked.retain(|warning| !warnings.contains(warning));
+                        warnings.extend(unmarked);
                     }
                 }
             }

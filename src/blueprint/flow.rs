@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::reads::{ObjectRead, Readable};
+use super::stage::Stage;
 use super::tree::{Fields, Node, Tree, Uses};
 use crate::fault::{Fault, FieldPath, Problem};
 
@@ -14,6 +15,8 @@ struct Carries {
     free_text: Option<String>,
     output: Option<String>,
     optional_read: Option<String>,
+    /// It comes from a stage whose plain outputs may hold a secret.
+    exposed: bool,
 }
 
 /// What a field may not depend on.
@@ -58,15 +61,19 @@ impl Flow {
         self.0.insert(node, carries);
     }
 
-    /// A module may pass any input on to any output. Which outputs are secret, it declares.
-    pub fn add_stage<'t>(&mut self, name: &str, inputs: impl IntoIterator<Item = &'t Tree>) {
-        let node = Node::Stage(name.to_owned());
+    /// A module may pass any input on to any output. Which outputs are secret, it declares, though
+    /// it cannot know of a secret that it gets unmarked. Returns whether it may get one.
+    pub fn add_stage(&mut self, stage: &Stage, gets_unmarked_secrets: bool) -> bool {
+        let (node, inputs) = (Node::Stage(stage.name.clone()), self.of(stage.inputs()));
+        let exposed = gets_unmarked_secrets || inputs.exposed;
         let carries = Carries {
-            free_text: self.of(inputs).free_text,
+            free_text: inputs.free_text,
             output: Some(node.to_string()),
+            exposed,
             ..Carries::default()
         };
         self.0.insert(node, carries);
+        exposed
     }
 
     fn of<'t>(&self, trees: impl IntoIterator<Item = &'t Tree>) -> Carries {
@@ -160,6 +167,7 @@ impl Carries {
             free_text: self.free_text.or_else(|| other.free_text.clone()),
             output: self.output.or_else(|| other.output.clone()),
             optional_read: (self.optional_read).or_else(|| other.optional_read.clone()),
+            exposed: self.exposed || other.exposed,
         }
     }
 }

@@ -7,10 +7,13 @@ use serde_json::Value;
 use super::names::Scope;
 use super::parser::Parser;
 use super::tree::{Parsed, Uses};
-use crate::expr::Cel;
+use crate::expr::{Cel, Step};
 use crate::fault::FieldPath;
 
 const DEFAULT: &str = "plan.destroy == 0 && plan.forget == 0";
+/// Counts of `plan` that must be zero unless the rule names them. Such a plan looks harmless to a
+/// rule that was not written with it in mind.
+const GUARDED_COUNTS: &[&str] = &["imports", "vanished"];
 
 /// Nothing stands for a rule that did not parse, whose fault keeps the Blueprint from being made.
 #[derive(Clone)]
@@ -29,6 +32,16 @@ impl Gate {
     pub fn is_open(&self) -> bool {
         self.rule()
             .is_some_and(|rule| rule.expression.is_always_true())
+    }
+
+    /// Whether the plan imports or re-creates resources, and the rule does not name that count.
+    pub fn overlooks(&self, plan: &Value) -> bool {
+        let reads = self.rule().map_or(&[][..], |rule| rule.expression.reads());
+        let names = |count: &str| {
+            let step = Step::Key(count.to_owned());
+            (reads.iter()).any(|read| read.root == "plan" && read.steps.first() == Some(&step))
+        };
+        (GUARDED_COUNTS.iter()).any(|count| plan[count].as_u64() > Some(0) && !names(count))
     }
 
     pub fn rule(&self) -> Option<&Parsed<Cel>> {

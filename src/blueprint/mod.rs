@@ -2,6 +2,7 @@
 
 mod compile;
 mod each;
+mod exposure;
 mod files;
 mod fit;
 mod flow;

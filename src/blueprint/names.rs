@@ -9,7 +9,16 @@ use crate::expr::{Read, Shape, Step};
 use crate::fault::Problem;
 use crate::schema::{Choice, ClaimSchema};
 
-pub const PLAN_FIELDS: &[&str] = &["add", "change", "destroy", "forget", "resources", "cause"];
+pub const PLAN_FIELDS: &[&str] = &[
+    "add",
+    "change",
+    "destroy",
+    "forget",
+    "imports",
+    "vanished",
+    "resources",
+    "cause",
+];
 pub const METADATA_FIELDS: &[&str] = &["name", "namespace", "labels", "annotations"];
 
 /// Where an expression stands, which decides the names that it sees.

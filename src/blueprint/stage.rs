@@ -33,6 +33,8 @@ pub struct Stage {
     pub var_files: Vec<Tree>,
     pub files: Fields,
     pub sensitive_files: BTreeSet<String>,
+    /// A secret may reach the module unmarked: in a variable or file, or through an earlier stage.
+    pub exposes_secrets: bool,
     pub each: Option<ForEach>,
     /// Decided for each key if it reads `item` or `key`, and otherwise once.
     pub when: Option<Parsed<Cel>>,
@@ -182,6 +184,7 @@ impl Stage {
             var_files: parse_var_files(parser, &stage.var_files, &path.key("varFiles"), code),
             files: parse_files(parser, &stage.files, &path.key("files")),
             sensitive_files: BTreeSet::new(),
+            exposes_secrets: false,
             each,
             when: (stage.when.as_ref())
                 .and_then(|when| parser.cel(when, &path.key("when"), Scope::Stage)),
@@ -209,6 +212,12 @@ impl Stage {
             }
         }
         parser.faults.extend(parsed.backend_fault(&constants));
+        let policy = parsed.deletion_policy.template.constant_part();
+        if let Ok(policy) = Policy::read(policy.as_ref()) {
+            parser
+                .faults
+                .extend(parsed.policy_fault(policy, &constants));
+        }
         parsed
     }
 
@@ -227,6 +236,16 @@ impl Stage {
         );
         (self.intent() != Intent::Apply && !StateLocation::of(settings).saves_plans())
             .then(|| problem.at(&self.path))
+    }
+
+    /// Refuses `Destroy` where tofu-controller would destroy nothing, and report success.
+    pub fn policy_fault(&self, policy: DeletionPolicy, settings: &JsonMap) -> Option<Fault> {
+        let problem = Problem::new(
+            "with `cloud` or `backendConfig.disable`, tofu-controller destroys nothing",
+            "use `Retain` for such a stage, or give it a backend in `backendConfig`",
+        );
+        (policy == DeletionPolicy::Destroy && !StateLocation::of(settings).saves_plans())
+            .then(|| problem.at(&self.deletion_policy.path))
     }
 
     fn variable_faults(&self, code: &Code) -> Vec<Fault> {

@@ -297,11 +297,13 @@ fn what_would_get_round_the_gate_or_share_a_state_is_refused() {
          stages: [{name: a, renamedFrom: my-old}] => stages[0].renamedFrom => not a valid name
          stages: [{name: a, observeOnly: true, deletionPolicy: Retain}] => stages[0].deletionPolicy => never applies
          stages: [{name: a, observeOnly: true, autoApprove: true}] => stages[0].autoApprove => never applies
-         terraform: {cloud: {organization: '{{ ns.name }}'}} => stages[0] => save no plan
-         terraform: {backendConfig: {disable: true}} => stages[0] => save no plan",
+         deletionPolicy: Retain, terraform: {cloud: {organization: '{{ ns.name }}'}} => stages[0] => save no plan
+         deletionPolicy: Retain, terraform: {backendConfig: {disable: true}} => stages[0] => save no plan
+         autoApprove: true, terraform: {cloud: {organization: o}} => deletionPolicy => destroys nothing
+         autoApprove: true, terraform: {backendConfig: {disable: true}} => deletionPolicy => destroys nothing",
     );
     assert_eq!(
-        faults("autoApprove: true, terraform: {cloud: {organization: o}}"),
+        faults("autoApprove: true, deletionPolicy: Retain, terraform: {cloud: {organization: o}}"),
         NONE
     );
 }

@@ -21,6 +21,7 @@ mod schema;
 mod site;
 mod status;
 mod test;
+mod unlock;
 
 use std::process::ExitCode;
 
@@ -58,6 +59,8 @@ enum Command {
     Status(status::Args),
     /// Show the plan that a claim is waiting on, and approve it
     Approve(approve::Args),
+    /// Show who holds the lock on a claim's state, and release it
+    Unlock(unlock::Args),
     /// Run the controller
     Controller(controller::Args),
     /// Print claimform's own CustomResourceDefinitions
@@ -108,6 +111,7 @@ pub fn run() -> ExitCode {
         },
         Command::Status(args) => status::run(args),
         Command::Approve(args) => approve::run(args),
+        Command::Unlock(args) => unlock::run(args),
         Command::Controller(args) => controller::run(args),
         Command::Crds => crds::run(),
         Command::Completions(args) => completions::run(args),

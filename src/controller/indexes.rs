@@ -69,6 +69,11 @@ pub fn running(source: &str) -> String {
     format!("source/{source}")
 }
 
+/// The index key of the records of the claims that read a claim.
+pub fn reading(claim: &impl std::fmt::Display) -> String {
+    format!("reads/{claim}")
+}
+
 fn record_keys(record: &ClaimRecord) -> Vec<String> {
     let failed = has_failed_to_move(&record.spec).then(|| FAILED_TO_MOVE.to_owned());
     let composition = served_by(&record.spec.composition);
@@ -76,6 +81,7 @@ fn record_keys(record: &ClaimRecord) -> Vec<String> {
         .into_iter()
         .chain(failed)
         .chain([composition])
+        .chain(record.spec.claims_read.iter().map(reading))
         .collect()
 }
 

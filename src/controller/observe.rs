@@ -10,10 +10,10 @@ use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 
 use super::cache::{Cache, Cached};
 use super::cluster::{Cluster, Error, shared_resource};
+use super::indexes::reading;
 use super::stores::{Stores, typed};
-
 use crate::identity::{Identity, source_object};
-use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer, Selection};
+use crate::lifecycle::{Fresh, Key, Kind, Observed, Offer, Readers, Selection, find_readers};
 use crate::tofu::{Plan, Terraform, plan_secret_names};
 
 pub fn from_caches(stores: &Stores, identity: Identity, claim: Arc<DynamicObject>) -> Observed {
@@ -22,7 +22,6 @@ pub fn from_caches(stores: &Stores, identity: Identity, claim: Arc<DynamicObject
     let terraforms = (stores.strangers.indexed(&claim_key).into_iter())
         .chain(stores.terraforms.indexed(identity.id()));
     Observed {
-        claim,
         is_foreign: false,
         selection: Selection::default(),
         offer: None,
@@ -34,10 +33,22 @@ pub fn from_caches(stores: &Stores, identity: Identity, claim: Arc<DynamicObject
         sources: BTreeMap::new(),
         packages: BTreeMap::new(),
         objects: BTreeMap::new(),
+        readers: readers(stores, &identity, &claim),
         absent_kinds: stores.absent_kinds(),
         fresh: None,
         setback: None,
+        claim,
         identity,
+    }
+}
+
+/// Only a deleted claim needs to know them.
+fn readers(stores: &Stores, identity: &Identity, claim: &DynamicObject) -> Readers {
+    match claim.metadata.deletion_timestamp {
+        Some(_) => find_readers(identity.claim(), |read| {
+            stores.records.indexed(&reading(read))
+        }),
+        None => Readers::new(),
     }
 }
 
@@ -105,6 +116,7 @@ pub async fn reread(
     let kind_is_going = claim.metadata.deletion_timestamp.is_some()
         && (cluster.get(&typed::<Crd>(), "", &crd_name).await?)
             .is_none_or(|crd| went_with(&crd.metadata));
+    observed.readers = readers(stores, &observed.identity, &claim);
     observed.claim = Arc::new(claim);
     observed.namespace = get(
         cluster,

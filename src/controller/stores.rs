@@ -129,7 +129,11 @@ impl Stores {
                     s.fleet_changed.notify_one();
                     match &change {
                         Change::One(views) => {
-                            views.iter().for_each(|it| s.suspects.add(it.name_any()))
+                            views.iter().for_each(|it| s.suspects.add(it.name_any()));
+                            // A deleted claim may be waiting for this reader.
+                            let read = views.iter().flat_map(|it| &it.spec.claims_read);
+                            (read.filter_map(|claim| ClaimKey::parse(claim)))
+                                .for_each(|claim| s.agenda.wake(&claim, Lane::UnderWay));
                         }
                         Change::Relisted => s.suspects.add_all(),
                     }

@@ -60,15 +60,19 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
 /// All that is left in the record by now has been retained.
 fn farewell(pass: &Pass) -> Event {
     let retained = pass.ledger.stages().iter().map(|stage| stage.shown_name());
-    let note = match retained.collect::<Vec<_>>().join(", ") {
+    let mut note = match retained.collect::<Vec<_>>().join(", ") {
         none if none.is_empty() => "nothing that it made is left".to_owned(),
         stages => format!(
             "the same claim applied again takes back the resources and state that are retained, \
              of: {stages}"
         ),
     };
+    let because = (pass.ledger.stages().iter()).find_map(|it| it.retained_because.as_ref());
+    if let Some(because) = because {
+        note = format!("it was retained and not destroyed, because {because}; {note}");
+    }
     Event {
-        warning: false,
+        warning: because.is_some(),
         reason: "Deleted",
         note: shortened(&note),
     }

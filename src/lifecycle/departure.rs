@@ -10,7 +10,8 @@ use super::holding::{hindrance, pause, revocation};
 use super::inputs::{delete_inputs, desired};
 use super::moves::moved_field;
 use super::pass::Pass;
-use super::policy::policy;
+use super::policy::{forced_retention, policy};
+use super::readers::in_use;
 use super::removal::pass_the_gate;
 use super::report::{Phase, Shown, StageReport, describe};
 use super::restoring::unseen_state;
@@ -21,7 +22,7 @@ use super::write::{Key, Kind, Write};
 use crate::api::{DeletionPolicy, Departure, ModulePackage, RecordedStage, labels};
 use crate::identity::{are_siblings, split_key};
 use crate::render::{Outcome, RenderedStage, Rendering};
-use crate::tofu::{Intent, Progress, Run, Terraform};
+use crate::tofu::{Intent, LastApply, Progress, Run, StateLocation, Terraform};
 
 /// How long a retained stage's running apply is awaited. Cutting one short loses track of what it
 /// has made, but one whose runner has died never ends.
@@ -110,16 +111,20 @@ fn take_down(
                 && moved_field(pass, run).is_none()
                 && revocation(package).is_none()
         });
+    let is_destroying = stage.departure == Some(Departure::Destroying)
+        && StateLocation(stage.state.clone()).saves_plans();
     let verdict = match (pass.own_terraform(&key), policy) {
-        (None, _) if !stage.may_have_applied || stage.departure == Some(Departure::Destroying) => {
+        (None, _) if !stage.may_have_applied || is_destroying => {
             delete_inputs(pass, &key, None);
             pass.ledger.forget(&stage.name);
             return Ok(());
         }
         (None, _) if policy == DeletionPolicy::Retain || is_anothers => {
             delete_inputs(pass, &key, None);
+            let because = forced_retention(pass, stage)
+                .filter(|_| stage.deletion_policy == DeletionPolicy::Destroy);
             pass.ledger.update(&stage.name, |stage| {
-                stage.departure = Some(Departure::Retained)
+                (stage.departure, stage.retained_because) = (Some(Departure::Retained), because);
             });
             return Ok(());
         }
@@ -130,6 +135,7 @@ fn take_down(
             pass.save_record();
             let_go(pass, &stage.name, terraform)
         }
+        _ if !is_destroying && let Some(wait) = in_use(pass) => wait,
         _ if let Some(stall) = unseen_state(pass, stage) => stall,
         (terraform, _) => match (hindrance(pass, stage), terraform) {
             (Some(hindrance), _) => escape(pass, stage, terraform, mend, hindrance),
@@ -213,6 +219,9 @@ pub fn let_go(pass: &mut Pass, stage: &str, terraform: &Terraform) -> Verdict {
         && !pass.has_elapsed(since, LONGEST_APPLY_AWAITED)
     {
         return Health::Working.because("Deleting", "waiting for its apply to end");
+    }
+    if terraform.last_apply == LastApply::Running {
+        (pass.ledger).update(stage, |stage| stage.apply_interrupted = true);
     }
     let others = terraform.other_finalizers();
     if terraform.is_deleting() && !terraform.awaits_runner_to_go() {

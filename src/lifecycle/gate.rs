@@ -10,13 +10,16 @@ use super::pass::{Pass, applied_outputs};
 use super::plan_view::{self, Cause};
 use super::report::{Phase, Shown, describe};
 use super::runs::{Moment, Runs};
-use super::window;
+use super::{interruption, window};
 use crate::api::Adoption;
 use crate::tofu::{Approval, Plan, Progress, Summary, Terraform};
 
 /// A plan knows nothing of what has happened in the cloud since it was made. One that waits is
 /// made again after this long, or its interval if that is longer, which voids any approval of it.
 const SHORTEST_PLAN_LIFE: SignedDuration = SignedDuration::from_hours(24);
+
+const INTERRUPTED: &str = "the last apply may have ended without saving its state, so first look for \
+                           resources that it made, and import or delete them";
 
 /// Gives `autoApprove`'s answer for a plan, or why there is none.
 pub type Judge<'j> = &'j dyn Fn(Option<Value>) -> Result<bool, String>;
@@ -73,7 +76,7 @@ impl<'o> Gate<'_, 'o> {
         {
             return state_missing(pass);
         }
-        match (&runs.failed, runs.applied) {
+        match (&runs.failed, runs.applied.filter(|_| !runs.vanished)) {
             (Some(failed), _) => Shown::new(
                 Phase::Failed,
                 Health::Failing.because("StageFailed", &failed.message),
@@ -115,7 +118,7 @@ impl<'o> Gate<'_, 'o> {
     fn note_no_changes(&self, pass: &mut Pass<'o>, runs: Runs, has_outputs: bool) -> Shown {
         let shown = self.meanwhile(pass, &runs, Phase::Planning);
         let mut after = runs.clone();
-        (after.failed, after.drifted) = (None, false);
+        (after.failed, after.drifted, after.vanished) = (None, false, false);
         after.applied.get_or_insert_default().has_outputs = has_outputs;
         if after == runs {
             // The window may have been closed while the claim was held up.
@@ -155,7 +158,8 @@ impl<'o> Gate<'_, 'o> {
 
     fn note_reviewed(&self, pass: &mut Pass) {
         pass.ledger.update(self.stage, |stage| {
-            stage.adoption = stage.adoption.and(Some(Adoption::Reviewed))
+            stage.adoption = stage.adoption.and(Some(Adoption::Reviewed));
+            interruption::mark_reviewed(stage, self.terraform);
         });
     }
 
@@ -183,8 +187,15 @@ impl<'o> Gate<'_, 'o> {
         if approvals::is_approved(pass, &plan.id) {
             return self.open_window(pass, runs, plan);
         }
+        let cause = Cause::of(self.removing, runs.applied.is_some(), plan);
+        let judgement = self.may_apply(pass, plan, cause);
+        let vanished = (plan.summary.as_ref().ok())
+            .map(|summary| summary.vanished.as_slice())
+            .filter(|vanished| !vanished.is_empty() && judgement.is_err());
         // What differs straight after an apply will differ after the next one too.
         if let (Some(applied), None) = (&mut runs.applied, &runs.failed)
+            && vanished.is_none()
+            && !runs.vanished
             && let Some(at) = applied.at.map(Moment::time)
         {
             if !pass.has_elapsed(at, terraform.period()) {
@@ -199,8 +210,7 @@ impl<'o> Gate<'_, 'o> {
             }
         }
 
-        let cause = Cause::of(self.removing, runs.applied.is_some(), plan);
-        let Err(why) = self.may_apply(pass, plan, cause) else {
+        let Err(why) = judgement else {
             let resting = (runs.failed.as_ref())
                 .and_then(|failed| Some((failed.at?.time(), backoff(terraform, failed.count))));
             return match resting.is_none_or(|(since, delay)| pass.has_elapsed(since, delay)) {
@@ -209,8 +219,21 @@ impl<'o> Gate<'_, 'o> {
             };
         };
         let request = plan_view::request_for_approval(pass, plan, why);
-        let mut shown = match (&runs.failed, cause) {
-            (Some(failed), _) => {
+        let waiting = |reason, message: String| {
+            let verdict = Health::AwaitingApproval.because(reason, message);
+            Shown::new(Phase::AwaitingApproval, verdict)
+        };
+        let mut shown = match (vanished, &runs.failed, cause) {
+            (Some(vanished), ..) => {
+                let what = plan_view::what_vanished(pass, terraform, vanished);
+                let message = format!(
+                    "{what}, and would be made again without any data; restore what is gone and \
+                     ask for a run, or go on with the plan: {request}"
+                );
+                waiting("ResourcesVanished", message)
+            }
+            _ if self.is_interrupted(pass) => waiting("AwaitingApproval", request),
+            (_, Some(failed), _) => {
                 let message = format!(
                     "{} To try again, {request}",
                     plan_view::brief(&failed.message)
@@ -220,18 +243,21 @@ impl<'o> Gate<'_, 'o> {
                     Health::Failing.because("StageFailed", message),
                 )
             }
-            (None, Cause::Drift) => Shown::drifted(&format!("it has drifted; {request}")),
-            (None, _) => Shown::new(
-                Phase::AwaitingApproval,
-                Health::AwaitingApproval.because("AwaitingApproval", request),
-            ),
+            (_, None, Cause::Drift) => Shown::drifted(&format!("it has drifted; {request}")),
+            (_, None, _) => waiting("AwaitingApproval", request),
         };
-        shown.plan = Some(plan_view::for_status(pass, plan, cause, true));
-        if cause == Cause::Drift && !runs.drifted {
-            runs.drifted = true;
+        shown.plan = Some(plan_view::for_status(pass, terraform, plan, cause, true));
+        let noted = (runs.drifted, runs.vanished);
+        runs.drifted |= cause == Cause::Drift;
+        runs.vanished = vanished.is_some();
+        if (runs.drifted, runs.vanished) != noted {
             runs.save(pass, terraform, json!({}));
         }
         shown
+    }
+
+    fn is_interrupted(&self, pass: &Pass) -> bool {
+        (pass.ledger.stage(self.stage)).is_some_and(|stage| stage.apply_interrupted)
     }
 
     /// Fails with what to tell the approver, if there is anything beyond the plan itself.
@@ -245,7 +271,13 @@ impl<'o> Gate<'_, 'o> {
                 "it is the first since the object was adopted".to_owned(),
             ));
         }
+        if self.is_interrupted(pass) {
+            return Err(Some(INTERRUPTED.to_owned()));
+        }
         let summary = plan.summary.as_ref().ok();
+        if let Some(why) = summary.and_then(|summary| summary.unlisted) {
+            return Err(Some(format!("it cannot be judged, as {why}")));
+        }
         match (
             (self.judge)(summary.map(|summary| plan_view::for_judging(summary, cause))),
             &plan.summary,

@@ -72,7 +72,12 @@ pub fn hold_back(pass: &mut Pass) {
             .find(|stage| recorded_key(stage) == *key)
             .cloned();
         let has_window = terraform.approval == Approval::Window;
-        if !terraform.suspended && recorded.is_some_and(|stage| hindrance(pass, &stage).is_some()) {
+        let is_interrupted = recorded.as_ref().is_some_and(|it| it.apply_interrupted);
+        if terraform.approval == Approval::Automatic && is_interrupted {
+            pass.write_with_care(stamp::edit(&terraform.meta, terraform.replan_patch()));
+        } else if !terraform.suspended
+            && recorded.is_some_and(|stage| hindrance(pass, &stage).is_some())
+        {
             let patch = terraform.suspend_patch(&Runs::resting_interval(terraform));
             pass.write_with_care(stamp::edit(&terraform.meta, patch));
         } else if has_window {

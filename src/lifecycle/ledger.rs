@@ -93,6 +93,10 @@ impl Ledger {
         &self.record.spec.stages
     }
 
+    pub fn spec_mut(&mut self) -> &mut ClaimRecordSpec {
+        &mut self.record.spec
+    }
+
     pub fn stages_mut(&mut self) -> &mut [RecordedStage] {
         &mut self.record.spec.stages
     }
@@ -128,6 +132,7 @@ impl Ledger {
             package: package.to_owned(),
             state: state.0,
             departure: None,
+            retained_because: None,
             may_move: false,
             has_resources: earlier.is_some_and(RecordedStage::expects_resources),
             ..earlier.cloned().unwrap_or_default()
@@ -227,6 +232,7 @@ impl Ledger {
                 .then(|| Write::delete(Kind::ClaimRecord, &self.record.metadata));
         }
         self.record.spec.standing = Standing::Retained;
+        self.record.spec.deleted_in_use = false;
         self.record.spec.r#move = None;
         self.save()
     }

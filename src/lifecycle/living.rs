@@ -10,9 +10,9 @@ use super::conditions::{self, Health, Verdict};
 use super::connection::{publish, withdraw};
 use super::departure::{depart, recorded_key};
 use super::holding::pause;
-use super::mask::Mask;
 use super::moves::mistaken_identity;
 use super::pass::{Pass, applied_outputs};
+use super::readers::record_reads;
 use super::recovery::recover_stages;
 use super::report::{Phase, Report, Shown, StageReport};
 use super::restoring::{
@@ -20,9 +20,9 @@ use super::restoring::{
     unreached_optional_reads,
 };
 use super::stage::{Assessment, assess, converge};
-use super::stamp;
 use super::write::{Key, Kind, Write};
 use super::{Offer, Selection};
+use super::{secrets, stamp};
 use crate::api::{Standing, labels};
 use crate::blueprint::Blueprint;
 use crate::fault::Fault;
@@ -116,12 +116,14 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
     record_order_and_policies(pass, &rendering, &stages);
     pass.ledger
         .note_optional_reads(&rendering.lookups, unreached);
+    record_reads(pass, &rendering, false);
+    pass.ledger.spec_mut().deleted_in_use = false;
+    secrets::remove_from_status(pass, &mut rendering);
     if let Some(write) = pass.ledger.save() {
         pass.writes.insert(record_position, write);
     }
 
-    let mut verdict = missing_read(&rendering)
-        .unwrap_or_else(|| Health::Ready.because("Ready", "every stage is applied"));
+    let mut verdict = missing_read(&rendering).unwrap_or_else(|| ready(pass));
     let mut connection_secret = None;
     if verdict.is_ready() && stages.iter().all(|stage| stage.shown.verdict.is_ready()) {
         let secret = rendering.connection.take().and_then(Result::ok);
@@ -141,6 +143,19 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         fields: Some(rendering.status),
         connection_secret,
     })
+}
+
+fn ready(pass: &mut Pass) -> Verdict {
+    let mut message = "every stage is applied".to_owned();
+    let left_out = &pass.ledger.spec_mut().secret_status_fields;
+    if !left_out.is_empty() {
+        let fields = left_out.join(", status").replace('/', ".");
+        message += &format!(
+            "; to keep a secret hidden, these fields are left out until its module marks it \
+             sensitive: status{fields}"
+        );
+    }
+    Health::Ready.because("Ready", message)
 }
 
 /// An object that someone must supply comes before a claim that is on its way.
@@ -240,7 +255,7 @@ fn obstacle(
     }
     if !rendering.faults.is_empty() {
         let faults: Vec<_> = rendering.faults.iter().map(Fault::to_string).collect();
-        let faults = Mask::for_claim(pass.observed).apply(&faults.join("\n"));
+        let faults = pass.mask().apply(&faults.join("\n"));
         let message = format!(
             "the Composition {} cannot render this claim, so nothing is changed: {faults}",
             pass.owner.composition
@@ -318,6 +333,13 @@ fn record_order_and_policies(pass: &mut Pass, rendering: &Rendering, reports: &[
         if let Some(RenderedStage { stage, .. }) = rendering.declared(&recorded.name) {
             recorded.has_own_gate = stage.has_own_gate && !stage.gate.is_open();
         }
+        let mut rendered = rendering.stages.iter().zip(reports);
+        if let Some((it, report)) = rendered.find(|(it, _)| it.id == recorded.name) {
+            // Its state holds the old instance keys until the module that marks them has applied.
+            let is_applied = it.run().is_some() && report.shown.phase == Phase::Ready;
+            recorded.exposes_secrets =
+                it.stage.exposes_secrets || (recorded.exposes_secrets && !is_applied);
+        }
         if let Some(policy) = rendering.deletion_policy(&recorded.name) {
             recorded.deletion_policy = policy;
         }
@@ -337,7 +359,9 @@ fn drop_leavers(pass: &mut Pass, rendering: &Rendering, stages: &mut Vec<StageRe
             .stage(name)
             .is_some_and(|stage| !matches!(stage.outcome, Outcome::Skipped))
     };
-    for leaver in depart(pass, Some(rendering), |name| !stays(name)) {
+    let leavers = depart(pass, Some(rendering), |name| !stays(name));
+    record_reads(pass, rendering, leavers.is_empty());
+    for leaver in leavers {
         match stages.iter_mut().find(|stage| stage.name == leaver.name) {
             Some(skipped) => *skipped = leaver,
             None => stages.push(leaver),

@@ -1,119 +1,171 @@
-//! Hides sensitive values in text that a claimant will read.
+//! Hides secrets in text that a claimant will read.
+//!
+//! A claimant chooses both the secrets and much of the text. So the text is scanned once and never
+//! after it has been changed, and time and size are linear in the input.
 
-use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
-
-use super::Observed;
-use crate::api::labels;
-use crate::blueprint::Blueprint;
-use crate::tofu::{SecretRole, decode_outputs, stored_secrets};
 
 const MASK: &str = "***";
 /// Anything shorter is hidden only as a whole word, or a `1` would riddle the message.
 const SHORTEST_INSIDE_A_WORD: usize = 4;
+/// A longer secret is looked for in pieces of this many bytes, which bounds the work at each place.
+const LONGEST_PIECE: usize = 32;
 
-pub struct Mask(Vec<String>);
+#[derive(Default)]
+pub struct Mask {
+    pieces: HashSet<Box<[u8]>>,
+    piece_lengths: BTreeSet<usize>,
+    /// The words within secrets, in lower case.
+    words: HashSet<String>,
+}
 
 impl Mask {
-    /// Hides all of a claim's sensitive inputs, the Secrets that it reads, and every output not known to be plain.
-    pub fn for_claim(observed: &Observed) -> Self {
-        let read = observed.objects.iter();
-        let mut secrets: Vec<_> = read
-            .filter_map(|(reference, found)| found.secrets(&reference.readable))
-            .collect();
-        for secret in observed.secrets.values() {
-            if SecretRole::Inputs.marks(&secret.metadata) {
-                secrets.extend(stored_secrets(secret));
-            } else if SecretRole::Outputs.marks(&secret.metadata) {
-                let stage = labels::label(&secret.metadata, labels::STAGE).unwrap_or_default();
-                let outputs = decode_outputs(secret).into_iter();
-                let hidden = outputs.filter(|(name, _)| !is_plain_output(observed, stage, name));
-                secrets.extend(hidden.map(|(_, value)| value));
+    /// Hides each string and number in the value, as OpenTofu and providers print it: bare, quoted,
+    /// and wrapped or split into lines.
+    pub fn add(&mut self, secret: &Value) {
+        match secret {
+            Value::String(text) => {
+                let quoted = secret.to_string();
+                let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
+                let as_hcl = escaped.replace("${", "$${").replace("%{", "%%{");
+                for spelling in BTreeSet::from([text, escaped, &as_hcl]) {
+                    self.add_spelling(spelling);
+                    self.add_spelling(&spelling.split_whitespace().collect::<Vec<_>>().join(" "));
+                }
+                let lines = text.lines().map(str::trim);
+                (lines.filter(|line| line.len() >= SHORTEST_INSIDE_A_WORD))
+                    .for_each(|line| self.add_spelling(line));
             }
+            Value::Number(number) => self.add_spelling(&number.to_string()),
+            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Value::Object(map) => map.values().for_each(|item| self.add(item)),
+            Value::Bool(_) | Value::Null => {}
         }
-        Self::new(secrets)
     }
 
-    fn new(secrets: impl IntoIterator<Item = Value>) -> Self {
-        let mut spellings = Vec::new();
-        secrets
-            .into_iter()
-            .for_each(|secret| spell(&secret, &mut spellings));
-        spellings.retain(|spelling| !spelling.is_empty());
-        // Longest first, so that a secret inside another does not leave the rest showing.
-        spellings.sort_by_key(|spelling| Reverse(spelling.len()));
-        Self(spellings)
+    /// Also hides each word in the value and its keys, for a secret that a module may take apart.
+    pub fn add_with_parts(&mut self, secret: &Value) {
+        self.add(secret);
+        for_each_text(secret, &mut |text| {
+            let parts = words(text).filter(|word| word.len() >= SHORTEST_INSIDE_A_WORD);
+            self.words.extend(parts.map(str::to_lowercase));
+        });
     }
 
+    fn add_spelling(&mut self, spelling: &str) {
+        let bytes = spelling.as_bytes();
+        let length = bytes.len().min(LONGEST_PIECE);
+        if length > 0 {
+            let last = bytes.rchunks(length).take(1);
+            (self.pieces).extend(bytes.chunks_exact(length).chain(last).map(Box::from));
+            self.piece_lengths.insert(length);
+        }
+    }
+
+    /// Replaces each run of hidden characters with `***`.
     pub fn apply(&self, text: &str) -> String {
-        self.0
-            .iter()
-            .fold(text.to_owned(), |text, secret| hide(&text, secret))
+        let hidden = self.hidden_bytes(text);
+        let (mut masked, mut was_hidden) = (String::new(), false);
+        for (start, character) in text.char_indices() {
+            let is_hidden = hidden[start..start + character.len_utf8()].contains(&true);
+            match (is_hidden, was_hidden) {
+                (false, _) => masked.push(character),
+                (true, false) => masked.push_str(MASK),
+                (true, true) => {}
+            }
+            was_hidden = is_hidden;
+        }
+        masked
+    }
+
+    /// Whether it would hide anything in the value, or in its keys.
+    pub fn matches(&self, value: &Value) -> bool {
+        let mut found = false;
+        for_each_text(value, &mut |text| {
+            found = found || self.hidden_bytes(text).contains(&true);
+        });
+        found
+    }
+
+    fn hidden_bytes(&self, text: &str) -> Vec<bool> {
+        let mut hidden = vec![false; text.len()];
+        let is_inside_a_word = |start: usize, end: usize| {
+            (text.get(..start)).is_some_and(|before| before.ends_with(char::is_alphanumeric))
+                || (text.get(end..)).is_some_and(|after| after.starts_with(char::is_alphanumeric))
+        };
+        for &length in &self.piece_lengths {
+            for (start, window) in text.as_bytes().windows(length).enumerate() {
+                let end = start + length;
+                if self.pieces.contains(window)
+                    && (length >= SHORTEST_INSIDE_A_WORD || !is_inside_a_word(start, end))
+                {
+                    hidden[start..end].fill(true);
+                }
+            }
+        }
+        for word in words(text).filter(|word| self.words.contains(&word.to_lowercase())) {
+            let start = word.as_ptr().addr() - text.as_ptr().addr();
+            hidden[start..start + word.len()].fill(true);
+        }
+        hidden
     }
 }
 
-fn is_plain_output(observed: &Observed, stage: &str, output: &str) -> bool {
-    let mut stages = observed.blueprint().into_iter().flat_map(Blueprint::stages);
-    let declared = stages.find(|(found, _)| found.first_name == stage);
-    declared
-        .and_then(|(_, code)| code.module.outputs.get(output))
-        .is_some_and(|output| !output.sensitive)
+/// Hides all that stands in quotes or brackets, which is where values and instance keys are printed.
+pub fn without_values(text: &str) -> String {
+    static VALUE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        let string = r#""(?:[^"\\]|\\.?)*(?:"|$)"#;
+        Regex::new(&format!(
+            r"(?s)(?<key>\[(?:{string}|[^\]\x22])*(?:\]|$))|{string}|`[^`]*(?:`|$)|\B'[^']*(?:'|$)"
+        ))
+    });
+    let Ok(pattern) = VALUE.as_ref() else {
+        return MASK.to_owned();
+    };
+    let hide = |found: &regex::Captures| match found.name("key") {
+        Some(_) => "[***]",
+        None => "\"***\"",
+    };
+    pattern.replace_all(text, hide).into_owned()
 }
 
-/// The ways in which OpenTofu and providers print a value: bare, quoted, and wrapped or split.
-fn spell(secret: &Value, spellings: &mut Vec<String>) {
-    match secret {
-        Value::String(text) => {
-            let quoted = secret.to_string();
-            let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
-            let as_hcl = escaped.replace("${", "$${").replace("%{", "%%{");
-            for spelling in [text, escaped, &as_hcl] {
-                spellings.push(spelling.to_owned());
-                spellings.push(spelling.split_whitespace().collect::<Vec<_>>().join(" "));
-            }
-            let lines = text.lines().map(str::trim);
-            spellings.extend(
-                lines
-                    .filter(|line| line.len() >= SHORTEST_INSIDE_A_WORD)
-                    .map(str::to_owned),
-            );
-        }
-        Value::Number(number) => spellings.push(number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| spell(item, spellings)),
-        Value::Object(map) => map.values().for_each(|item| spell(item, spellings)),
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric())
+}
+
+fn for_each_text(value: &Value, visit: &mut impl FnMut(&str)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Number(number) => visit(&number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| for_each_text(item, visit)),
+        Value::Object(map) => map.iter().for_each(|(key, item)| {
+            visit(key);
+            for_each_text(item, visit);
+        }),
         Value::Bool(_) | Value::Null => {}
     }
 }
 
-fn hide(text: &str, secret: &str) -> String {
-    if secret.len() >= SHORTEST_INSIDE_A_WORD {
-        return text.replace(secret, MASK);
-    }
-    let mut hidden = String::new();
-    let mut copied = 0;
-    for (start, _) in text.match_indices(secret) {
-        let end = start + secret.len();
-        let inside_a_word = text[..start].ends_with(char::is_alphanumeric)
-            || text[end..].starts_with(char::is_alphanumeric);
-        if !inside_a_word {
-            hidden.extend([&text[copied..start], MASK]);
-            copied = end;
-        }
-    }
-    hidden + &text[copied..]
-}
-
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
 
+    fn mask_of(secret: &Value) -> Mask {
+        let mut mask = Mask::default();
+        mask.add(secret);
+        mask
+    }
+
     #[test]
     fn every_spelling_of_a_secret_is_hidden() {
-        let mask =
-            Mask::new([json!({"a": ["pa\"ss${x}", "line one\nline two"], "pin": 42, "b": ""})]);
+        let mask = mask_of(&json!({"a": ["pa\"ss${x}", "line one\nline two"], "pin": 42, "b": ""}));
         for (text, expected) in [
             ("bad pa\"ss${x}!", "bad ***!"),
             (r#"got "pa\"ss$${x}""#, r#"got "***""#),
@@ -122,6 +174,58 @@ mod tests {
             ("pin 42, not 1420", "pin ***, not 1420"),
         ] {
             assert_eq!(mask.apply(text), expected);
+        }
+    }
+
+    #[test]
+    fn a_secret_that_looks_like_the_mask_hides_only_itself() {
+        let mask = mask_of(&json!(["*", "**", "***", "hunter2"]));
+        assert_eq!(mask.apply("a * b hunter2"), "a *** b ***");
+    }
+
+    #[test]
+    fn secrets_that_overlap_are_both_hidden() {
+        assert_eq!(
+            mask_of(&json!(["abcd", "cdefg"])).apply("<abcdefg>"),
+            "<***>"
+        );
+    }
+
+    #[test]
+    fn values_and_instance_keys_are_hidden_however_they_are_quoted() {
+        for (text, expected) in [
+            (r#"module.a["x\"]y"].t.b[0]"#, "module.a[***].t.b[***]"),
+            (
+                r#"key "a\"b" isn't in 'c' or `d`"#,
+                r#"key "***" isn't in "***" or "***""#,
+            ),
+            (r#"cut off at "abc"#, r#"cut off at "***""#),
+        ] {
+            assert_eq!(without_values(text), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// The time is one lookup of at most 32 bytes for each length of piece at each byte of the
+        /// text. So bounding the lengths bounds the time, with no clock.
+        #[test]
+        fn masking_is_linear_in_time_and_size(
+            secrets in prop::collection::vec("[*aé\"\n ]{0,80}", 0..60),
+            noise in "[*aé\" ]{0,200}",
+        ) {
+            let mask = mask_of(&json!(secrets));
+            let text = format!("{noise} {} {noise}", secrets.join(" "));
+            let masked = mask.apply(&text);
+
+            prop_assert!(mask.piece_lengths.iter().all(|length| *length <= LONGEST_PIECE));
+            let kept: usize = mask.pieces.iter().map(|piece| piece.len()).sum();
+            prop_assert!(kept <= 24 * secrets.concat().len());
+            prop_assert!(masked.len() <= MASK.len() * text.len());
+            for secret in secrets.iter().filter(|it| it.len() >= 4 && !it.contains('*')) {
+                prop_assert!(!masked.contains(secret), "{masked} shows {secret}");
+            }
         }
     }
 }

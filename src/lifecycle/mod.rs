@@ -10,6 +10,7 @@ mod departure;
 mod gate;
 mod holding;
 mod inputs;
+mod interruption;
 mod ledger;
 mod living;
 mod mask;
@@ -20,6 +21,7 @@ mod pass;
 mod plan_view;
 mod policy;
 mod prerequisites;
+mod readers;
 mod recovery;
 mod removal;
 mod report;
@@ -27,6 +29,7 @@ mod restoring;
 mod roles;
 pub mod rollout;
 mod runs;
+mod secrets;
 pub mod serving;
 mod showing;
 mod source;
@@ -35,6 +38,7 @@ mod stamp;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod unlocking;
 mod window;
 mod write;
 
@@ -52,12 +56,12 @@ pub use self::ledger::{claim_of, report_orphan};
 pub use self::menu::{Menu, Selection};
 pub use self::moves::mistaken_identity;
 pub use self::prerequisites::missing_crds;
+pub use self::readers::{Readers, find_readers};
 pub use self::report::Event;
 pub use self::tally::Tally;
 pub use self::write::{Key, Kind, Verb, Write};
 
 use self::conditions::{Health, Verdict};
-use self::mask::Mask;
 use self::pass::Pass;
 use self::report::Report;
 use crate::api::{ClaimRecord, Composition, PlanApproval, Standing};
@@ -112,6 +116,8 @@ pub struct Observed {
     pub packages: Packages,
     /// What it reads, as far as that has been asked for.
     pub objects: BTreeMap<Reference, Found>,
+    /// The records of the claims that read it, once it has been deleted.
+    pub readers: Readers,
     /// The kinds that we need and the cluster does not serve.
     pub absent_kinds: Vec<ApiResource>,
     pub fresh: Option<Fresh>,
@@ -200,8 +206,21 @@ impl Observed {
             self.claim.metadata.deletion_timestamp.is_some()
                 && read_before.any(|object| *object == reference.to_string())
         };
+        let is_a_reader = || {
+            let claim = reference.claim().map(|claim| claim.to_string());
+            let mut read = self.record.iter().flat_map(|it| &it.spec.claims_read);
+            claim.is_none_or(|claim| read.any(|listed| *listed == claim))
+        };
         match self.objects.get(reference) {
             Some(Found::Nothing) if went_with_claim() => Found::Unknown,
+            // A deleted claim gives its values only to the readers that it already had.
+            Some(Found::Object(it))
+                if it.metadata.deletion_timestamp.is_some() && !is_a_reader() =>
+            {
+                let mut without_status = DynamicObject::clone(it);
+                without_status.data["status"].take();
+                Found::Object(Arc::new(without_status))
+            }
             found => found.cloned().unwrap_or(Found::Unknown),
         }
     }
@@ -241,7 +260,7 @@ impl Observed {
         };
         Some(health.because(
             "WriteRefused",
-            Mask::for_claim(self).apply(&refusal.message),
+            secrets::mask_for(self).apply(&refusal.message),
         ))
     }
 }
@@ -275,7 +294,7 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     let is_fresh =
         (observed.fresh.as_ref()).is_some_and(|fresh| pass.looked_at.is_subset(&fresh.keys));
     let is_risky = !pass.writes.is_empty() && (pass.needs_fresh_view || pass.used_outputs);
-    if pass.awaits_plan || (is_risky && !is_fresh) {
+    if pass.awaits_live_read || (is_risky && !is_fresh) {
         return Decision::Reread(pass.looked_at);
     }
     Decision::Act(Actions {
@@ -300,10 +319,15 @@ fn tend(pass: &mut Pass) -> Option<Report> {
             .then(|| Report::only(missing));
     }
     recovery::retract_first_runs(pass);
+    secrets::read_sources(pass);
+    interruption::track_applies(pass);
     let report = match observed.claim.metadata.deletion_timestamp {
         None => living::live(pass),
         Some(_) => deleting::delete(pass),
     };
     holding::hold_back(pass);
+    if observed.refusal().is_none() {
+        unlocking::release_requested_lock(pass);
+    }
     report
 }

@@ -78,7 +78,8 @@ pub fn observe<'o>(pass: &mut Pass<'o>, terraform: &'o Terraform) -> Shown {
         ),
         (None, None) => Shown::new(Phase::Planning, describe(pass, terraform, "planning")),
         (None, Some(_)) if runs.drifted => Shown {
-            plan: pending.map(|plan| plan_view::for_status(pass, plan, Cause::Drift, false)),
+            plan: pending
+                .map(|plan| plan_view::for_status(pass, terraform, plan, Cause::Drift, false)),
             ..Shown::drifted(DIFFERS)
         },
         (None, Some(_)) => Shown::ready(),

@@ -1,5 +1,6 @@
 //! The working state of one step: what it has looked at, and what it has decided to write.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -10,10 +11,11 @@ use kube::core::ObjectMeta;
 use super::adoption::adoptions;
 use super::conditions::{Health, Verdict};
 use super::ledger::Ledger;
+use super::mask::Mask;
 use super::report::Event;
 use super::runs::Runs;
 use super::write::{Key, Kind, Write};
-use super::{Observed, Selection, stamp};
+use super::{Observed, Selection, secrets, stamp};
 use crate::api::{JsonMap, labels};
 use crate::blueprint::Blueprint;
 use crate::render::{Outputs, Reference, Rendering, Subject, render};
@@ -42,7 +44,9 @@ pub struct Pass<'o> {
     pub needs_fresh_view: bool,
     /// Outputs and the status that vouches for them come through separate watches.
     pub used_outputs: bool,
-    pub awaits_plan: bool,
+    /// It needs something that no cache holds.
+    pub awaits_live_read: bool,
+    mask: OnceCell<Mask>,
 }
 
 impl<'o> Pass<'o> {
@@ -63,7 +67,8 @@ impl<'o> Pass<'o> {
                     Selection::Matched | Selection::Refused(_)
                 ),
             used_outputs: false,
-            awaits_plan: false,
+            awaits_live_read: false,
+            mask: OnceCell::new(),
         }
     }
 
@@ -85,6 +90,18 @@ impl<'o> Pass<'o> {
     pub fn secret(&mut self, key: &Key) -> Option<&'o Secret> {
         self.looked_at.insert(key.clone());
         self.observed.secrets.get(key).map(AsRef::as_ref)
+    }
+
+    /// A Secret that lacks our labels. Nothing until it has been read, which the step then asks for.
+    pub fn unwatched_secret(&mut self, key: &Key) -> Option<&'o Secret> {
+        let fresh = self.observed.fresh.as_ref();
+        self.awaits_live_read |= fresh.is_none_or(|fresh| !fresh.keys.contains(key));
+        self.secret(key)
+    }
+
+    /// The mask of the claim's secrets. It is built once, however many stages need it.
+    pub fn mask(&self) -> &Mask {
+        self.mask.get_or_init(|| secrets::mask_for(self.observed))
     }
 
     /// Anyone can put our labels on a Secret of their own, so the namespace must match as well.
@@ -156,7 +173,7 @@ impl<'o> Pass<'o> {
         self.looked_at
             .extend([Kind::Terraform, Kind::Plan].map(|kind| kind.key_of(&terraform.meta)));
         let plan = terraform.plan.get();
-        self.awaits_plan |= plan.is_none();
+        self.awaits_live_read |= plan.is_none();
         plan
     }
 
@@ -221,7 +238,7 @@ pub fn applied_outputs(terraform: &Terraform) -> Option<bool> {
         (Approval::Automatic, _) | (_, Progress::Failed { .. } | Progress::Locked { .. }) => None,
         _ => runs
             .applied
-            .filter(|_| runs.failed.is_none())
+            .filter(|_| runs.failed.is_none() && !runs.vanished)
             .map(|applied| applied.has_outputs),
     }
 }

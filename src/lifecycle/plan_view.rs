@@ -4,11 +4,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::conditions::cut;
-use super::mask::Mask;
 use super::pass::Pass;
-use crate::tofu::{Action, Plan, Step, Summary};
+use super::report::command;
+use super::secrets::redact;
+use crate::tofu::{Action, Plan, Step, Summary, Terraform};
 
 const MOST_RESOURCES_SHOWN: usize = 50;
+const MOST_VANISHED_NAMED: usize = 3;
 const LONGEST_ADDRESS_SHOWN: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -38,6 +40,8 @@ fn counts(summary: &Summary, cause: Cause) -> Value {
         "change": summary.count(Step::Update),
         "destroy": summary.count(Step::Delete),
         "forget": summary.count(Step::Forget),
+        "imports": summary.count_of(Action::Import),
+        "vanished": summary.vanished.len(),
     })
 }
 
@@ -48,18 +52,22 @@ pub fn for_judging(summary: &Summary, cause: Cause) -> Value {
 }
 
 /// Only a plan that can be approved shows its id.
-pub fn for_status(pass: &Pass, plan: &Plan, cause: Cause, approvable: bool) -> Value {
+pub fn for_status(
+    pass: &Pass,
+    terraform: &Terraform,
+    plan: &Plan,
+    cause: Cause,
+    approvable: bool,
+) -> Value {
     let mut shown = match &plan.summary {
         Err(why) => json!({"cause": cause, "unreadable": why}),
         Ok(summary) => {
-            // An address holds its `for_each` key, which can come from a sensitive input.
-            let mask = Mask::for_claim(pass.observed);
             let resources = summary
                 .resources
                 .iter()
                 .take(MOST_RESOURCES_SHOWN)
                 .map(|resource| {
-                    let address = cut(&mask.apply(&resource.address), LONGEST_ADDRESS_SHOWN);
+                    let address = address(pass, terraform, &resource.address);
                     json!({"address": address, "action": resource.action})
                 });
             let mut shown = counts(summary, cause);
@@ -76,6 +84,23 @@ pub fn for_status(pass: &Pass, plan: &Plan, cause: Cause, approvable: bool) -> V
     shown
 }
 
+/// An address holds its `for_each` key, which can come from a sensitive input.
+fn address(pass: &Pass, terraform: &Terraform, address: &str) -> String {
+    cut(&redact(pass, terraform, address), LONGEST_ADDRESS_SHOWN)
+}
+
+/// Such as "aws_db_instance.this was deleted outside Terraform".
+pub fn what_vanished(pass: &Pass, terraform: &Terraform, vanished: &[String]) -> String {
+    let named = vanished.iter().take(MOST_VANISHED_NAMED);
+    let named: Vec<_> = named.map(|it| address(pass, terraform, it)).collect();
+    let subject = match (brief(&named.join(", ")), vanished.len() - named.len()) {
+        (one, 0) if named.len() == 1 => format!("{one} was"),
+        (all, 0) => format!("{all} were"),
+        (some, rest) => format!("{some} and {rest} more were"),
+    };
+    format!("{subject} deleted outside Terraform")
+}
+
 /// Such as "replaces 1 resource and adds 2".
 pub fn effects(summary: &Summary) -> String {
     let verbs = [
@@ -89,11 +114,7 @@ pub fn effects(summary: &Summary) -> String {
     ];
     let mut parts: Vec<String> = Vec::new();
     for (action, verb) in verbs {
-        let count = summary
-            .resources
-            .iter()
-            .filter(|resource| resource.action == action)
-            .count();
+        let count = summary.count_of(action);
         match (count, parts.is_empty()) {
             (0, _) => {}
             (1, true) => parts.push(format!("{verb} 1 resource")),
@@ -109,24 +130,16 @@ pub fn effects(summary: &Summary) -> String {
 }
 
 pub fn request_for_approval(pass: &Pass, plan: &Plan, why: Option<String>) -> String {
-    let claim = pass.owner.identity.claim();
     let effects = plan
         .summary
         .as_ref()
         .map_or_else(|_| "has changes".to_owned(), effects);
-    let why = why.map(|why| {
-        format!(
-            ", and {}",
-            brief(&Mask::for_claim(pass.observed).apply(&why))
-        )
-    });
+    let why = why.map(|why| format!(", and {}", brief(&pass.mask().apply(&why))));
     format!(
-        "plan {} {effects}{}; approve it with: claimform approve -n {} {}/{}",
+        "plan {} {effects}{}; approve it with: {}",
         plan.id,
         why.unwrap_or_default(),
-        claim.namespace,
-        claim.kind.to_lowercase(),
-        claim.name
+        command(pass, "approve")
     )
 }
 

@@ -2,10 +2,12 @@
 
 use super::conditions::{Health, Verdict};
 use super::pass::Pass;
+use super::readers;
 use super::write::Kind;
 use crate::api::{Adoption, DeletionPolicy, Departure, RecordedStage, labels};
 use crate::identity::{are_siblings, split_key};
 use crate::render::{Rendering, unchecked_policy};
+use crate::tofu::StateLocation;
 
 pub fn policy(
     pass: &mut Pass,
@@ -30,7 +32,8 @@ pub fn policy(
             .fresh
             .as_ref()
             .is_some_and(|fresh| fresh.kind_is_going)
-        || bears_a_spared_stage(pass, stage);
+        || bears_a_spared_stage(pass, stage)
+        || forced_retention(pass, stage).is_some();
     match labels::annotation(&pass.observed.claim.metadata, labels::DELETION_POLICY) {
         _ if retained => Ok(DeletionPolicy::Retain),
         Some("Retain") => Ok(DeletionPolicy::Retain),
@@ -44,6 +47,16 @@ pub fn policy(
             ),
         )),
     }
+}
+
+/// Why a stage is retained whatever its policy, in words for the claimant.
+pub fn forced_retention(pass: &Pass, stage: &RecordedStage) -> Option<String> {
+    if !StateLocation(stage.state.clone()).saves_plans() {
+        let why = "tofu-controller destroys nothing with `cloud` or `backendConfig.disable`";
+        return Some(why.to_owned());
+    }
+    // A destroy that has started is not called off for a reader that came too late.
+    readers::reason_to_retain(pass).filter(|_| stage.departure != Some(Departure::Destroying))
 }
 
 /// What the Composition says at this moment, though it may be too new or too faulty to be served.

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 
 use super::Refusal;
 use super::conditions::{self, Health, Verdict, shortened};
-use super::mask::Mask;
 use super::pass::Pass;
+use super::readers::IN_USE;
+use super::secrets::redact;
 use super::write::{Key, Kind};
 use crate::api::JsonMap;
 use crate::identity::split_key;
-use crate::tofu::{Progress, Terraform, cause, terraform_resource};
+use crate::render::gives_values;
+use crate::tofu::{Lock, Progress, Terraform, cause, terraform_resource};
 
 /// Keeps the status of a claim with hundreds of waiting plans within the size of an object.
 const MOST_RESOURCES_SHOWN_IN_ALL: usize = 1000;
@@ -134,12 +136,14 @@ impl Report {
         if let Some(revision) = pass.ledger.revision() {
             ours["revision"] = revision.into();
         }
-
+        if verdict.reason == IN_USE && gives_values(claim) {
+            ours["readable"] = true.into();
+        }
         if let Some(name) = self.connection_secret {
             ours["connectionSecret"] = name.into();
         }
         match self.stages {
-            Some(stages) => ours["stages"] = stages_json(&stages),
+            Some(stages) => ours["stages"] = stages_json(pass, &stages),
             None if earlier["claimform"]["stages"].is_array() => {
                 ours["stages"] = earlier["claimform"]["stages"].clone();
             }
@@ -180,9 +184,9 @@ impl Report {
 }
 
 /// Past the limit, a plan shows its counts and says how many resources it leaves out.
-fn stages_json(stages: &[StageReport]) -> Value {
+fn stages_json(pass: &Pass, stages: &[StageReport]) -> Value {
     let mut room = MOST_RESOURCES_SHOWN_IN_ALL;
-    let mut shown: Vec<Value> = stages.iter().map(StageReport::to_json).collect();
+    let mut shown: Vec<Value> = stages.iter().map(|stage| stage.to_json(pass)).collect();
     for plan in shown.iter_mut().filter_map(|stage| stage.get_mut("plan")) {
         let Some(Value::Array(resources)) = plan.get_mut("resources") else {
             continue;
@@ -199,7 +203,7 @@ fn stages_json(stages: &[StageReport]) -> Value {
 }
 
 impl StageReport {
-    fn to_json(&self) -> Value {
+    fn to_json(&self, pass: &Pass) -> Value {
         let (name, key) = split_key(&self.name);
         let mut shown = json!({"name": name, "phase": self.shown.phase});
         if let Some(key) = key {
@@ -210,6 +214,9 @@ impl StageReport {
         }
         if let Some(plan) = &self.shown.plan {
             shown["plan"] = plan.clone();
+        }
+        if let Some(lock) = self.object.as_ref().and_then(|it| lock_of(pass, it)) {
+            shown["lock"] = json!(lock);
         }
         if let Some(message) = &self.deprecated {
             shown["deprecated"] = shortened(message).into();
@@ -239,15 +246,15 @@ pub fn describe(pass: &mut Pass, terraform: &Terraform, doing: &str) -> Verdict 
     match &terraform.progress {
         Progress::Failed { message, .. } => {
             // Before the cut, which could split a secret, and after it has joined wrapped lines.
-            let mask = Mask::for_claim(pass.observed);
-            Health::Failing.because("StageFailed", mask.apply(&cause(&mask.apply(message))))
+            let cause = cause(&pass.mask().apply(message));
+            Health::Failing.because("StageFailed", redact(pass, terraform, &cause))
         }
-        Progress::Locked { id } => Health::Failing.because(
+        Progress::Locked { .. } => Health::Failing.because(
             "StateLocked",
             format!(
                 "its state is locked; if no run is under way, the platform team can release the \
-                 lock with: tfctl force-unlock -n {} {} --lock-id {id}",
-                key.namespace, key.name
+                 lock with: {}",
+                command(pass, "unlock")
             ),
         ),
         _ => match pass.silent_since(&terraform.meta, terraform.active_at) {
@@ -260,5 +267,23 @@ pub fn describe(pass: &mut Pass, terraform: &Terraform, doing: &str) -> Verdict 
             ),
             None => Health::Working.because("Progressing", doing),
         },
+    }
+}
+
+/// The `claimform` command with this verb for the claim, to be pasted into a shell.
+pub fn command(pass: &Pass, verb: &str) -> String {
+    let claim = pass.owner.identity.claim();
+    let kind = claim.kind.to_lowercase();
+    format!(
+        "claimform {verb} -n {} {kind}/{}",
+        claim.namespace, claim.name
+    )
+}
+
+/// The lock that has stopped the object, if one has.
+fn lock_of<'o>(pass: &Pass<'o>, object: &Key) -> Option<&'o Lock> {
+    match &pass.observed.terraforms.get(object)?.progress {
+        Progress::Locked { lock } => Some(lock),
+        _ => None,
     }
 }

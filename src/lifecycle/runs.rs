@@ -30,6 +30,9 @@ pub struct Runs {
     /// The last plan showed a difference that is not being repaired.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drifted: bool,
+    /// The last plan found resources gone, and waits to make them again. The outputs are out of date.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub vanished: bool,
 }
 
 /// These inputs have been applied, or needed no change.

@@ -27,6 +27,8 @@ pub enum Assessment<'o> {
     NotOurs,
     /// It was deleted, by hand or for an edit since undone, and is made again once it has gone.
     Leaving(&'o Terraform),
+    /// It has been edited to release a lock, and that edit must stay until a run has seen it.
+    Unlocking,
     Outdated(Option<&'o Terraform>, Intent, Box<Desired>),
     Current(&'o Terraform),
 }
@@ -45,6 +47,7 @@ pub fn assess<'o>(pass: &mut Pass<'o>, run: &Run) -> Assessment<'o> {
     match current {
         Some(terraform) if !is_ours(&terraform.meta) => Assessment::NotOurs,
         Some(terraform) if terraform.is_deleting() => Assessment::Leaving(terraform),
+        Some(terraform) if terraform.is_unlocking => Assessment::Unlocking,
         _ => {
             let intent = intent(pass, run, current);
             let desired = desired(pass, run, current, intent);
@@ -60,11 +63,11 @@ fn intent(pass: &mut Pass, run: &Run, current: Option<&Terraform>) -> Intent {
     if run.intent != Intent::Apply {
         return run.intent;
     }
-    let adoption = pass
-        .ledger
-        .stage(&run.stage)
-        .and_then(|stage| stage.adoption);
-    if run.adopted && adoption != Some(Adoption::Reviewed) {
+    let recorded = pass.ledger.stage(&run.stage);
+    let adoption = recorded.and_then(|stage| stage.adoption);
+    if (run.adopted && adoption != Some(Adoption::Reviewed))
+        || recorded.is_some_and(|stage| stage.apply_interrupted)
+    {
         return Intent::Hold;
     }
     if !run.state().saves_plans() {
@@ -108,6 +111,9 @@ pub fn converge<'o>(
     match assessment {
         Assessment::Moved(verdict) => Shown::waiting(verdict),
         Assessment::NotOurs => Shown::waiting(pass.conflict(&terraform_key(run))),
+        Assessment::Unlocking => {
+            Shown::waiting(Health::Working.because("Progressing", "releasing its state's lock"))
+        }
         Assessment::Leaving(terraform) if terraform.destroys_on_deletion || terraform.suspended => {
             // It may be too late to call off its destroy.
             pass.ledger.update(&run.stage, |stage| {

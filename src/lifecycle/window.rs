@@ -46,7 +46,8 @@ pub fn attend(pass: &mut Pass, terraform: &Terraform) -> Option<Runs> {
                     made_resources: window.leaves_resources,
                     at,
                 };
-                (runs.applied, runs.failed, runs.drifted) = (Some(applied), None, false);
+                (runs.applied, runs.failed) = (Some(applied), None);
+                (runs.drifted, runs.vanished) = (false, false);
             }
             Progress::Failed { .. } | Progress::Locked { .. } => {
                 let count = runs

@@ -23,7 +23,7 @@ pub use self::choice::{
     Matcher, Mismatch, matching_composition, pinned_revision, unchecked_policy,
 };
 pub use self::preview::{Known, Preview};
-pub use self::reads::{Found, Lookups, Missing, Objects, Reference};
+pub use self::reads::{Found, Lookups, Missing, Objects, Reference, gives_values};
 pub use self::walk::render;
 
 use self::evaluate::Evaluator;
@@ -130,6 +130,9 @@ impl<'b> Rendering<'b> {
         let (Some(rule), Some(plan)) = (gate.rule(), plan) else {
             return gate.is_open().then_some(true).ok_or_else(String::new);
         };
+        if gate.overlooks(&plan) {
+            return Ok(false);
+        }
         let mut evaluator = self.evaluator.clone();
         let (stage, key) = split_key(name);
         evaluator.enter_stage(stage, object);

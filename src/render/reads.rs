@@ -12,6 +12,7 @@ use super::given::visible_metadata;
 use crate::api::{JsonMap, labels};
 use crate::blueprint::{ObjectRead, Readable, check_object_name};
 use crate::fault::{Fault, Problem};
+use crate::identity::ClaimKey;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Reference {
@@ -24,6 +25,21 @@ impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = self.readable.kind();
         write!(f, "{kind} {}/{}", self.namespace, self.name)
+    }
+}
+
+impl Reference {
+    /// The claim that it refers to, if it is one.
+    pub fn claim(&self) -> Option<ClaimKey> {
+        let Readable::Claim { group, kind } = self.readable.clone() else {
+            return None;
+        };
+        Some(ClaimKey {
+            group,
+            kind,
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        })
     }
 }
 
@@ -89,7 +105,7 @@ pub fn read_object(
         (Found::Object(_), Readable::Claim { .. })
     );
     let result = match (found, &read.readable) {
-        (Found::Object(claim), Readable::Claim { .. }) if is_ready(&claim) => Ok(Some(claim)),
+        (Found::Object(claim), Readable::Claim { .. }) if gives_values(&claim) => Ok(Some(claim)),
         (Found::Object(_), Readable::Claim { .. }) => Err(Problem::new(
             format!("{reference} is not Ready"),
             "wait for it, or see what holds it up",
@@ -130,18 +146,26 @@ fn is_readable(object: &DynamicObject) -> bool {
     labels::label(&object.metadata, labels::READABLE) == Some("true")
 }
 
-fn is_ready(claim: &DynamicObject) -> bool {
+/// Whether the claim is Ready, or was so when it was deleted and now waits for its readers.
+pub fn gives_values(claim: &DynamicObject) -> bool {
     let status = &claim.data["status"];
+    let is_deleted = claim.metadata.deletion_timestamp.is_some();
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    claim.metadata.deletion_timestamp.is_none()
-        && conditions.any(|condition| {
-            let observed = (condition["observedGeneration"].as_i64())
-                .or(status["observedGeneration"].as_i64());
-            // A claim in a file has no generation, and another team's kind may report none.
-            let is_current = (observed.zip(claim.metadata.generation))
-                .is_none_or(|(observed, generation)| observed == generation);
-            condition["type"] == "Ready" && condition["status"] == "True" && is_current
-        })
+    conditions.any(|condition| {
+        let observed =
+            (condition["observedGeneration"].as_i64()).or(status["observedGeneration"].as_i64());
+        // A claim in a file has no generation, and another team's kind may report none.
+        let behind = (claim.metadata.generation.zip(observed))
+            .map_or(0, |(generation, observed)| {
+                generation.saturating_sub(observed)
+            });
+        match (condition["type"] == "Ready", condition["status"] == "True") {
+            (false, _) => false,
+            // Deletion raises the generation by one.
+            (true, true) => behind == 0 || (behind == 1 && is_deleted),
+            (true, false) => behind == 0 && status["claimform"]["readable"] == true,
+        }
+    })
 }
 
 fn view(readable: &Readable, object: &DynamicObject) -> Value {

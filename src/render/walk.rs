@@ -166,6 +166,11 @@ impl<'b> Walk<'b, '_, '_> {
             true => render_stage(&self.evaluator, (stage, code), place, its_turn),
             false => Ok(None),
         });
+        let rendered = rendered.and_then(|rendered| {
+            let fault = (rendered.as_ref().zip(deletion_policy))
+                .and_then(|((run, _), policy)| stage.policy_fault(policy, &run.settings));
+            fault.map_or(Ok(rendered), |fault| Err(fault.into()))
+        });
         let mut dropped_attributes = Vec::new();
         let outcome = match rendered {
             Ok(None) => Outcome::Skipped,

@@ -2,12 +2,15 @@
 
 mod cause;
 mod files;
+mod last_apply;
+mod lock;
 mod outputs;
 mod owner;
 mod plan;
 mod progress;
 mod providers;
 mod run;
+mod secret_sources;
 pub mod settings;
 mod source;
 mod spelling;
@@ -19,12 +22,15 @@ use kube::core::{ApiResource, GroupVersionKind};
 
 pub use cause::cause;
 pub use files::check_file_path;
+pub use last_apply::LastApply;
+pub use lock::Lock;
 pub use outputs::decode_outputs;
 pub use owner::{Owner, SecretRole, adopter};
 pub use plan::{Action, Plan, Step, Summary, plan_secret_names};
 pub use progress::Progress;
 pub use providers::use_bundled_providers;
 pub use run::{File, Intent, Run, inputs_name, inputs_number, outputs_name, stored_secrets};
+pub use secret_sources::{is_public_key, source_secrets};
 pub use source::{Source, SourceState, source_manifest};
 pub use spelling::misspelt_settings;
 pub use state::{StateLocation, shared_state_key};

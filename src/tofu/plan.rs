@@ -1,5 +1,6 @@
 //! The plans that tofu-controller stores, reduced to what they would do. No value is kept.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use flate2::read::GzDecoder;
@@ -13,6 +14,8 @@ use crate::identity::hash;
 
 const DATA_KEY: &str = "tfplan";
 const LARGEST_PLAN: u64 = 256 << 20;
+/// Resources that are files in the runner. Each run starts without them.
+const RUNNER_FILES: &[&str] = &["local_file", "local_sensitive_file", "archive_file"];
 
 #[derive(Debug)]
 pub struct Plan {
@@ -25,7 +28,12 @@ pub struct Plan {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
+    /// A resource that is imported or moved, and also changed, has an entry for each.
     pub resources: Vec<ResourceChange>,
+    /// The addresses of resources that were deleted outside Terraform, and would be made again.
+    pub vanished: Vec<String>,
+    /// What it would do that `resources` does not show, so that no rule can judge it.
+    pub unlisted: Option<&'static str>,
     /// The state held something when the plan was made.
     pub had_state: bool,
     pub had_resources: bool,
@@ -61,6 +69,8 @@ pub enum Action {
 pub enum Step {
     NoOp,
     Read,
+    /// Of an ephemeral resource, which is not kept in the state.
+    Open,
     Create,
     Update,
     Delete,
@@ -76,9 +86,13 @@ struct Stored {
     resource_changes: Vec<StoredResource>,
     /// Resources that were removed behind OpenTofu's back show here alone.
     #[serde(default)]
-    resource_drift: Vec<IgnoredAny>,
+    resource_drift: Vec<StoredResource>,
     #[serde(default)]
     output_changes: std::collections::BTreeMap<String, StoredOutput>,
+    /// Calls of a provider's actions, which can do anything.
+    #[serde(default)]
+    action_invocations: Vec<IgnoredAny>,
+    complete: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -162,10 +176,17 @@ impl Summary {
             matches!(resource.change.actions[..], [Step::Delete | Step::Forget])
         };
         let leaves_resources = !managed.iter().all(goes);
-        let mut resources: Vec<_> = managed.into_iter().filter_map(ResourceChange::of).collect();
+        let mut resources: Vec<_> = managed.into_iter().flat_map(ResourceChange::of).collect();
         resources
             .sort_by(|one, other| (one.action, &one.address).cmp(&(other.action, &other.address)));
+        let unlisted = if !plan.action_invocations.is_empty() {
+            Some("it invokes a provider's actions")
+        } else {
+            (plan.complete == Some(false)).then_some("it is incomplete")
+        };
         Self {
+            vanished: vanished(plan.resource_drift, &resources),
+            unlisted,
             resources,
             had_state: had_resources
                 || plan
@@ -177,6 +198,12 @@ impl Summary {
         }
     }
 
+    /// How many of the entries have this action.
+    pub fn count_of(&self, action: Action) -> usize {
+        let all = self.resources.iter();
+        all.filter(|resource| resource.action == action).count()
+    }
+
     /// A replacement counts as both a create and a delete.
     pub fn count(&self, step: Step) -> usize {
         self.resources
@@ -186,24 +213,45 @@ impl Summary {
     }
 }
 
+/// Those of the drifted resources that are gone, and whose type the plan creates. The address is
+/// not compared, since the same plan may make one again under a new key.
+fn vanished(drifted: Vec<StoredResource>, planned: &[ResourceChange]) -> Vec<String> {
+    let created = planned.iter().filter(|it| it.action == Action::Create);
+    let created: BTreeSet<_> = created.map(|it| it.type_.as_str()).collect();
+    let vanished = drifted.into_iter().filter(|resource| {
+        resource.mode == "managed"
+            && resource.change.actions == [Step::Delete]
+            && created.contains(resource.type_.as_str())
+            && !RUNNER_FILES.contains(&resource.type_.as_str())
+    });
+    vanished.map(|resource| resource.address).collect()
+}
+
 impl ResourceChange {
-    fn of(stored: StoredResource) -> Option<Self> {
+    /// One entry for its change, one if it is imported, and one if it is moved.
+    fn of(stored: StoredResource) -> impl Iterator<Item = Self> {
         let has = |step| stored.change.actions.contains(&step);
-        let action = match (has(Step::Create), has(Step::Delete), has(Step::Forget)) {
-            (true, true, _) | (true, _, true) => Action::Replace,
-            (_, true, _) => Action::Delete,
-            (_, _, true) => Action::Forget,
-            (true, ..) => Action::Create,
-            _ if has(Step::Update) => Action::Update,
-            _ if stored.change.importing.is_some() => Action::Import,
-            _ => stored.previous_address.and(Some(Action::Move))?,
+        let change = match (has(Step::Create), has(Step::Delete), has(Step::Forget)) {
+            (true, true, _) | (true, _, true) => Some(Action::Replace),
+            (_, true, _) => Some(Action::Delete),
+            (_, _, true) => Some(Action::Forget),
+            (true, ..) => Some(Action::Create),
+            _ => has(Step::Update).then_some(Action::Update),
         };
-        Some(Self {
-            address: stored.address,
-            type_: stored.type_,
-            action,
-            steps: stored.change.actions,
-        })
+        let entries = [
+            change.map(|action| (action, stored.change.actions)),
+            (stored.change.importing).map(|_| (Action::Import, Vec::new())),
+            (stored.previous_address).map(|_| (Action::Move, Vec::new())),
+        ];
+        entries
+            .into_iter()
+            .flatten()
+            .map(move |(action, steps)| Self {
+                address: stored.address.clone(),
+                type_: stored.type_.clone(),
+                action,
+                steps,
+            })
     }
 }
 
@@ -298,6 +346,19 @@ mod tests {
     }
 
     #[test]
+    fn a_move_shows_beside_an_update_and_an_ephemeral_resource_does_not_show() {
+        let changes = json!([
+            {"address": "t.new", "previous_address": "t.old", "mode": "managed", "type": "t", "change": {"actions": ["update"]}},
+            {"address": "ephemeral.t.a", "mode": "ephemeral", "type": "t", "change": {"actions": ["open"]}},
+        ]);
+        let plan = json!({"format_version": "1.2", "resource_changes": changes});
+        let summary = Summary::of(serde_json::from_value(plan).unwrap());
+        let actions: Vec<_> = summary.resources.iter().map(|it| it.action).collect();
+        assert_eq!(actions, [Action::Update, Action::Move]);
+        assert_eq!(summary.count(Step::Update), 1);
+    }
+
+    #[test]
     fn an_unknown_action_is_not_judged() {
         assert!(summary(&[("a", &["obliterate"])], json!({})).is_err());
     }
@@ -309,7 +370,8 @@ mod tests {
         assert!(!had_state(
             json!({"output_changes": {"x": {"before": null}}})
         ));
-        assert!(had_state(json!({"resource_drift": [{}]})));
+        let gone = json!({"address": "a", "mode": "managed", "type": "t", "change": {"actions": ["delete"]}});
+        assert!(had_state(json!({"resource_drift": [gone]})));
         assert!(had_state(
             json!({"output_changes": {"x": {"before": "old"}}})
         ));

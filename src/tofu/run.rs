@@ -14,7 +14,7 @@ use super::{
 use crate::api::{JsonMap, json_object};
 
 /// Auto-loaded files are read in name order, so this one wins over tofu-controller's own.
-pub(super) const INPUTS_PATH: &str = "zz_claimform.auto.tfvars.json";
+const INPUTS_PATH: &str = "zz_claimform.auto.tfvars.json";
 const INPUTS_KEY: &str = "inputs.json";
 /// tofu-controller writes `spec.vars` here, in every pass.
 const PLAIN_VARS_PATH: &str = "generated.auto.tfvars.json";
@@ -240,6 +240,12 @@ fn variable((name, value): (&String, &Value)) -> Value {
         Value::Null => json!({"name": name}),
         value => json!({"name": name, "value": value}),
     }
+}
+
+/// The name of the input Secret that a `Terraform.spec` maps, if it has one.
+pub(super) fn inputs_secret(spec: &Value) -> Option<&str> {
+    let mut mappings = spec["fileMappings"].as_array()?.iter();
+    mappings.find(|mapping| mapping["path"] == INPUTS_PATH)?["secretRef"]["name"].as_str()
 }
 
 pub fn outputs_name(terraform: &str) -> String {

@@ -52,6 +52,14 @@ impl Terraform {
         json!({"metadata": {"annotations": {labels::REQUESTED_AT: self.meta.resource_version}}})
     }
 
+    /// Asks for a run that first releases this lock, as `tfctl force-unlock` does. It releases no
+    /// other, so it does no harm if the lock has changed hands.
+    pub fn unlock_patch(&self, lock_id: &str) -> Value {
+        let mut patch = self.run_now_patch();
+        patch["spec"]["tfstate"] = json!({"forceUnlock": "yes", "lockIdentifier": lock_id});
+        patch
+    }
+
     pub fn replan_patch(&self) -> Value {
         json!({"spec": {"approvePlan": self.next_hold()}})
     }

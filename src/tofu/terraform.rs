@@ -7,8 +7,9 @@ use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::Value;
 
 use super::progress::{Conditions, time};
-use super::run::INPUTS_PATH;
-use super::{FINALIZER, Plan, Progress, StateLocation};
+use super::run::inputs_secret;
+use super::secret_sources::secret_sources;
+use super::{FINALIZER, LastApply, Plan, Progress, StateLocation};
 use crate::api::labels;
 
 /// Trimmed to what we use; its variables are not kept.
@@ -17,6 +18,8 @@ pub struct Terraform {
     pub meta: ObjectMeta,
     pub source: String,
     pub inputs_secret: Option<String>,
+    /// The other Secrets whose values its runner gives to the module.
+    pub secret_sources: Vec<String>,
     pub state: StateLocation,
     pub approval: Approval,
     pub destroys_on_deletion: bool,
@@ -28,6 +31,7 @@ pub struct Terraform {
     /// When Ready last changed.
     pub active_at: Option<Timestamp>,
     pub applying_since: Option<Timestamp>,
+    pub last_apply: LastApply,
     /// Its last apply succeeded, and nothing has been planned since.
     pub has_applied_its_plan: bool,
     pub planned_at: Option<Timestamp>,
@@ -37,6 +41,8 @@ pub struct Terraform {
     pub never_planned: bool,
     /// A pass has been asked for, and has not ended.
     pub run_requested: bool,
+    /// Its spec asks for the lock that stopped it to be released, and no run has acted on that yet.
+    pub is_unlocking: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,12 +87,25 @@ impl Terraform {
         });
         let conditions = Conditions::of(&object);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let mut mappings = spec["fileMappings"].as_array().into_iter().flatten();
-        let inputs = mappings.find(|mapping| mapping["path"] == INPUTS_PATH);
         let requested = labels::annotation(&object.metadata, labels::REQUESTED_AT);
+        let run_requested =
+            requested.is_some_and(|token| status["lastHandledReconcileAt"] != token);
+        // A run that fails to release the lock reports no result, and only counts a failure.
+        let failed_to_unlock = requested.is_some()
+            && !run_requested
+            && conditions.is("Ready", "Unknown")
+            && status["reconciliationFailures"].as_i64() > Some(0);
+        let lock = &spec["tfstate"]["lockIdentifier"];
+        let is_unlocking = spec["tfstate"]["forceUnlock"] == "yes"
+            && lock.is_string()
+            && *lock == status["lock"]["pending"]
+            && status["observedGeneration"].as_i64() != object.metadata.generation
+            && spec["suspend"] != true
+            && !failed_to_unlock;
         Self {
             source: text(&spec["sourceRef"]["name"]),
-            inputs_secret: inputs.map(|mapping| text(&mapping["secretRef"]["name"])),
+            inputs_secret: inputs_secret(spec).map(str::to_owned),
+            secret_sources: secret_sources(spec),
             state: spec.as_object().map(StateLocation::of).unwrap_or_default(),
             approval: Approval::of(spec),
             destroys_on_deletion: spec["destroyResourcesOnDeletion"] == true,
@@ -98,6 +117,7 @@ impl Terraform {
             active_at: conditions.changed_at("Ready"),
             applying_since: (conditions.changed_at("Apply"))
                 .filter(|_| conditions.status("Apply") == "Unknown"),
+            last_apply: LastApply::of(&conditions),
             has_applied_its_plan: conditions.reason("Ready") == "TerraformAppliedSucceed",
             planned_at,
             plan: same_plan
@@ -107,7 +127,8 @@ impl Terraform {
                 && ["Plan", "Apply"]
                     .iter()
                     .all(|kind| conditions.status(kind).is_empty()),
-            run_requested: requested.is_some_and(|token| status["lastHandledReconcileAt"] != token),
+            run_requested,
+            is_unlocking,
             meta: object.metadata,
         }
     }

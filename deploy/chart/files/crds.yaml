@@ -906,12 +906,22 @@ spec:
                 - name
                 - namespace
                 type: object
+              claimsRead:
+                description: |-
+                  The other claims that its resources may depend on, as `KIND.GROUP/NAMESPACE/NAME`. None of
+                  them is destroyed while it is listed here.
+                items:
+                  type: string
+                type: array
               clusterName:
                 description: The `--cluster-name` that the claim's names derive from.
                 type: string
               composition:
                 description: The Composition that the claim keeps for life.
                 type: string
+              deletedInUse:
+                description: The claim has been deleted, and has had to wait for claims that read it.
+                type: boolean
               move:
                 description: Set from when a rollout changes `revision` until the claim has settled on it.
                 nullable: true
@@ -943,6 +953,13 @@ spec:
                 description: The CompositionRevision that it is rendered from.
                 nullable: true
                 type: string
+              secretStatusFields:
+                description: |-
+                  The status fields that were found to hold a secret, as JSON pointers. They stay out of the
+                  status while any stage has `exposesSecrets`.
+                items:
+                  type: string
+                type: array
               stages:
                 default: []
                 description: The stages, in the order of their creation. They are deleted in reverse.
@@ -958,6 +975,11 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    applyInterrupted:
+                      description: |-
+                        An apply may have run without saving its state, so plans wait for a person until one is
+                        empty or has applied.
+                      type: boolean
                     deletionPolicy:
                       description: What deleting the claim does, as last rendered.
                       enum:
@@ -974,6 +996,11 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    exposesSecrets:
+                      description: >-
+                        A secret reaches its module unmarked, so its addresses and errors may hold
+                        parts of one.
+                      type: boolean
                     hasOwnGate:
                       description: |-
                         It has an `autoApprove` of its own that can hold a plan back. That rule goes with the
@@ -1007,6 +1034,14 @@ spec:
                       type: string
                     renamedTo:
                       description: The same with its name in the Composition, if it has been renamed.
+                      nullable: true
+                      type: string
+                    retainedBecause:
+                      description: Why it was retained, if that was against its policy and nobody asked for it.
+                      nullable: true
+                      type: string
+                    reviewedInterruption:
+                      description: The id of the last interrupted apply that needs no more attention.
                       nullable: true
                       type: string
                     state:

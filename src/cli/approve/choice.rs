@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use crate::api::{ClaimRef, PlanApproval, PlanApprovalSpec};
 use crate::cli::claims::{Claim, Commands, Stage};
 use crate::fault::Problem;
-use crate::identity::{hash, split_key};
+use crate::identity::hash;
 
 /// What the user has said about the plan.
 #[derive(clap::Args, Default)]
@@ -37,23 +37,7 @@ pub fn choose<'c>(
             format!("wait for the controller with: {}", commands.watch(claim)),
         ));
     }
-    let is_wanted = |stage: &Stage| {
-        wanted
-            .stage
-            .as_ref()
-            .is_none_or(|name| *name == stage.name || name == split_key(&stage.name).0)
-    };
-    if let Some(name) = &wanted.stage
-        && !claim.stages.is_empty()
-        && !claim.stages.iter().any(is_wanted)
-    {
-        let known = claim.stages.iter().map(|stage| &stage.name);
-        return Err(Problem::unknown_name(
-            format!("{target} has no stage `{name}`"),
-            name,
-            known,
-        ));
-    }
+    let stages = claim.stages_named(wanted.stage.as_deref())?;
     let waiting = || {
         let stages = claim.stages.iter();
         stages.filter_map(|stage| {
@@ -65,7 +49,7 @@ pub fn choose<'c>(
         })
     };
     let mut matching = waiting().filter(|choice| {
-        is_wanted(choice.stage) && wanted.plan.as_ref().is_none_or(|id| id == choice.id)
+        stages.contains(&choice.stage) && wanted.plan.as_ref().is_none_or(|id| id == choice.id)
     });
     let place = match &wanted.stage {
         Some(name) => format!("the stage {name} of {target}"),

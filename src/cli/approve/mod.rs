@@ -4,13 +4,11 @@ mod choice;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, IsTerminal, Write};
-
 use kube::ResourceExt;
 use kube::api::{Api, PostParams};
 
 use self::choice::{Choice, Wanted, approval, approve_the_same, choose};
-use super::claims::{self, Claim, ClaimKind, Cluster, ClusterArgs, Target};
+use super::claims::{self, Claim, ClaimKind, Cluster, ClusterArgs, question};
 use super::{Failure, print};
 use crate::api::PlanApproval;
 use crate::fault::Problem;
@@ -18,7 +16,7 @@ use crate::fault::Problem;
 #[derive(clap::Args)]
 pub struct Args {
     /// The claim
-    #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
+    #[arg(value_name = "KIND/NAME", value_parser = claims::kind_and_name)]
     claim: (String, String),
     #[command(flatten)]
     wanted: Wanted,
@@ -27,14 +25,6 @@ pub struct Args {
     yes: bool,
     #[command(flatten)]
     cluster: ClusterArgs,
-}
-
-fn kind_and_name(text: &str) -> Result<(String, String), &'static str> {
-    let Target { kind, name } = text.parse()?;
-    Ok((
-        kind,
-        name.ok_or("name the claim too, as in postgres/orders")?,
-    ))
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -68,7 +58,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 /// Succeeds only if a person has agreed to a plan that is still waiting.
 async fn confirm(cluster: &Cluster, kind: &ClaimKind, choice: &Choice<'_>) -> Result<(), Failure> {
     let Choice { claim, id, .. } = choice;
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !question::can_ask() {
         print::to_stdout(&choice.draw())?;
         return Err(Problem::new(
             "there is no terminal to ask on, so nothing was approved",
@@ -79,11 +69,7 @@ async fn confirm(cluster: &Cluster, kind: &ClaimKind, choice: &Choice<'_>) -> Re
         )
         .into());
     }
-    // The plan goes with the question, so that redirecting the output cannot hide it.
-    write!(io::stderr(), "{}\nApprove this plan? [y/N] ", choice.draw())?;
-    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
-    let answer = answer.unwrap_or_default().trim().to_lowercase();
-    if !matches!(answer.as_str(), "y" | "yes") {
+    if !question::ask(&choice.draw(), "Approve this plan?").await? {
         return Err(Failure(vec!["nothing was approved".to_owned()]));
     }
     if !choice.still_holds(&cluster.claim(kind, &claim.name).await?) {

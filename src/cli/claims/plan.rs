@@ -14,6 +14,8 @@ pub struct Plan {
     change: Option<u64>,
     destroy: Option<u64>,
     forget: Option<u64>,
+    imports: Option<u64>,
+    vanished: Option<u64>,
     resources: Vec<Resource>,
     omitted: u64,
     unreadable: Option<String>,
@@ -38,6 +40,8 @@ impl Plan {
             change: plan["change"].as_u64(),
             destroy: plan["destroy"].as_u64(),
             forget: plan["forget"].as_u64(),
+            imports: plan["imports"].as_u64(),
+            vanished: plan["vanished"].as_u64(),
             resources: items_of(&plan["resources"]).map(resource).collect(),
             omitted: plan["omitted"].as_u64().unwrap_or_default(),
             unreadable: text_of(&plan["unreadable"]),
@@ -63,8 +67,14 @@ impl Plan {
         match (&self.unreadable, self.add, self.change, self.destroy) {
             (None, Some(add), Some(change), Some(destroy)) => {
                 let mut counts = format!("{add} to add, {change} to change, {destroy} to destroy");
-                let forget = self.forget.filter(|count| *count > 0);
-                counts.extend(forget.map(|count| format!(", {count} to forget")));
+                for (count, what) in [
+                    (self.forget, "to forget"),
+                    (self.imports, "to import"),
+                    (self.vanished, "deleted outside Terraform"),
+                ] {
+                    let count = count.filter(|count| *count > 0);
+                    counts.extend(count.map(|count| format!(", {count} {what}")));
+                }
                 counts
             }
             (Some(why), ..) => format!("no summary, so it may destroy anything: {why}"),

@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::text::{items_of, text_of};
-use super::{ClaimKind, Plan, records};
-use crate::identity::keyed;
+use super::{ClaimKind, Lock, Plan, records};
+use crate::fault::Problem;
+use crate::identity::{keyed, split_key};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,6 +46,7 @@ pub struct Stage {
     /// `NAMESPACE/NAME` of its `Terraform` object.
     pub terraform: Option<String>,
     pub plan: Option<Plan>,
+    pub lock: Option<Lock>,
 }
 
 impl Claim {
@@ -86,6 +88,23 @@ impl Claim {
         }
     }
 
+    /// The stages that `--stage` means: all of them, one, or every key of one.
+    pub fn stages_named(&self, name: Option<&str>) -> Result<Vec<&Stage>, Problem> {
+        let mut stages: Vec<_> = self.stages.iter().collect();
+        stages
+            .retain(|it| name.is_none_or(|name| name == it.name || name == split_key(&it.name).0));
+        match name {
+            Some(name) if stages.is_empty() && !self.stages.is_empty() => {
+                Err(Problem::unknown_name(
+                    format!("{} has no stage `{name}`", self.target),
+                    name,
+                    self.stages.iter().map(|stage| &stage.name),
+                ))
+            }
+            _ => Ok(stages),
+        }
+    }
+
     /// The generation that the status is for, if that is not the claim's own.
     pub fn outdated(&self) -> Option<i64> {
         self.observed_generation
@@ -106,6 +125,7 @@ impl Stage {
             deprecated: text_of(&stage["deprecated"]),
             terraform: terraform.map(|(namespace, name)| format!("{namespace}/{name}")),
             plan: Plan::read(&stage["plan"]),
+            lock: Lock::read(&stage["lock"]),
         }
     }
 

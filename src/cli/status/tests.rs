@@ -190,9 +190,10 @@ fn json_has_every_field_whether_or_not_the_status_does() {
             "reason": "Drifted", "message": null, "composition": "postgres", "revision": "postgres-5d8c",
             "stages": [{
                 "name": "database", "phase": "AwaitingApproval", "message": null,
-                "package": "data-1.4.0", "deprecated": null, "terraform": null,
+                "package": "data-1.4.0", "deprecated": null, "terraform": null, "lock": null,
                 "plan": {
                     "id": "k3v9", "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
+                    "imports": null, "vanished": null,
                     "resources": [{"address": "aws_db_instance.this", "action": "replace"}],
                     "omitted": 0, "unreadable": null,
                 },

@@ -27,14 +27,14 @@ fn gated(change: fn(&mut Value)) -> World {
     world
 }
 
-fn waiting_plan(world: &World) -> Option<String> {
+pub fn waiting_plan(world: &World) -> Option<String> {
     let mut stages = world.objects[&claim_key()]["status"]["claimform"]["stages"]
         .as_array()?
         .iter();
     stages.find_map(|stage| stage["plan"]["id"].as_str().map(str::to_owned))
 }
 
-fn approve(world: &mut World, plan: &str) {
+pub fn approve(world: &mut World, plan: &str) {
     let claim = json!({"apiVersion": "example.com/v1", "kind": "Store", "name": "orders"});
     let approval = json!({"metadata": {"namespace": "shop", "name": plan}, "spec": {"claimRef": claim, "plan": plan}});
     world.apply(&Write::create(

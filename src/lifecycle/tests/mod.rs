@@ -2,10 +2,12 @@ mod gate;
 mod keys;
 mod mishaps;
 mod random;
+mod readers;
 mod restores;
 mod runner;
 mod server;
 mod trust;
+mod waiting;
 mod world;
 
 use std::sync::Arc;
@@ -237,9 +239,11 @@ fn a_locked_state_says_how_to_release_it() {
     assert_eq!(world.ready_condition()["reason"], "StateLocked");
     let message = world.ready_condition()["message"].as_str().unwrap();
     assert!(
-        message.contains("force-unlock") && message.ends_with("--lock-id lock-7"),
+        message.ends_with("claimform unlock -n shop store/orders"),
         "{message}"
     );
+    let shown = &world.objects[&claim_key()]["status"]["claimform"]["stages"][0];
+    assert_eq!(shown["lock"]["id"], "lock-7");
 }
 
 #[test]
@@ -262,6 +266,7 @@ fn a_retained_stage_needs_no_runner_but_lets_an_apply_end() {
             .any(|key| matches!(key.kind, Kind::Claim | Kind::Terraform))
     );
     assert_eq!(record(&world)["standing"], "Retained");
+    assert_eq!(record(&world)["stages"][1]["applyInterrupted"], true);
 }
 
 #[test]

@@ -143,16 +143,17 @@ impl World {
             assert!(self.objects.contains_key(&inputs), "{key} lacks its inputs");
         }
     }
-}
 
-/// Gives the view its stored plan, as the controller does when a step asks for it.
-pub fn with_plan(terraform: Terraform, object: &Value) -> Terraform {
-    let change = json!({"address": "t.this", "mode": "managed", "type": "t", "change": object["status"]["saved"]});
-    read_plan(
-        &terraform,
-        &json!({"format_version": "1.2", "resource_changes": [change]}),
-    );
-    terraform
+    /// Gives the view its stored plan, as the controller does when a step asks for it.
+    pub fn with_plan(&self, terraform: Terraform, object: &Value) -> Terraform {
+        let change = json!({"address": "t.this", "mode": "managed", "type": "t", "change": object["status"]["saved"]});
+        let mut plan = json!({"format_version": "1.2", "resource_changes": [change]});
+        for (field, value) in self.plans_also_hold.as_object().unwrap() {
+            plan[field] = value.clone();
+        }
+        read_plan(&terraform, &plan);
+        terraform
+    }
 }
 
 pub fn read_plan<'t>(terraform: &'t Terraform, plan: &Value) -> &'t Plan {

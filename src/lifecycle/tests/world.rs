@@ -9,12 +9,12 @@ use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::runner::with_plan;
-use crate::api::{Composition, JsonMap, ModulePackage};
+use crate::api::{ClaimRecord, Composition, JsonMap, ModulePackage};
 use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::identity::{ClaimKey, Identity};
 use crate::lifecycle::{
-    Actions, Decision, Fresh, Key, Kind, Observed, Offer, Selection, Setback, Write, step,
+    Actions, Decision, Fresh, Key, Kind, Observed, Offer, Selection, Setback, Write, find_readers,
+    step,
 };
 use crate::render::{Found, Reference};
 use crate::tofu::{Source, Terraform};
@@ -26,7 +26,7 @@ spec:
   digest: sha256:00
   modules:
     network: {variables: {size: {}}, outputs: {size: {}, token: {sensitive: true}}}
-    database: {variables: {size: {}, token: {}}, outputs: {size: {}}}
+    database: {variables: {size: {}, token: {sensitive: true}}, outputs: {size: {}}}
     part:
       variables: {part: {}, needs: {}, size: {}, note: {}, below: {}, token: {}, password: {}}
       outputs: {id: {}, token: {sensitive: true}}
@@ -65,6 +65,11 @@ pub struct World {
     pub applies_fail: bool,
     pub applies: usize,
     pub readable: BTreeMap<Reference, Found>,
+    /// Fields that every plan has, besides or in place of its own.
+    pub plans_also_hold: Value,
+    /// Those of other claims.
+    pub other_records: Vec<ClaimRecord>,
+    pub namespace_is_deleted: bool,
     packages: Packages,
     pub offer: Option<Offer>,
     /// What a watch would deliver: each object as it was stored, or null once it had gone.
@@ -107,6 +112,9 @@ impl World {
             applies_fail: false,
             applies: 0,
             readable: BTreeMap::new(),
+            plans_also_hold: json!({}),
+            other_records: Vec::new(),
+            namespace_is_deleted: false,
             packages: Packages::from([("data".to_owned(), Arc::new(package))]),
             offer: None,
             changes: Vec::new(),
@@ -175,13 +183,23 @@ impl World {
     /// As caches that are up to date would show it.
     pub fn observed(&self) -> Observed {
         let of_kind = |kind| self.objects.iter().filter(move |(key, _)| key.kind == kind);
+        let deleted_at = self
+            .namespace_is_deleted
+            .then(|| format!("{:.0}", self.now));
+        let reading = |claim: &ClaimKey| {
+            let records = self.other_records.iter();
+            let reading = records.filter(|it| it.spec.claims_read.contains(&claim.to_string()));
+            reading.cloned().map(Arc::new).collect()
+        };
         Observed {
             identity: identity(),
             claim: Arc::new(parse(&self.objects[&claim_key()])),
             is_foreign: false,
             selection: Selection::Settled,
             offer: self.offer.clone(),
-            namespace: Some(Arc::default()),
+            namespace: Some(Arc::new(parse(
+                &json!({"metadata": {"deletionTimestamp": deleted_at}}),
+            ))),
             record: of_kind(Kind::ClaimRecord)
                 .next()
                 .map(|(_, record)| Arc::new(parse(record))),
@@ -189,7 +207,7 @@ impl World {
                 .map(|(key, object)| {
                     (
                         key.clone(),
-                        Arc::new(with_plan(Terraform::read(parse(object), None), object)),
+                        Arc::new(self.with_plan(Terraform::read(parse(object), None), object)),
                     )
                 })
                 .collect(),
@@ -204,6 +222,7 @@ impl World {
                 .collect(),
             packages: self.packages.clone(),
             objects: self.readable.clone(),
+            readers: find_readers(identity().claim(), reading),
             absent_kinds: Vec::new(),
             fresh: None,
             setback: self.setback.clone(),

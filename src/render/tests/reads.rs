@@ -74,7 +74,7 @@ fn a_claim_that_is_not_ready_waits_even_if_it_is_optional() {
         ("generation: 2", "True"),
         (
             "generation: 1, deletionTimestamp: '2030-01-01T00:00:00Z'",
-            "True",
+            "False",
         ),
     ] {
         assert_eq!(stage(metadata, ready), json!({"waits": ["reads.r"]}));

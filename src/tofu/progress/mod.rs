@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
-use super::Approval;
+use super::{Approval, Lock};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
@@ -31,7 +31,7 @@ pub enum Progress {
         in_apply: bool,
     },
     Locked {
-        id: String,
+        lock: Box<Lock>,
     },
     /// The source is gone or empty. Unlike a failure, this ends with no further pass.
     NoSource,
@@ -87,11 +87,9 @@ impl<'o> Status<'o> {
         if not_ready && reason == "ArtifactFailed" && !self.has_failed() {
             Progress::NoSource
         } else if seen && not_ready && conditions.is("StateLocked", "True") {
+            let id = self.fields["lock"]["pending"].as_str().unwrap_or_default();
             Progress::Locked {
-                id: self.fields["lock"]["pending"]
-                    .as_str()
-                    .unwrap_or_default()
-                    .to_owned(),
+                lock: Box::new(Lock::read(id, message)),
             }
         } else if seen && not_ready && reason != "ReplanRequested" {
             Progress::Failed {

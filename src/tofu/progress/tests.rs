@@ -153,8 +153,5 @@ fn a_lock_is_told_from_other_failures() {
         ("StateLocked", "True", "LockHeld"),
     ];
     let locked = object(&conditions, json!({"lock": {"pending": "abc"}}));
-    assert_eq!(
-        Progress::of(&locked, None),
-        Progress::Locked { id: "abc".into() }
-    );
+    assert!(matches!(Progress::of(&locked, None), Progress::Locked { lock } if lock.id == "abc"));
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::entry::{Entry, connection, destroy};
-use crate::support::{Object, SANDBOX, stdout_of};
+use crate::support::{Object, SANDBOX, assert_mentions, condition, stdout_of};
 
 fn query(url: &str, sql: &str) -> String {
     let mut psql = SANDBOX.command("psql");
@@ -9,7 +9,7 @@ fn query(url: &str, sql: &str) -> String {
 }
 
 #[test]
-fn a_rename_waits_for_approval_and_keeps_the_data() {
+fn a_rename_waits_for_approval_and_so_does_a_database_that_was_dropped() {
     let entry = Entry::new("postgres-database").install();
     let claim = Object::apply(&entry.example());
     let ready = claim.until_ready();
@@ -38,6 +38,23 @@ fn a_rename_waits_for_approval_and_keeps_the_data() {
     assert_eq!(query(&connection(&claim, "url"), "table kept"), "42");
     let open = format!("select has_database_privilege('public', 'sales_{id}', 'connect')");
     assert_eq!(query("postgres", &open), "f");
+
+    query("postgres", &format!("drop database sales_{id}"));
+    claim.run_now();
+    let vanished = claim.until_reason("ResourcesVanished");
+    assert_mentions(
+        &condition(&vanished, "Ready")["message"],
+        &["postgresql_database.", "deleted outside Terraform"],
+    );
+    assert_eq!(
+        vanished["status"]["database"],
+        renamed["status"]["database"]
+    );
+    assert_eq!(connection(&claim, "password"), password);
+    assert_eq!(databases(), "");
+    entry.approve("postgresdatabase/orders", &claim.until_plan());
+    claim.until_ready();
+    assert_eq!(databases(), format!("sales_{id}"));
 
     destroy(&claim);
     assert_eq!(databases(), "");

@@ -151,6 +151,9 @@ class TerraformReconciler:
                 tofu.init(upgrade=terraform.spec.get("upgradeOnInit", True))
                 if (name := terraform.spec.get("workspace") or "default") != "default":
                     tofu.select_workspace(name)
+                if lock_id := terraform.lock_to_release:
+                    tofu.force_unlock(lock_id)
+                    terraform.record_forced_unlock()
                 job(Run(self._client, terraform, revision, tofu, workspace.var_files()))
         except PassError as error:
             terraform.record_failure(revision, error)
@@ -179,8 +182,8 @@ def _time_until_due(terraform: Terraform, revision: str) -> float:
 
 def _refuse_unsupported(spec: kube.Json) -> None:
     used = [field for field in UNSUPPORTED_FIELDS if spec.get(field)]
-    if spec.get("tfstate", {}).get("forceUnlock", "no") != "no":
-        used.append("tfstate.forceUnlock")
+    if spec.get("tfstate", {}).get("forceUnlock") == "auto":
+        used.append("tfstate.forceUnlock: auto")
     if used:
         raise PassError(
             "UnsupportedByStandIn",

@@ -53,6 +53,19 @@ class Terraform(Subject):
         longest = clock.seconds(self.spec.get("maxRetryInterval", "24h"))
         return min(base * 2 ** min(self.failures, 64), longest)
 
+    @property
+    def lock_to_release(self) -> str | None:
+        """A request to unlock counts only while it names the lock that stopped the last run."""
+        request = self.spec.get("tfstate", {})
+        pending = self.status.get("lock", {}).get("pending")
+        asked = request.get("forceUnlock") == "yes" and request.get("lockIdentifier") == pending
+        return pending if asked else None
+
+    def record_forced_unlock(self) -> None:
+        self.mark("StateLocked", "False", "ForceUnlock", "The lock was released")
+        self.status["lock"].clear()
+        self.publish()
+
     def drop_pending_plan(self) -> None:
         self.status.get("plan", {}).pop("pending", None)
 

@@ -40,6 +40,9 @@ class Tofu:
         arguments = ["workspace", "select", "-no-color", "-or-create", name]
         self._run("SelectWorkspaceFailed", "SelectWorkspace", arguments)
 
+    def force_unlock(self, lock_id: str) -> None:
+        self._run("TFExecInitFailed", "Unlock", ["force-unlock", "-no-color", "-force", lock_id])
+
     def plan(self, reason: str, flags: list[str]) -> bool:
         """Whether the plan has changes."""
         arguments = ["plan", "-no-color", "-input=false", "-detailed-exitcode", *flags]

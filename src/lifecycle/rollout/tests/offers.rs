@@ -43,6 +43,7 @@ fn chosen(metadata: &Value, own: Option<ClaimRecord>, others: &[&str]) -> String
         secrets: BTreeMap::new(),
         packages: BTreeMap::new(),
         approvals: BTreeMap::new(),
+        readers: BTreeMap::new(),
         absent_kinds: Vec::new(),
         fresh: None,
         setback: None,

@@ -176,6 +176,7 @@ impl Trial {
         pass.next = match step {
             Step::Plan => self.plan(key, &mut pass),
             Step::BeginApply => {
+                pass.mark("Ready", "Unknown", "Progressing", "Applying");
                 pass.mark("Apply", "Unknown", "Progressing", "Applying");
                 Step::EndApply
             }
@@ -228,6 +229,7 @@ impl Trial {
         pass.status()["plan"].take();
         if let Err(error) = outcome {
             self.reach("a failed apply");
+            let error = format!("exit status 1\n\n{error}");
             pass.mark("Apply", "False", "TerraformAppliedFail", &error);
             return pass.fail("TFExecApplyFailed", &error);
         }

@@ -58,6 +58,8 @@ fn acts(log: &[Exchange]) -> Vec<String> {
     let mut deleted = HashSet::new();
     let mut acts: Vec<_> = writes
         .filter(|write| write.resource != "events")
+        // A saved plan is deleted only if its apply is seen before it ends.
+        .filter(|write| !write.name.starts_with("tfplan-"))
         .filter(|write| {
             ["create", "delete"].contains(&write.verb)
                 || write.body["spec"]["approvePlan"] == "auto"

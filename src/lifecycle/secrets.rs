@@ -1,0 +1,152 @@
+//! Keeps a claim's secrets out of its status, its Events and the log.
+//!
+//! OpenTofu hides what a module marks sensitive, and we mask whole values on top of that. A stage
+//! that gets a secret unmarked can print any part of it, so less of such a stage is shown.
+
+use serde_json::Value;
+
+use super::Observed;
+use super::departure::recorded_key;
+use super::mask::{Mask, without_values};
+use super::pass::Pass;
+use super::write::{Key, Kind};
+use crate::api::{JsonMap, RecordedStage, labels};
+use crate::blueprint::Blueprint;
+use crate::identity::split_key;
+use crate::render::Rendering;
+use crate::tofu::{SecretRole, Terraform, decode_outputs, source_secrets, stored_secrets};
+
+/// Masks the claim's sensitive inputs, the Secrets that it reads, and every output not known to be
+/// plain. If a stage may take its inputs apart, the words in them are masked as well.
+pub fn mask_for(observed: &Observed) -> Mask {
+    let read = observed.objects.iter();
+    let mut inputs: Vec<_> = read
+        .filter_map(|(reference, found)| found.secrets(&reference.readable))
+        .collect();
+    let mut mask = Mask::default();
+    for secret in observed.secrets.values() {
+        if SecretRole::Inputs.marks(&secret.metadata) {
+            // The keys at the top are the names of variables.
+            inputs.extend(stored_secrets(secret).flat_map(|stored| match stored {
+                Value::Object(vars) => vars.into_values().collect(),
+                file => vec![file],
+            }));
+        } else if SecretRole::Outputs.marks(&secret.metadata) {
+            let stage = labels::label(&secret.metadata, labels::STAGE).unwrap_or_default();
+            let outputs = decode_outputs(secret).into_iter();
+            let hidden = outputs.filter(|(name, _)| !is_plain_output(observed, stage, name));
+            hidden.for_each(|(_, value)| mask.add(&value));
+        }
+    }
+    let add = match exposing(observed).next() {
+        Some(_) => Mask::add_with_parts,
+        None => Mask::add,
+    };
+    (inputs.into_iter().chain(source_values(observed))).for_each(|value| add(&mut mask, &value));
+    mask
+}
+
+fn is_plain_output(observed: &Observed, stage: &str, output: &str) -> bool {
+    let mut stages = observed.blueprint().into_iter().flat_map(Blueprint::stages);
+    let declared = stages.find(|(found, _)| found.first_name == stage);
+    declared
+        .and_then(|(_, code)| code.module.outputs.get(output))
+        .is_some_and(|output| !output.sensitive)
+}
+
+/// Masks an error or an address that came from this object's run.
+pub fn redact(pass: &Pass, terraform: &Terraform, text: &str) -> String {
+    let key = Kind::Terraform.key_of(&terraform.meta);
+    let mut stages = pass.ledger.stages().iter();
+    match stages.any(|stage| recorded_key(stage) == key && exposes_secrets(pass.observed, stage)) {
+        true => pass.mask().apply(&without_values(text)),
+        false => pass.mask().apply(text),
+    }
+}
+
+/// Whether the stage gets a secret unmarked, or its state may still show one.
+fn exposes_secrets(observed: &Observed, stage: &RecordedStage) -> bool {
+    let mut declared = observed.blueprint().into_iter().flat_map(Blueprint::stages);
+    stage.exposes_secrets
+        || declared.any(|(it, _)| it.exposes_secrets && it.first_name == split_key(&stage.name).0)
+}
+
+/// The objects of such stages.
+fn exposing(observed: &Observed) -> impl Iterator<Item = &Terraform> {
+    let recorded = observed.record.iter().flat_map(|it| &it.spec.stages);
+    (recorded.filter(|stage| exposes_secrets(observed, stage)))
+        .filter_map(|stage| Some(&**observed.terraforms.get(&recorded_key(stage))?))
+}
+
+/// The Secrets that those stages' runners read by themselves.
+fn sources(observed: &Observed) -> impl Iterator<Item = Key> {
+    exposing(observed).flat_map(|terraform| {
+        let namespace = terraform.meta.namespace.as_deref().unwrap_or_default();
+        (terraform.secret_sources.iter()).map(move |name| Kind::Secret.key(namespace, name))
+    })
+}
+
+fn source_values(observed: &Observed) -> impl Iterator<Item = Value> {
+    let secrets = sources(observed).filter_map(|key| observed.secrets.get(&key));
+    secrets.flat_map(|secret| source_secrets(secret))
+}
+
+/// Asks for those Secrets to be read, since their values cannot be masked otherwise.
+pub fn read_sources(pass: &mut Pass) {
+    for key in sources(pass.observed) {
+        pass.unwatched_secret(&key);
+    }
+}
+
+/// Removes each status field that holds a secret which a module got unmarked, or a part of one.
+///
+/// The record remembers the field, since an output outlives the Secret's value that it came from.
+pub fn remove_from_status(pass: &mut Pass, rendering: &mut Rendering) {
+    if !pass.ledger.stages().iter().any(|it| it.exposes_secrets) {
+        return pass.ledger.spec_mut().secret_status_fields.clear();
+    }
+    let mut mask = Mask::default();
+    source_values(pass.observed).for_each(|value| mask.add_with_parts(&value));
+    for rendered in &rendering.stages {
+        let Some(run) = rendered.run() else { continue };
+        let unmarked = rendered.stage.unmarked_vars(&rendered.code.module);
+        (unmarked.filter_map(|name| run.sensitive_vars.get(name)))
+            .for_each(|value| mask.add_with_parts(value));
+        let files = run.files.values().filter(|file| file.sensitive);
+        files.for_each(|file| mask.add(&file.text.as_str().into()));
+    }
+    let (outline, known) = (
+        rendering.blueprint.status.outline(),
+        &mut pass.ledger.spec_mut().secret_status_fields,
+    );
+    remove_fields(
+        &mut rendering.status,
+        &outline,
+        "",
+        &mut |pointer, value| {
+            let is_known = known.iter().any(|it| it == pointer);
+            let is_new = !is_known && mask.matches(value);
+            known.extend(is_new.then(|| pointer.to_owned()));
+            is_known || is_new
+        },
+    );
+}
+
+/// Goes down to the fields that the Composition maps, which `outline` has as its leaves.
+fn remove_fields(
+    status: &mut JsonMap,
+    outline: &Value,
+    parent: &str,
+    is_secret: &mut impl FnMut(&str, &Value) -> bool,
+) {
+    status.retain(|name, value| {
+        let pointer = format!("{parent}/{name}");
+        match (&outline[name], value) {
+            (inner @ Value::Object(_), Value::Object(fields)) => {
+                remove_fields(fields, inner, &pointer, is_secret);
+                true
+            }
+            (_, value) => !is_secret(&pointer, value),
+        }
+    });
+}

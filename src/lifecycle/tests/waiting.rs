@@ -1,0 +1,188 @@
+//! Plans that wait for a person although they destroy nothing, and a destroy that cannot work.
+
+use serde_json::{Value, json};
+
+use super::gate::{approve, waiting_plan};
+use super::world::{World, claim_key, identity, terraform_key};
+use super::{add_condition, record, resize};
+use crate::lifecycle::Kind;
+
+const DEFAULT_RULE: &str = "plan.destroy == 0 && plan.forget == 0";
+
+fn ready_under(rule: impl Into<Value>) -> World {
+    let mut world = World::new();
+    world.compose(|spec| {
+        spec["autoApprove"] = rule.into();
+        spec["status"] = json!({"size": "$.stages.database.outputs.size"});
+    });
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+    world
+}
+
+fn run_now(world: &mut World) {
+    let token = world.version.to_string();
+    world.edit(&claim_key(), |claim| {
+        claim["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"] = token.into();
+    });
+    world.settle();
+}
+
+/// Deletes the database behind Terraform's back, so that the next plan makes it again.
+fn drop_database(world: &mut World) {
+    world.built.remove(&terraform_key("database").name);
+    let gone = json!({"address": "t.this", "mode": "managed", "type": "t", "change": {"actions": ["delete"]}});
+    world.plans_also_hold = json!({"resource_drift": [gone]});
+    run_now(world);
+}
+
+#[test]
+fn a_resource_that_vanished_is_made_again_only_with_approval() {
+    let mut world = ready_under(DEFAULT_RULE);
+    let secret = Kind::Secret.key("shop", "orders-store");
+    let published = world.objects[&secret].clone();
+    drop_database(&mut world);
+    assert_eq!(world.journal.len(), 2);
+    let status = &world.objects[&claim_key()]["status"];
+    assert_eq!(status["conditions"][1]["type"], "Reconciling");
+    assert_eq!(world.ready_condition()["reason"], "ResourcesVanished");
+    let message = world.ready_condition()["message"].as_str().unwrap();
+    assert!(
+        message.starts_with("database: t.this was deleted outside"),
+        "{message}"
+    );
+    assert_eq!(
+        (&status["size"], &world.objects[&secret]),
+        (&json!(1), &published)
+    );
+
+    let planned_at = world.changes.len();
+    run_now(&mut world);
+    let claims = world.changes[planned_at..]
+        .iter()
+        .filter(|it| it.1 == claim_key());
+    for (.., claim) in claims {
+        assert_eq!(claim["status"]["conditions"][0]["status"], "False");
+    }
+
+    let plan = waiting_plan(&world).unwrap();
+    approve(&mut world, &plan);
+    world.settle();
+    assert_eq!(world.journal[2..], ["create database"]);
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+}
+
+#[test]
+fn only_a_rule_that_names_the_count_lets_a_vanished_resource_be_made_again() {
+    for (rule, applies) in [("plan.destroy >= 0", false), ("plan.vanished <= 1", true)] {
+        let mut world = ready_under(rule);
+        drop_database(&mut world);
+        assert_eq!(world.journal.len(), 2 + usize::from(applies), "{rule}");
+    }
+}
+
+#[test]
+fn a_plan_waits_for_what_its_rule_cannot_see() {
+    let change = json!({"actions": ["update"], "importing": {"id": "x"}});
+    let import = json!({"resource_changes": [{"address": "t.this", "mode": "managed", "type": "t", "change": change}]});
+    for (rule, plan, applies) in [
+        (DEFAULT_RULE, json!({"complete": true}), true),
+        (DEFAULT_RULE, json!({"complete": false}), false),
+        (DEFAULT_RULE, json!({"action_invocations": [{}]}), false),
+        (DEFAULT_RULE, import.clone(), false),
+        ("plan.imports <= 1", import, true),
+    ] {
+        let mut world = World::new();
+        world.compose(|spec| spec["autoApprove"] = rule.into());
+        world.plans_also_hold = plan.clone();
+        world.settle();
+        assert_eq!(waiting_plan(&world).is_none(), applies, "{rule} {plan}");
+    }
+}
+
+/// As tofu-controller leaves the object when it has restarted during an apply.
+fn interrupt_an_apply(world: &mut World) {
+    add_condition(
+        world,
+        "network",
+        json!({"type": "Apply", "status": "Unknown"}),
+    );
+    world.reconcile();
+}
+
+#[test]
+fn after_an_interrupted_apply_no_rule_approves_the_next_plan_even_of_a_new_object() {
+    for rule in [json!(true), json!("plan.destroy >= 0")] {
+        let mut world = ready_under(rule.clone());
+        resize(&mut world, 2);
+        world.reconcile();
+        interrupt_an_apply(&mut world);
+        world.delete(&terraform_key("network"));
+        world.settle();
+        assert_eq!(world.journal.len(), 2, "{rule}");
+
+        let plan = waiting_plan(&world).unwrap();
+        approve(&mut world, &plan);
+        world.settle();
+        resize(&mut world, 3);
+        world.settle();
+        assert_eq!(world.ready_condition()["reason"], "Ready", "{rule}");
+    }
+}
+
+#[test]
+fn an_interrupted_apply_stops_automatic_applies_even_with_the_composition_gone() {
+    let mut world = World::ready();
+    world.offer = None;
+    interrupt_an_apply(&mut world);
+    assert_ne!(
+        world.objects[&terraform_key("network")]["spec"]["approvePlan"],
+        "auto"
+    );
+}
+
+#[test]
+fn an_empty_plan_ends_the_wait_after_an_interrupted_apply() {
+    let mut world = World::ready();
+    interrupt_an_apply(&mut world);
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "Ready");
+    assert_eq!(
+        world.objects[&terraform_key("network")]["spec"]["approvePlan"],
+        "auto"
+    );
+}
+
+#[test]
+fn destroy_is_refused_where_it_would_destroy_nothing_and_an_earlier_one_retains() {
+    let with_policy = |world: &mut World, policy: &str| {
+        world.compose(|spec| {
+            spec["terraform"]["backendConfig"]["disable"] = true.into();
+            spec["deletionPolicy"] = policy.into();
+        });
+        world.settle();
+    };
+    let mut world = World::new();
+    with_policy(&mut world, "{{ 'Destroy' if id else 'Retain' }}");
+    assert_eq!(world.ready_condition()["reason"], "RenderFailed");
+
+    with_policy(&mut world, "Retain");
+    world.offer = None;
+    world.edit(&Kind::ClaimRecord.key("", identity().id()), |record| {
+        let stages = record["spec"]["stages"].as_array_mut().unwrap();
+        stages
+            .iter_mut()
+            .for_each(|it| it["deletionPolicy"] = "Destroy".into());
+    });
+    world.delete(&claim_key());
+    world.settle();
+    assert_eq!(world.journal, ["create network", "create database"]);
+    assert_eq!(record(&world)["standing"], "Retained");
+    let because = record(&world)["stages"][1]["retainedBecause"]
+        .as_str()
+        .unwrap();
+    assert!(
+        because.contains("destroys nothing with `cloud`"),
+        "{because}"
+    );
+}
