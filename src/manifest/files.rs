@@ -67,6 +67,14 @@ pub fn read(path: &Path) -> Result<Source, Error> {
         (path.display().to_string(), bytes)
     };
     let bytes = bytes.map_err(|cause| unreadable(&name, &cause))?;
+    // A command that fails before a pipe prints nothing, which must not pass for having no claims.
+    if bytes.is_empty() && is_stdin(path) {
+        let problem = Problem::new(
+            "standard input is empty",
+            "check the command that writes to it",
+        );
+        return Err(Error::new(name, problem));
+    }
     if bytes.len() > MOST_BYTES {
         let cause = format!("the file is over the limit of {MOST_MEBIBYTES} MiB");
         return Err(Error::new(name, Problem::new(cause, "split it")));

@@ -82,7 +82,7 @@ fn testing() {
 
 #[test]
 fn helm() {
-    assert_eq!(follow("docs/helm.md", &in_a_checkout()), 4);
+    assert_eq!(follow("docs/helm.md", &in_a_checkout()), 5);
 }
 
 #[test]
