@@ -18,16 +18,20 @@ use super::compiler::Compiler;
 use super::foreign::{ForeignCrds, unreleased, wanted_kinds};
 use super::indexes::{running, served_by};
 use super::kinds::{KindName, is_servable, kind_of, served_resource};
+use super::schema_change::{Review, SchemaChange};
 use crate::api::{Composition, Departure, ModulePackage, Standing};
 
 use crate::identity::source_object;
 use crate::lifecycle::rollout::{Offers, revisions};
-use crate::lifecycle::serving::{self, Candidate, Serving, held_packages, is_established};
-use crate::lifecycle::{Menu, Refusal, Write};
+use crate::lifecycle::serving::{
+    self, Candidate, Serving, allows_breaking_changes, held_packages, is_established,
+};
+use crate::lifecycle::{Kind, Menu, Refusal, Write};
 use crate::schema::is_another_team_s;
 
 const RETRY: Duration = Duration::from_secs(1);
-/// The cause of a refusal, such as another's CRD or a missing right, can end with no event.
+/// The cause of a refusal, such as another's CRD, a missing right or a claim that sets a dropped
+/// field, can end with no event here.
 const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(15);
 
 /// What is remembered of one Composition.
@@ -38,6 +42,8 @@ struct Entry {
     packages: BTreeSet<String>,
     /// It stands until that time, for that generation.
     refusal: Option<(Refusal, Instant, Option<i64>)>,
+    /// Of the schema of that generation, while the CRD does not have it.
+    review: (Review, Option<i64>),
 }
 
 pub struct Catalog {
@@ -226,16 +232,30 @@ impl Catalog {
                 .filter(|record| record.spec.standing == Standing::Claimed)
                 .count()
                 .max(
-                    existing
-                        .filter(|_| is_granted)
-                        .map_or(0, |crd| unreleased(&shared, &crd)),
+                    (existing.as_ref().filter(|_| is_granted))
+                        .map_or(0, |crd| unreleased(&shared, crd)),
                 ),
             None => 0,
         };
         let generation = composition.metadata.generation;
         (entry.refusal).take_if(|(_, until, of)| *until <= Instant::now() || *of != generation);
-        // One round each for the CRD, its two roles and the revision, and one to find all in step.
-        for _ in 0..5 {
+        let keeps_crd = has_schema && elders.is_empty() && is_granted;
+        let own_crd = existing.filter(|crd| keeps_crd && !is_another_team_s(crd));
+        let mut change = (compiled.as_ref().ok().zip(own_crd.as_ref())).and_then(|(it, crd)| {
+            SchemaChange::pending(&shared.cluster, &it.schema, crd, newest.name_any())
+        });
+        if change.is_none() || entry.review.1 != generation {
+            entry.review = (Review::default(), generation);
+        }
+        let (review, began) = (&mut entry.review.0, Instant::now());
+        // One round each for the claims, the CRD, its two roles and the revision, and one to find
+        // all in step.
+        for _ in 0..6 {
+            let is_due = (review.listed_at).is_none_or(|at| at + RETRY_AFTER_REFUSAL <= began);
+            if let Some(change) = change.as_ref().filter(|_| is_due) {
+                let listed = change.review(review).await;
+                listed.map_err(|error| self.failed(&error.into())).ok()?;
+            }
             let crds = its_crds();
             let candidate = Candidate {
                 composition,
@@ -250,26 +270,42 @@ impl Catalog {
                 is_granted,
                 absent_kinds: &stores.absent_kinds(),
                 refusal: entry.refusal.as_ref().map(|(refusal, ..)| refusal),
+                input_faults: &review.faults,
                 claims,
             };
-            match serving::serve(&candidate, Timestamp::now()) {
+            let written = match serving::serve(&candidate, Timestamp::now()) {
                 Serving::Settled { offers, writes } => {
                     if let Some((_, until, _)) = entry.refusal {
                         self.alarm.ring_by(until);
                     }
+                    if let Some(at) = review.listed_at.filter(|_| !review.faults.is_empty()) {
+                        self.alarm.ring_by(at + RETRY_AFTER_REFUSAL);
+                    }
                     return Some((offers, writes));
                 }
-                Serving::Prepare(write) => match shared.cluster.write_all(&[write]).await {
-                    Ok(()) => {}
-                    Err(Cause::Refused(refused)) => {
-                        entry.refusal =
-                            Some((refused, Instant::now() + RETRY_AFTER_REFUSAL, generation));
+                Serving::Prepare(write) => match change.take_if(|_| write.key.kind == Kind::Crd) {
+                    None => shared.cluster.write_all(&[write]).await,
+                    Some(due) if review.listed_at >= Some(began) => {
+                        let may_break = allows_breaking_changes(composition);
+                        due.apply(write, review, may_break).await
                     }
-                    Err(cause) => {
-                        self.failed(&cause);
-                        return None;
+                    // The review of an earlier round is too old to act on.
+                    due => {
+                        (change, review.listed_at) = (due, None);
+                        Ok(())
                     }
                 },
+            };
+            match written {
+                Ok(()) => {}
+                Err(Cause::Refused(refused)) => {
+                    entry.refusal =
+                        Some((refused, Instant::now() + RETRY_AFTER_REFUSAL, generation));
+                }
+                Err(cause) => {
+                    self.failed(&cause);
+                    return None;
+                }
             }
         }
         tracing::warn!(

@@ -30,7 +30,7 @@ use crate::lifecycle::{Event, Key, Kind, Refusal, Verb, Write};
 use crate::tofu::{source_resource, terraform_resource};
 
 const MANAGER: &str = "claimform";
-const DEADLINE: Duration = Duration::from_secs(30);
+pub const DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

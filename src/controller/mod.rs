@@ -23,6 +23,7 @@ mod reconcile;
 mod records;
 mod rivals;
 mod rollouts;
+mod schema_change;
 mod states;
 mod stores;
 mod watches;

@@ -3,12 +3,14 @@
 
 mod admission;
 mod breaking;
+mod closing;
 mod columns;
 mod crd;
 mod defaults;
 mod existing;
 mod field;
 mod formats;
+mod impact;
 mod metadata;
 mod names;
 mod openapi;
@@ -36,7 +38,9 @@ pub use admission::admit_object;
 pub use existing::is_another_team_s;
 pub use field::Choice;
 pub use formats::example_unless_met;
+pub use impact::Impact;
 pub use syntax::{is_dns_label, is_dns_subdomain, is_label_key, is_label_value};
+pub use unused::with_dropped_fields;
 
 use crate::api::ClaimApi;
 use crate::expr::Step;
@@ -122,7 +126,8 @@ impl ClaimSchema {
         &self.names.version
     }
 
-    /// The changes from `existing` that a stored claim may not survive.
+    /// The changes from `existing` that a stored claim may not survive. [`Impact`] finds those that
+    /// would change its inputs.
     pub fn breaking_changes(&self, existing: &CustomResourceDefinition) -> Vec<Fault> {
         let stored = crd::stored_spec_schema(existing);
         in_order(stored.map_or_else(Vec::new, |stored| breaking::changes(stored, &self.spec)))

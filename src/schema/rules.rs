@@ -158,6 +158,15 @@ pub fn is_guarded(rule: &ValidationRule) -> bool {
     matches!(guard, Some(UNCHANGED | UNCHANGED_IF_ANY))
 }
 
+/// Removes the rules, at any depth, for which `is_unwanted` holds.
+pub fn remove(schema: &mut Schema, is_unwanted: fn(&ValidationRule) -> bool) {
+    schema.x_kubernetes_validations.take_if(|kept| {
+        kept.retain(|rule| !is_unwanted(rule));
+        kept.is_empty()
+    });
+    props::children_mut(schema).for_each(|(_, child)| remove(child, is_unwanted));
+}
+
 fn default_message(source: &str) -> String {
     let words: Vec<&str> = source.split_whitespace().collect();
     format!("failed rule: {}", words.join(" "))

@@ -1,36 +1,59 @@
 //! Fields that a Composition has dropped. They stay in the CRD, or the API server would prune them
 //! from each claim on its next write, and a rollback would find the data gone.
 
+use serde_json::json;
+
+use super::closing::{self, Position};
 use super::props::{self, Schema};
-use super::rules;
+use super::{ClaimSchema, rules};
+use crate::api::{ClaimApi, JsonMap};
 
 const MARK: &str = "No longer used.";
 
-/// Copies into `schema`, at any depth, the fields that only `stored` has.
+/// Copies into `schema`, at any depth, the fields that only `stored` has, and marks them as dropped.
 pub fn keep(schema: &mut Schema, stored: &Schema) {
-    if schema.type_ != stored.type_ {
+    add_missing(schema, stored, Position::Single, marked);
+}
+
+/// Adds a `copy` of each field, at any depth, that only `earlier` has.
+fn add_missing(
+    schema: &mut Schema,
+    earlier: &Schema,
+    position: Position,
+    copy: fn(&Schema, Position) -> Schema,
+) {
+    if schema.type_ != earlier.type_ {
         return;
     }
+    let is_plain_list = closing::is_plain_list(schema);
     for (child, schema) in props::children_mut(schema) {
-        if let Some(stored) = props::child(stored, child) {
-            keep(schema, stored);
+        if let Some(earlier) = props::child(earlier, child) {
+            add_missing(schema, earlier, position.below(child, is_plain_list), copy);
         }
     }
     // A map or a free-form object holds the old fields without declaring them.
     if schema.additional_properties.is_some() || props::keeps_unknown_fields(schema) {
         return;
     }
-    for (name, field) in props::properties(stored) {
+    for (name, field) in props::properties(earlier) {
         let fields = schema.properties.get_or_insert_default();
         fields
             .entry(name.to_owned())
-            .or_insert_with(|| marked(field));
+            .or_insert_with(|| copy(field, position));
     }
 }
 
-/// It keeps its constraints, so that it is still valid after a rollback, but new claims do not
-/// receive its default.
-fn marked(field: &Schema) -> Schema {
+/// Whether a field of a CRD has been dropped. An author may start a description with the same
+/// words, and then has them in the `written` field too.
+pub fn is_dropped(stored: &Schema, written: Option<&Schema>) -> bool {
+    let has_mark =
+        |field: &Schema| (field.description.as_ref()).is_some_and(|it| it.starts_with(MARK));
+    has_mark(stored) && stored.default.is_none() && !written.is_some_and(has_mark)
+}
+
+/// It keeps its constraints, so that it is still valid after a rollback, but has no default and
+/// takes no new value.
+fn marked(field: &Schema, position: Position) -> Schema {
     let description = match field.description.as_deref() {
         None => MARK.to_owned(),
         Some(marked) if marked.starts_with(MARK) => marked.to_owned(),
@@ -39,18 +62,27 @@ fn marked(field: &Schema) -> Schema {
     let mut field = Schema {
         description: Some(description),
         default: None,
-        ..field.clone()
+        ..closing::reopened(field)
     };
-    drop_transition_rules(&mut field);
+    closing::close(&mut field, position);
     field
 }
 
-/// They protect nothing now, and the API server would refuse them if a list around the field lost
-/// its keys.
-fn drop_transition_rules(schema: &mut Schema) {
-    schema.x_kubernetes_validations.take_if(|kept| {
-        kept.retain(|rule| !rules::is_guarded(rule));
-        kept.is_empty()
+/// Today's claim API, with the fields that only `earlier` has. It is for rendering an old revision,
+/// so it has no rules. Nothing unless both have a valid schema.
+pub fn with_dropped_fields(today: &ClaimApi, earlier: &ClaimApi) -> Option<ClaimApi> {
+    let compile = |api| ClaimSchema::compile(api).ok();
+    let mut schema = compile(today)?.spec.schema;
+    let earlier = compile(earlier)?.spec.schema;
+    add_missing(&mut schema, &earlier, Position::Single, |field, _| {
+        field.clone()
     });
-    props::children_mut(schema).for_each(|(_, child)| drop_transition_rules(child));
+    rules::remove(&mut schema, |_| true);
+    Some(ClaimApi {
+        schema: None,
+        types: JsonMap::new(),
+        rules: Vec::new(),
+        open_api_v3_schema: serde_json::from_value(json!(schema)).ok(),
+        ..today.clone()
+    })
 }

@@ -173,12 +173,19 @@ fn a_faulty_pin_moves_nothing_and_says_why() {
 }
 
 #[test]
-fn an_old_revision_takes_todays_claim_api_unless_it_reads_a_dropped_field() {
+fn an_old_revision_takes_todays_claim_api_and_the_dropped_fields_that_it_reads() {
     let mut scene = Scene::new("old-api").with_one_stage();
     let claim = scene.ready_claim(json!({"engine": "mysql"}));
     scene.spec["rollout"] = json!({"pins": [{"when": true, "revision": revision_of(&claim)}]});
     set_var(&mut scene, "engine", "postgres");
     scene.spec["claim"]["schema"]["note"] = "string | default=today".into();
+    let composition = scene.apply_composition();
+    assert_mentions(
+        &composition.until_reason("Invalid")["status"]["faults"],
+        &["`claim.spec.note` gets a default", "old-api/orders"],
+    );
+    let annotations = json!({"claimform.dev/allow-breaking-changes": "true"});
+    composition.patch(json!({"metadata": {"annotations": annotations}}));
     roll_out(&scene);
     claim.until("the new default", |found| {
         found["status"]["seen"]["note"] == "today"

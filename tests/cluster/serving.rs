@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Object, Scene, assert_mentions, condition};
+use crate::support::{Object, SANDBOX, Scene, assert_mentions, condition, eventually};
 
 fn faults(composition: &Value) -> Vec<(&str, &Value)> {
     let faults = composition["status"]["faults"].as_array().unwrap().iter();
@@ -73,40 +73,181 @@ fn a_composition_is_served_once_its_package_arrives() {
     composition.until_reason("Served");
 }
 
+fn drop_field(scene: &mut Scene, name: &str) {
+    let schema = scene.spec["claim"]["schema"].as_object_mut().unwrap();
+    schema.remove(name).unwrap();
+}
+
+fn allow_breaking_changes(composition: &Object) {
+    let annotations = json!({"claimform.dev/allow-breaking-changes": "true"});
+    composition.patch(json!({"metadata": {"annotations": annotations}}));
+    composition.until_reason("Served");
+}
+
 #[test]
-fn a_schema_change_never_loses_or_breaks_stored_claims() {
-    let mut scene = Scene::new("schema").with_one_stage();
+fn a_schema_change_that_alters_inputs_is_refused_after_a_restart_too_and_names_the_claims() {
+    let mut scene = Scene::alone("schema").with_one_stage();
+    let claim = scene.ready_claim(json!({"size": 50, "note": "mine"}));
+    let (crd, versions) = (scene.crd().get(), scene.terraform_versions());
+
+    SANDBOX.stop_controller();
+    scene.claim("unseen", json!({}));
+    drop_field(&mut scene, "size");
+    let schema = &mut scene.spec["claim"]["schema"];
+    schema["sizeGB"] = "integer | default=1".into();
+    schema["note"] = "string | default=new".into();
+    schema["engine"] = "string | minLength=1".into();
+    scene.spec["stages"][0]["vars"]["size"] = "{{ claim.spec.sizeGB }}".into();
+    let composition = scene.apply_composition();
+    SANDBOX.start_controller();
+    let refused = composition.until_reason("Invalid");
+    let expected = [
+        ("spec.claim.schema.engine", "`minLength` is new or stricter"),
+        ("spec.claim.schema.note", "the claim schema/unseen;"),
+        ("spec.claim.schema.size", "schema/orders, schema/unseen;"),
+    ];
+    assert_eq!(faults(&refused).len(), expected.len());
+    for ((field, message), (place, words)) in faults(&refused).into_iter().zip(expected) {
+        assert_eq!(field, place);
+        assert_mentions(message, &[words, "claimform.dev/allow-breaking-changes"]);
+    }
+    assert_eq!(scene.crd().get(), crd);
+    assert_eq!(scene.terraform_versions(), versions);
+
+    allow_breaking_changes(&composition);
+    assert_eq!(spec_schema(&scene.crd().get())["engine"]["minLength"], 1);
+    let moved = claim.until("the new field's default applied", |found| {
+        found["status"]["seen"]["size"] == 1
+    });
+    assert_eq!(moved["spec"]["size"], 50);
+}
+
+#[test]
+fn a_dropped_field_takes_no_new_value_and_a_claim_that_holds_one_lives_on() {
+    let any = json!({"x-kubernetes-preserve-unknown-fields": true});
+    let free_form = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let text = json!({"type": "string"});
+    let map_of = |values: &Value| json!({"type": "object", "additionalProperties": values});
+    let object = |fields: Value| json!({"type": "object", "properties": fields});
+    let schema_with = |mut fields: Value, mut inner: Value| {
+        inner["name"] = text.clone();
+        let mut item = object(inner);
+        item["required"] = json!(["name"]);
+        fields["list"] = json!({"type": "array", "items": item});
+        fields["keyed"] = json!({
+            "type": "array", "items": item,
+            "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"],
+        });
+        fields["map"] = map_of(&item);
+        fields["size"] = json!({"type": "integer"});
+        object(fields)
+    };
+    let mut scene = Scene::new("dropped").with_one_stage();
+    scene.spec["stages"][0]["vars"] = json!({
+        "journal": scene.spec["stages"][0]["vars"]["journal"], "size": "{{ claim.spec.size }}",
+    });
+    scene.spec["claim"] = json!({"apiVersion": "dropped.example.com/v1", "kind": "Store"});
+    scene.spec["claim"]["openAPIV3Schema"] = schema_with(
+        json!({
+            "owner": text, "tags": map_of(&text), "extra": free_form, "extras": map_of(&free_form),
+            "word": any, "settings": any, "options": map_of(&any), "outer": object(json!({"a": any})),
+        }),
+        json!({"role": text, "extra": free_form}),
+    );
+    let item = json!({"name": "a", "role": "a", "extra": {"a": 1}});
+    let mut held = json!({
+        "size": 20, "owner": "a", "tags": {"a": "a"}, "extra": {"a": 1}, "extras": {"a": {"a": 1}},
+        "word": "a", "settings": {"a": 1}, "options": {"a": {"a": 1}}, "outer": {"a": {"a": 1}},
+        "list": [item], "keyed": [item], "map": {"a": item},
+    });
+    let claim = scene.ready_claim(held.clone());
+
+    scene.spec["claim"]["openAPIV3Schema"] = schema_with(json!({}), json!({}));
+    let composition = scene.apply_composition();
+    assert_eq!(faults(&composition.until_reason("Invalid")).len(), 14);
+    allow_breaking_changes(&composition);
+
+    let changed = json!({"name": "a", "role": "b"});
+    for (field, value) in [
+        ("owner", json!("b")),
+        ("tags", json!({"b": "b"})),
+        ("extra", json!({"a": 2})),
+        ("extras", json!({"a": {"a": 2}})),
+        ("word", json!("b")),
+        ("outer", json!({"a": {"a": 2}})),
+        ("list", json!([changed])),
+        ("keyed", json!([changed])),
+        ("map", json!({"a": changed})),
+    ] {
+        let mut new = claim.get();
+        new["metadata"] = json!({"name": "new", "namespace": scene.name});
+        new["spec"] = json!({field: held[field]});
+        let refusal = eventually("a new claim refused", || {
+            Object::dry_create(&new).err().ok_or(field)
+        });
+        let edit = claim.try_patch(json!({"spec": {field: value}}));
+        for refusal in [refusal, edit.expect_err(field)] {
+            assert_mentions(&refusal.into(), &[field, "no longer used; remove it"]);
+        }
+    }
+    held["size"] = 21.into();
+    held["keyed"] = json!([{"name": "b"}, item]);
+    scene.claim("orders", held.clone());
+    let ready = claim.until_ready();
+    assert_eq!(ready["spec"], held);
+    assert_eq!(ready["status"]["seen"]["size"], 21);
+    claim.patch(json!({"spec": {"owner": null}}));
+    claim.delete();
+    claim.until_gone();
+}
+
+#[test]
+fn a_schema_change_that_alters_no_inputs_is_served_and_claims_keep_their_defaults() {
+    let mut scene = Scene::new("easy-schema").with_one_stage();
+    scene.spec["claim"]["schema"]["unset"] = "string".into();
+    let claim = scene.ready_claim(json!({"note": "mine"}));
+    let versions = scene.terraform_versions();
+
+    // Nothing writes the claim after this, so it has `tier` only as the API server reads it.
+    drop_field(&mut scene, "unset");
+    let schema = &mut scene.spec["claim"]["schema"];
+    schema["tier"] = "string | default=first".into();
+    schema["note"] = "string | default=new".into();
+    scene.serve();
+    claim.until("the new default", |found| found["spec"]["tier"] == "first");
+
+    let schema = &mut scene.spec["claim"]["schema"];
+    schema["tier"] = "string | default=second".into();
+    schema["size"] = "integer | default=30".into();
+    scene.spec["claim"]["schema"]["last"] = "boolean | default=true".into();
+    scene.serve();
+    let found = claim.until("the new schema", |found| found["spec"]["last"] == true);
+    assert_eq!(
+        found["spec"],
+        json!({"size": 20, "note": "mine", "tier": "first", "last": true})
+    );
+    assert_eq!(scene.terraform_versions(), versions);
+}
+
+#[test]
+fn a_field_that_an_earlier_release_dropped_stays_dropped_and_the_kind_served() {
+    let mut scene = Scene::alone("dropped-before").with_one_stage();
     scene.spec["claim"]["schema"]["owner"] = "string".into();
     let claim = scene.ready_claim(json!({"owner": "sales"}));
 
-    scene.spec["claim"]["schema"]
-        .as_object_mut()
-        .unwrap()
-        .remove("owner");
-    scene.spec["claim"]["schema"]["note"] = "string | default=new".into();
-    scene.serve();
-    let defaulted = claim.until("the new default applied", |found| {
-        found["status"]["seen"]["note"] == "new"
-    });
-    assert_eq!(defaulted["spec"]["owner"], "sales");
-    assert_mentions(
-        &spec_schema(&scene.crd().get())["owner"]["description"],
-        &["longer used"],
-    );
-
-    scene.spec["claim"]["schema"]["size"] = "integer | default=20 minimum=15".into();
+    // That release only described the field as unused.
+    SANDBOX.stop_controller();
+    let mut versions = scene.crd().get()["spec"]["versions"].take();
+    let spec = &mut versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    spec["properties"]["owner"]["description"] = "No longer used.".into();
+    scene.crd().patch(json!({"spec": {"versions": versions}}));
+    drop_field(&mut scene, "owner");
     let composition = scene.apply_composition();
-    let refused = composition.until_reason("Invalid");
-    assert_mentions(
-        faults(&refused)[0].1,
-        &["claimform.dev/allow-breaking-changes"],
-    );
-    assert!(spec_schema(&scene.crd().get())["size"]["minimum"].is_null());
-    composition.patch(
-        json!({"metadata": {"annotations": {"claimform.dev/allow-breaking-changes": "true"}}}),
-    );
+    SANDBOX.start_controller();
+
     composition.until_reason("Served");
-    assert_eq!(spec_schema(&scene.crd().get())["size"]["minimum"], 15);
+    assert!(spec_schema(&scene.crd().get())["owner"]["allOf"].is_array());
+    assert_eq!(claim.until_ready()["spec"]["owner"], "sales");
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl<'c> Comparison<'c> {
             strays: RefCell::default(),
         };
         let mut diff = Diff {
-            objects: proposal.objects([current, proposed]),
+            objects: proposal.objects([current, proposed], stored),
             ..Diff::default()
         };
         let keys: BTreeSet<_> = stored.claims.keys().chain(proposal.claims.keys()).collect();

@@ -9,16 +9,18 @@ use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use super::change::{Action, Change, Touched};
+use super::compare::Stored;
 use super::platform::{Kind, Offered, Platform, kind_of};
-use crate::api::{self, Composition, ModulePackage, labels};
+use crate::api::{self, Composition, ModulePackage};
 use crate::cli::diagnostic::Report;
 use crate::cli::input::{self, admit, deserialize, in_namespace, of_kind, repeated};
 use crate::cli::site::LoadedSite;
 use crate::fault::{FieldPath, Problem};
 use crate::identity::ClaimKey;
 use crate::lifecycle::rollout::revisions;
-use crate::lifecycle::serving::package_names;
+use crate::lifecycle::serving::{allows_breaking_changes, package_names};
 use crate::manifest::Document;
+use crate::schema::Impact;
 
 const FIXED_IN_A_PACKAGE: [&str; 4] = ["digest", "modules", "varFiles", "providers"];
 
@@ -195,20 +197,20 @@ impl<'d> Proposal<'d> {
     }
 
     /// How the packages and Compositions themselves would change.
-    pub fn objects(&self, [current, proposed]: [&Platform; 2]) -> Vec<Touched> {
+    pub fn objects(&self, [current, proposed]: [&Platform; 2], stored: &Stored) -> Vec<Touched> {
         let packages = self.packages.iter().map(|(name, package)| {
             let stored = current.packages.get(name).map(|stored| json!(stored.spec));
             ("ModulePackage", name, changed(stored, json!(package.spec)))
         });
         let compositions = self.compositions.iter().map(|(name, (composition, _))| {
-            let stored = current.offered.get(name);
-            let spec = stored.map(|stored| json!(stored.composition.spec));
+            let served = current.offered.get(name);
+            let spec = served.map(|served| json!(served.composition.spec));
             let mut changes = changed(spec, json!(composition.spec));
             if let Some(offered) = proposed.offered.get(name) {
-                let [before, after] = [stored, Some(offered)].map(|it| Some(json!(it?.newest)));
+                let [before, after] = [served, Some(offered)].map(|it| Some(json!(it?.newest)));
                 let revisions = [before.as_ref(), after.as_ref()];
                 changes.extend(Change::of_field("revision", revisions, false));
-                changes.extend(breaking_changes(proposed, offered));
+                changes.extend(breaking_changes(proposed, offered, stored));
             }
             ("Composition", name, changes)
         });
@@ -276,20 +278,28 @@ fn changed(before: Option<Value>, after: Value) -> Vec<Change> {
         .collect()
 }
 
-fn breaking_changes(proposed: &Platform, offered: &Offered) -> Vec<Change> {
+fn breaking_changes(proposed: &Platform, offered: &Offered, stored: &Stored) -> Vec<Change> {
     let composition = &offered.composition;
-    let crd = proposed.crds.get(&kind_of(composition));
+    let kind = kind_of(composition);
+    let crd = proposed.crds.get(&kind);
     let crd = crd.filter(|_| composition.spec.claim.has_schema());
     let (Some(crd), Ok(blueprint)) = (crd, proposed.blueprint(offered, &offered.newest)) else {
         return Vec::new();
     };
-    let allowed = labels::annotation(&composition.metadata, labels::ALLOW_BREAKING_CHANGES);
+    let records = stored.records.values().map(|record| &record.spec);
+    let revisions = proposed.revisions.values();
+    let mut impact = Impact::new(&blueprint.schema, crd, &offered.newest, records, revisions);
+    for (key, claim) in &stored.claims {
+        if (&key.group, &key.kind) == (&kind.0, &kind.1) {
+            impact.add(claim);
+        }
+    }
     let faults = blueprint.schema.breaking_changes(crd).into_iter();
-    faults
+    (faults.chain(impact.faults()))
         .map(|fault| {
-            let detail = match allowed {
-                Some("true") => fault.problem.cause,
-                _ => format!("the controller would refuse it: {}", fault.problem),
+            let detail = match allows_breaking_changes(composition) {
+                true => fault.problem.cause,
+                false => format!("the controller would refuse it: {}", fault.problem),
             };
             Change::because(Action::Breaking, detail).at(&fault.path.to_string())
         })

@@ -8,13 +8,14 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::api::{
-    ClaimRecord, Composition, CompositionRevision, CompositionRevisionSpec, JsonMap, Standing,
-    labels,
+    ClaimApi, ClaimRecord, Composition, CompositionRevision, CompositionRevisionSpec, JsonMap,
+    Standing, labels,
 };
 use crate::blueprint::{Blueprint, Packages, Site};
 use crate::fault::Fault;
 use crate::identity::hash;
 use crate::lifecycle::{Kind, Write};
+use crate::schema::with_dropped_fields;
 
 const HASH_LENGTH: usize = 10;
 /// This many of the latest revisions are kept even if nothing needs them.
@@ -59,7 +60,8 @@ pub fn restore(revision: &CompositionRevision) -> Result<Composition, String> {
     Ok(Composition::new(&revision.spec.composition, spec))
 }
 
-/// Today's claim API applies at once, unless the revision needs something that it has dropped.
+/// Today's claim API applies at once. A revision that reads dropped fields sees those too, and one
+/// that still does not fit sees the claim API that it was made with.
 pub fn compile(
     restored: &Composition,
     today: &Composition,
@@ -67,10 +69,15 @@ pub fn compile(
     packages: &Packages,
     site: &Site,
 ) -> Result<Blueprint, Vec<Fault>> {
-    let mut updated = restored.clone();
-    updated.spec.claim.clone_from(&today.spec.claim);
-    Blueprint::compile(&updated, existing, packages, site)
-        .or_else(|_| Blueprint::compile(restored, existing, packages, site))
+    let under = |claim: &ClaimApi| {
+        let mut updated = restored.clone();
+        updated.spec.claim.clone_from(claim);
+        Blueprint::compile(&updated, existing, packages, site)
+    };
+    let (today, own) = (&today.spec.claim, &restored.spec.claim);
+    under(today)
+        .or_else(|faults| under(&with_dropped_fields(today, own).ok_or(faults)?))
+        .or_else(|_| under(own))
 }
 
 /// Those that the record is on, or may go back to. Retained state starts afresh, so needs none.

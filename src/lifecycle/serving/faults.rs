@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::ResourceExt;
 
 use super::{Candidate, is_established};
-use crate::api::labels;
+use crate::api::{Composition, labels};
 use crate::blueprint::Blueprint;
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::lifecycle::{Kind, Refusal, Write};
@@ -102,16 +102,16 @@ pub fn names_fault(crd: &Crd) -> Option<Fault> {
     Some(Problem::new(cause, "choose another kind, plural or short name").at(&claim_path()))
 }
 
+pub fn allows_breaking_changes(composition: &Composition) -> bool {
+    labels::annotation(&composition.metadata, labels::ALLOW_BREAKING_CHANGES) == Some("true")
+}
+
 /// What would harm the claims that are stored already.
 pub fn change_faults(
     candidate: &Candidate,
     blueprint: &Blueprint,
     crd: Option<&Crd>,
 ) -> Vec<Fault> {
-    let allowed = labels::annotation(
-        &candidate.composition.metadata,
-        labels::ALLOW_BREAKING_CHANGES,
-    );
     match (crd, candidate.crds.iter().find(|crd| is_established(crd))) {
         (None, Some(served)) => {
             let plural = &served.spec.names.plural;
@@ -121,7 +121,11 @@ pub fn change_faults(
                     .at(&claim_path().key("plural")),
             ]
         }
-        (Some(crd), _) if allowed != Some("true") => blueprint.schema.breaking_changes(crd),
+        (Some(crd), _) if !allows_breaking_changes(candidate.composition) => {
+            let mut faults = blueprint.schema.breaking_changes(crd);
+            faults.extend_from_slice(candidate.input_faults);
+            faults
+        }
         _ => Vec::new(),
     }
 }

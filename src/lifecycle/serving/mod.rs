@@ -13,6 +13,7 @@ use kube::ResourceExt;
 use kube::core::ApiResource;
 use serde_json::json;
 
+pub use self::faults::allows_breaking_changes;
 pub use self::packages::{held_packages, hold_package, package_names};
 
 use self::faults::{change_faults, names_fault, pin_faults, refusal_fault, rival_fault};
@@ -49,6 +50,8 @@ pub struct Candidate<'c> {
     pub absent_kinds: &'c [ApiResource],
     /// The API server's answer to the last write of its CRD, roles or revision.
     pub refusal: Option<&'c Refusal>,
+    /// How its schema would change the inputs of stored claims.
+    pub input_faults: &'c [Fault],
     pub claims: usize,
 }
 

@@ -6,6 +6,7 @@
 use serde_json::json;
 
 use super::apiextensions::ValidationRule;
+use super::closing;
 use super::defaults::Filler;
 use super::place::Place;
 use super::props::{self, Child, Schema};
@@ -58,8 +59,9 @@ impl Comparison<'_> {
         match &old.enum_ {
             // Every value that a claim can hold is known, so each is simply tried.
             Some(choices) => {
+                let old = closing::reopened(old);
                 let is_lost = |choice| {
-                    self.validator.conforms(old, choice) && !self.validator.conforms(new, choice)
+                    self.validator.conforms(&old, choice) && !self.validator.conforms(new, choice)
                 };
                 let lost = choices
                     .iter()
@@ -222,7 +224,10 @@ fn narrowed_keywords(old: &Schema, new: &Schema) -> impl Iterator<Item = &'stati
             new.pattern.is_some() && new.pattern != old.pattern,
         ),
         ("format", new.format.is_some() && new.format != old.format),
-        ("allOf", new.all_of.is_some() && new.all_of != old.all_of),
+        (
+            "allOf",
+            new.all_of.is_some() && !has_every(&old.all_of, &new.all_of),
+        ),
         (
             "anyOf",
             new.any_of.is_some() && !has_every(&new.any_of, &old.any_of),
@@ -238,9 +243,9 @@ fn narrowed_keywords(old: &Schema, new: &Schema) -> impl Iterator<Item = &'stati
     .filter_map(|(keyword, is_narrowed)| is_narrowed.then_some(keyword))
 }
 
-fn has_every(new: &Option<Vec<Schema>>, old: &Option<Vec<Schema>>) -> bool {
-    match (new, old) {
-        (Some(new), Some(old)) => old.iter().all(|branch| new.contains(branch)),
+fn has_every(all: &Option<Vec<Schema>>, part: &Option<Vec<Schema>>) -> bool {
+    match (all, part) {
+        (Some(all), Some(part)) => part.iter().all(|branch| all.contains(branch)),
         _ => false,
     }
 }

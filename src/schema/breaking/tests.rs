@@ -122,6 +122,20 @@ fn a_dropped_field_cannot_come_back_as_another_type() {
 }
 
 #[test]
+fn a_dropped_field_can_come_back_as_it_was_but_with_no_fewer_choices() {
+    let field = |choices| with_field(&format!("{{type: string, enum: {choices}}}"));
+    let conditional = with_field("{type: string, allOf: [{minLength: 1}]}");
+    for (first, last, expected) in [
+        (field("[a, b]"), field("[a, b]"), &[][..]),
+        (field("[a, b]"), field("[a]"), &["can no longer be chosen"]),
+        (conditional.clone(), conditional, &[]),
+    ] {
+        let crd = compiled("schema: {}").crd(Some(&compiled(&first).crd(None)));
+        assert_faults(&compiled(&last).breaking_changes(&crd), expected);
+    }
+}
+
+#[test]
 fn a_new_rule_breaks_unless_it_holds_for_new_fields_alone() {
     let with_rule = |rule| {
         let new = format!("{{schema: {{a: integer, b: integer}}, rules: [{{rule: '{rule}'}}]}}");

@@ -80,13 +80,14 @@ fn a_dropped_field_stays_at_any_depth_optional_and_marked() {
     );
     let second = compiled("{types: {User: {name: string}}, schema: {users: '[]User'}}");
     let crd = second.crd(Some(&first.crd(None)));
+    let closed = json!([{"enum": ["none, since the field is no longer used; remove it"]}]);
     assert_eq!(
         spec_schema(&crd),
         json!({"type": "object", "default": {}, "properties": {
-            "size": {"type": "integer", "minimum": 1.0, "description": "No longer used. Size"},
+            "size": {"type": "integer", "minimum": 1.0, "description": "No longer used. Size", "allOf": closed},
             "users": {"type": "array", "items": {"type": "object", "properties": {
                 "name": {"type": "string"},
-                "role": {"type": "string", "description": "No longer used."},
+                "role": {"type": "string", "description": "No longer used.", "allOf": closed},
             }}},
         }})
     );

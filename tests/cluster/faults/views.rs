@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::controller::Controller;
 use super::is_full_size;
-use super::proxy::{Proxy, Verdict};
+use super::proxy::{Delivery, Proxy, Verdict};
 use super::removal::remove_by_force;
 use super::watches::Resumption;
-use crate::support::{Scene, condition, eventually};
+use crate::support::{Object, Scene, assert_mentions, condition, eventually};
 
 /// Keeps back the events of a resource, which must be watched.
 fn hold(proxy: &Proxy, resource: &'static str) {
@@ -186,4 +186,34 @@ fn edits_and_deletions_that_the_controller_missed_are_caught_up_with() {
     last.until("it held again", |it| {
         it["metadata"]["finalizers"].is_array()
     });
+}
+
+#[test]
+fn a_field_is_not_dropped_from_under_a_claim_that_is_made_meanwhile() {
+    let mut scene = Scene::alone("made-meanwhile").with_one_stage();
+    scene.spec["claim"]["schema"]["owner"] = "string".into();
+    let proxy = Proxy::start();
+    let _controller = Controller::behind(&proxy);
+    scene.ready_claim(json!({}));
+    let before = scene.crd().get();
+
+    let mut late = Some(json!({
+        "apiVersion": scene.spec["claim"]["apiVersion"], "kind": "Store",
+        "metadata": {"name": "late", "namespace": scene.name}, "spec": {"owner": "sales"},
+    }));
+    proxy.rule(move |request| {
+        let is_list = request.verb == "list" && request.path.contains("/made-meanwhile.");
+        match late.take_if(|_| is_list) {
+            Some(late) => Verdict::After(Box::new(move |_| {
+                Object::apply(&late);
+                Delivery::Deliver
+            })),
+            None => Verdict::Pass,
+        }
+    });
+    let schema = scene.spec["claim"]["schema"].as_object_mut().unwrap();
+    schema.remove("owner");
+    let refused = scene.apply_composition().until_reason("Invalid");
+    assert_mentions(&refused["status"]["faults"], &["made-meanwhile/late"]);
+    assert_eq!(scene.crd().get()["spec"], before["spec"]);
 }

@@ -114,17 +114,23 @@ impl Fleet {
         }
     }
 
-    /// The Composition has had `edits` made to it, and `c0` has moved to the result and failed.
-    pub fn halted_after(mut self, edits: &[(&str, &str)]) -> Self {
+    /// The Composition has had `edits` made to it, and no claim has moved.
+    pub fn after(mut self, edits: &[(&str, &str)]) -> Self {
         let edited = replaced(&self.spec, edits);
-        let record = &mut self.stored.records.values_mut().next().unwrap().spec;
+        self.earlier.push(std::mem::replace(&mut self.spec, edited));
+        self
+    }
+
+    /// As [`Self::after`], but `c0` has moved and failed.
+    pub fn halted_after(self, edits: &[(&str, &str)]) -> Self {
+        let mut fleet = self.after(edits);
+        let record = &mut fleet.stored.records.values_mut().next().unwrap().spec;
         record.r#move = Some(Move {
-            from: record.revision.replace(revision_of(&edited)).unwrap(),
+            from: record.revision.replace(revision_of(&fleet.spec)).unwrap(),
             failed: true,
             excused: false,
         });
-        self.earlier.push(std::mem::replace(&mut self.spec, edited));
-        self
+        fleet
     }
 
     /// The text that `diff` prints for the Composition with each of `edits` made to its YAML.

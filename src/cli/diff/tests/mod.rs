@@ -294,3 +294,37 @@ fn during_a_halt_lifting_a_pin_moves_nothing() {
     let text = fleet.edited(&[(&pin, "locals:")]);
     assert!(text.ends_with("0 of 2 claims would change\n"), "{text}");
 }
+
+#[test]
+fn a_renamed_field_is_a_breaking_change_that_names_the_claims() {
+    let text = Fleet::of(2).edited(&[("{size:", "{sizeGB:"), ("spec.size", "spec.sizeGB")]);
+    let refusal = "! spec.claim.schema.size: the controller would refuse it: `claim.spec.size` is \
+                   dropped, which changes the inputs of the claims shop/c0, shop/c1;";
+    assert!(text.contains(refusal), "{text}");
+}
+
+#[test]
+fn a_pinned_revision_that_reads_a_dropped_field_keeps_the_fields_added_since() {
+    let first = replaced(
+        SPEC,
+        &[
+            ("{size:", "{old: string, backup: {hour: integer}, size:"),
+            (
+                "{v: 1}",
+                "{v: '{{ claim.spec.old }}', w: '{{ claim.spec.backup }}'}",
+            ),
+        ],
+    );
+    let pin = format!(
+        "rollout: {{pins: [{{when: true, revision: {}}}]}}\nlocals:",
+        revision_of(&first)
+    );
+    let mut fleet = Fleet::on(first, 1).after(&[
+        ("hour: integer", "hour: integer, days: integer"),
+        ("v: '{{ claim.spec.old }}', ", ""),
+        ("locals:", &pin),
+    ]);
+    fleet.stored.claims.values_mut().next().unwrap().data["spec"]["backup"] = json!({"days": 7});
+    let text = fleet.edited(&[("old: string, ", "")]);
+    assert!(text.ends_with("0 of 1 claims would change\n"), "{text}");
+}

@@ -1,0 +1,197 @@
+use serde_json::json;
+
+use super::*;
+use crate::api::{CompositionRevisionSpec, RecordedClaim};
+use crate::schema::testing::{assert_faults, claim_of, compiled};
+
+const READS_NOTHING: &str = "{}";
+
+fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+fn reading(expression: &str) -> String {
+    json!({"stages": [{"vars": {"v": format!("{{{{ {expression} }}}}")}}]}).to_string()
+}
+
+/// The faults of a change from the last of `earlier` to `new`, and whether a claim holds a default
+/// that changes. The claims `c0` and on were made under the first of `earlier`, and are on the
+/// revision `used`, which has the given content.
+fn assess(
+    (earlier, new): (&[&str], &str),
+    (content, newest): (&str, &str),
+    specs: &[&str],
+) -> (Vec<Fault>, bool) {
+    let earlier: Vec<_> = earlier.iter().map(|claim| compiled(claim)).collect();
+    let crd = (earlier.iter()).fold(None, |crd, schema| Some(schema.crd(crd.as_ref())));
+    let revision = CompositionRevisionSpec {
+        content: yaml(content),
+        ..CompositionRevisionSpec::default()
+    };
+    let record = |index| ClaimRecordSpec {
+        claim: RecordedClaim {
+            group: "example.com".to_owned(),
+            kind: "Thing".to_owned(),
+            namespace: "default".to_owned(),
+            name: format!("c{index}"),
+        },
+        revision: Some("used".to_owned()),
+        ..ClaimRecordSpec::default()
+    };
+    let records: Vec<_> = (0..specs.len()).map(record).collect();
+    let revisions = [CompositionRevision::new("used", revision)];
+    let (new, crd) = (compiled(new), crd.unwrap());
+    let mut impact = Impact::new(&new, &crd, newest, records.iter(), revisions.iter());
+    let mut holds_changing_default = false;
+    for (spec, record) in specs.iter().zip(&records) {
+        let mut claim = claim_of(&earlier[0], &json!({"spec": yaml::<Value>(spec)}));
+        claim["metadata"]["name"] = json!(record.claim.name);
+        let stored = earlier[0].admit(&claim).unwrap();
+        holds_changing_default |= impact.add(&serde_json::from_value(stored).unwrap());
+    }
+    (impact.faults(), holds_changing_default)
+}
+
+fn faults(old: &str, new: &str, content: &str, specs: &[&str]) -> Vec<Fault> {
+    assess((&[old], new), (content, "next"), specs).0
+}
+
+#[test]
+fn a_dropped_field_names_the_claims_that_set_it() {
+    let (old, new) = ("schema: {size: integer}", "schema: {sizeGB: integer}");
+    assert_eq!(
+        faults(old, new, READS_NOTHING, &["{}", "{size: 50}"])[0].to_string(),
+        "spec.claim.schema.size: `claim.spec.size` is dropped, which changes the inputs of the \
+         claim default/c1; keep the field until no claim sets it and no template reads it, or \
+         annotate the Composition `claimform.dev/allow-breaking-changes: \"true\"`"
+    );
+    assert_faults(
+        &faults(old, new, READS_NOTHING, &["{size: 50}"; 7]),
+        &["claims default/c0, default/c1, default/c2, default/c3, default/c4 and 2 more;"],
+    );
+    assert_eq!(faults(old, new, &reading("claim.spec"), &["{}"]), []);
+}
+
+#[test]
+fn dropped_fields_and_new_defaults_are_found_at_any_depth() {
+    for (type_, spec, path) in [
+        ("T", "{f: {a: x}}", "f"),
+        ("'[]T'", "{f: [{a: x}, {a: w, b: z}]}", "f[…]"),
+        ("'map[string][]T'", "{f: {k: [{a: x}]}}", "f[…][…]"),
+    ] {
+        let claim = |fields| format!("{{types: {{T: {fields}}}, schema: {{f: {type_}}}}}");
+        let (old, new) = (
+            claim("{a: string, b: string}"),
+            claim("{b: string | default=z}"),
+        );
+        assert_faults(
+            &faults(&old, &new, READS_NOTHING, &[spec]),
+            &[
+                &format!("`claim.spec.{path}.a` is dropped"),
+                &format!("`claim.spec.{path}.b` gets a default"),
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_new_default_names_the_claims_that_would_take_it() {
+    for (old, new, sets_it) in [
+        ("string", "string | default=a", "{f: b}"),
+        (
+            "{a: string}",
+            "{a: string, b: integer | default=1}",
+            "{f: {}}",
+        ),
+    ] {
+        let [old, new] = [old, new].map(|field| format!("schema: {{f: {field}}}"));
+        assert_faults(
+            &faults(&old, &new, READS_NOTHING, &[sets_it, "{}"]),
+            &["`claim.spec.f` gets a default, which changes the inputs of the claim default/c1;"],
+        );
+    }
+}
+
+#[test]
+fn a_claim_keeps_a_default_that_changes_or_goes() {
+    let old = "schema: {f: integer | default=1}";
+    for (new, spec, must_be_written) in [
+        ("f: integer | default=2", "{}", true),
+        ("f: integer", "{}", true),
+        ("f: integer | default=2", "{f: 5}", false),
+        ("f: integer | default=1, g: string | default=a", "{}", false),
+    ] {
+        let change = (&[old][..], &*format!("schema: {{{new}}}"));
+        let found = assess(change, (&reading("claim.spec.f"), "next"), &[spec]);
+        assert_eq!(found, (Vec::new(), must_be_written), "{new} {spec}");
+    }
+}
+
+#[test]
+fn a_new_field_with_a_default_breaks_only_what_reads_its_object_whole() {
+    let old = "schema: {backup: {hour: integer}}";
+    let new = "schema: {backup: {hour: integer, days: integer | default=7}}";
+    let through = |kind| {
+        let read = json!({"apiVersion": "example.com/v1", "kind": kind});
+        json!({"reads": {"db": read}, "locals": {"a": "{{ reads.db.spec.backup }}"}}).to_string()
+    };
+    for (content, is_breaking) in [
+        (reading("claim.spec.backup"), true),
+        (reading("claim.spec | tojson"), true),
+        (reading("claim.spec.backup[id]"), true),
+        (through("Thing"), true),
+        (through("Other"), false),
+        (reading("claim.spec.backup.hour"), false),
+        ("status: {all: '{{ claim.spec }}'}".to_owned(), false),
+    ] {
+        let found = faults(old, new, &content, &["{backup: {hour: 3}}"]);
+        let expected = ["`claim.spec.backup.days` appears in an object"];
+        assert_faults(&found, &expected[..usize::from(is_breaking)]);
+    }
+}
+
+#[test]
+fn a_field_that_holds_only_its_default_can_go_once_unread_or_in_a_rollback() {
+    let change = (&["schema: {f: integer | default=1}"][..], "schema: {}");
+    let when = "stages: [{when: claim.spec.f > 0}]".to_owned();
+    for (content, newest, spec, is_breaking) in [
+        (reading("claim.spec.f"), "next", "{}", true),
+        (when, "next", "{}", true),
+        (reading("id"), "next", "{}", false),
+        (reading("id"), "next", "{f: 2}", true),
+        (reading("claim.spec.f"), "used", "{}", false),
+        (reading("claim.spec.f"), "used", "{f: 2}", true),
+        (reading("claim.spec"), "used", "{}", true),
+    ] {
+        let (found, _) = assess(change, (&content, newest), &[spec]);
+        assert_eq!(!found.is_empty(), is_breaking, "{content} {newest} {spec}");
+    }
+}
+
+#[test]
+fn a_field_that_was_dropped_before_counts_only_if_it_returns_unasked() {
+    let with = "schema: {f: integer, g: string | description=\"No longer used.\"}";
+    let without = "schema: {g: string | description=\"No longer used.\"}";
+    let found = |new, expression| {
+        let content = reading(expression);
+        assess(
+            (&[with, without], new),
+            (&content, "next"),
+            &["{f: 1, g: a}"],
+        )
+        .0
+    };
+    assert_eq!(found(without, "claim.spec"), []);
+    assert_eq!(found(with, "claim.spec.f"), []);
+    assert_faults(&found(with, "claim.spec"), &["`claim.spec.f` appears"]);
+}
+
+#[test]
+fn a_new_version_breaks_only_what_reads_it() {
+    let (old, new) = ("schema: {}", "{apiVersion: example.com/v2, schema: {}}");
+    assert_eq!(faults(old, new, &reading("claim.kind"), &["{}"]), []);
+    assert_faults(
+        &faults(old, new, &reading("claim.apiVersion"), &["{}"]),
+        &["spec.claim.apiVersion: `claim.apiVersion` changes"],
+    );
+}
