@@ -261,15 +261,20 @@ fn adopted(stage: &RecordedStage) -> Option<Adopted> {
 
 fn invalidity(platform: &Platform, offered: &Offered, claim: &DynamicObject) -> Vec<Fault> {
     let api = &offered.composition.spec.claim;
+    let Ok(newest) = platform.blueprint(offered, &offered.newest) else {
+        return Vec::new();
+    };
     let mut object = claim.data.clone();
     if let Some(fields) = object.as_object_mut() {
+        // A stored claim may go on holding a dropped field.
+        if let Some(spec) = fields.get_mut("spec") {
+            *spec = newest.schema.current_spec(Some(spec));
+        }
         fields.remove("status");
         fields.insert("apiVersion".into(), json!(api.api_version));
         fields.insert("kind".into(), json!(api.kind));
         let metadata = json!({"name": claim.name_any(), "namespace": claim.namespace()});
         fields.insert("metadata".into(), metadata);
     }
-    let newest = platform.blueprint(offered, &offered.newest);
-    let faults = newest.ok().and_then(|it| it.schema.admit(&object).err());
-    faults.unwrap_or_default()
+    newest.schema.admit(&object).err().unwrap_or_default()
 }

@@ -301,6 +301,7 @@ fn a_renamed_field_is_a_breaking_change_that_names_the_claims() {
     let refusal = "! spec.claim.schema.size: the controller would refuse it: `claim.spec.size` is \
                    dropped, which changes the inputs of the claims shop/c0, shop/c1;";
     assert!(text.contains(refusal), "{text}");
+    assert!(!text.contains("would be invalid"), "{text}");
 }
 
 #[test]
