@@ -5,7 +5,7 @@ metadata:
   name: flux-sync-0.1.0
 spec:
   url: oci://registry.example.com/flux-sync
-  digest: sha256:22f91d87cce99406d03c757d906542741d5533a586d2ba6ca5820f438e46bf28
+  digest: sha256:7abfd6396dc65b56d9203fbd8221305b4420f0cba4166c085655c5c13c5146f7
   modules:
     core:
       variables:
