@@ -37,6 +37,12 @@ runner:
 # and takes only namespaceLabels from it.
 extraRunners: []
 
+# The only pods that may connect to runner pods. If these miss tofu-controller's, nothing runs.
+tofuController:
+  namespace: flux-system
+  # Default: {app.kubernetes.io/name: tofu-controller}, which its Helm chart sets.
+  podLabels: {}
+
 # One replica leads, and the others stand by.
 replicas: 1
 # How long a standby waits for a leader that has gone silent.

@@ -1300,6 +1300,36 @@ metadata:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 # Source: claimform/templates/runners.yaml
+# A runner takes orders from any certificate of tofu-controller's one CA, whose key every runner
+# namespace holds. So only the network keeps one namespace's modules from another's runners.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: claimform-runners
+  namespace: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  # A Composition can change the value of a runner's label, but cannot remove the label.
+  podSelector:
+    matchExpressions:
+      - {key: infra.contrib.fluxcd.io/terraform, operator: Exists}
+  policyTypes: [Ingress]
+  # No port is named, since tofu-controller chooses it.
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: "flux-system"
+          podSelector:
+            matchLabels:
+              app.kubernetes.io/name: tofu-controller
+---
+# Source: claimform/templates/runners.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -3,6 +3,8 @@
 use std::fs;
 use std::net::SocketAddr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -140,6 +142,71 @@ fn the_pod_is_restricted_and_restarts_when_its_defaults_change() {
     assert_ne!(pod_of(&plain)["metadata"], pod_of(&full)["metadata"]);
 }
 
+fn selects(selector: &Value, labels: &Value) -> bool {
+    let selector: LabelSelector = serde_json::from_value(selector.clone()).unwrap();
+    let labels = serde_json::from_value(labels.clone()).unwrap();
+    Selector::try_from(selector).unwrap().matches(&labels)
+}
+
+/// Whether a NetworkPolicy lets a pod with these labels, in this namespace, connect on any port.
+fn admits(policy: &Value, namespace: &str, labels: &Value) -> bool {
+    let namespace = json!({"kubernetes.io/metadata.name": namespace});
+    let rules = policy["spec"]["ingress"].as_array().unwrap();
+    rules.iter().any(|rule| {
+        assert_eq!(rule["ports"], Value::Null);
+        rule["from"].as_array().unwrap().iter().any(|peer| {
+            selects(&peer["namespaceSelector"], &namespace) && selects(&peer["podSelector"], labels)
+        })
+    })
+}
+
+/// The labels are those that tofu-controller 0.16.5 and its chart give their pods.
+#[test]
+fn only_tofu_controller_may_connect_to_runner_pods() {
+    let runner = json!({
+        "app.kubernetes.io/created-by": "tofu-controller",
+        "app.kubernetes.io/name": "tf-runner",
+        "app.kubernetes.io/instance": "tf-runner-0f1e2d3c",
+        "infra.contrib.fluxcd.io/terraform": "claimform-runners",
+        "tf.weave.works/tls-secret-name": "terraform-runner.tls-1",
+    });
+    let named = |name| json!({"app.kubernetes.io/name": name, "app.kubernetes.io/instance": "x"});
+    let tofu_controller = named("tofu-controller");
+    let mut relabelled = runner.clone();
+    for value in relabelled.as_object_mut().unwrap().values_mut() {
+        *value = "tofu-controller".into();
+    }
+
+    let (kind, name) = ("NetworkPolicy", "claimform-runners");
+    let policy = Object::at("networking.k8s.io/v1", kind, Some(name), name).get();
+    assert_eq!(policy["spec"]["policyTypes"], json!(["Ingress"]));
+    let protects = |labels| selects(&policy["spec"]["podSelector"], labels);
+    let other = named("other");
+    assert!(protects(&runner) && protects(&relabelled) && !protects(&other));
+    assert!(admits(&policy, "flux-system", &tofu_controller));
+    assert!(!admits(&policy, "flux-system", &runner));
+    assert!(!admits(&policy, "flux-system", &other));
+    for namespace in ["claimform-runners", "other-runners"] {
+        assert!(!admits(&policy, namespace, &runner) && !admits(&policy, namespace, &relabelled));
+    }
+
+    // As after `--reuse-values` from a release that had no such value.
+    let unset = rendered(&["--set=tofuController=null"]);
+    assert_eq!(of_kind(&unset, kind)[0]["spec"], policy["spec"]);
+
+    let elsewhere = rendered(&[
+        "--set=extraRunners[0].namespace=default,extraRunners[0].createNamespace=false",
+        "--set=tofuController.namespace=tofu,tofuController.podLabels.control-plane=tofu",
+    ]);
+    let policies = of_kind(&elsewhere, kind);
+    let namespaces = Vec::from_iter(policies.iter().map(|it| &it["metadata"]["namespace"]));
+    assert_eq!(namespaces, ["claimform-runners", "default"]);
+    let policy = Object::dry_create(policies[1]).unwrap();
+    assert!(admits(&policy, "tofu", &json!({"control-plane": "tofu"})));
+    assert!(!admits(&policy, "tofu", &tofu_controller));
+    assert!(!admits(&policy, "flux-system", &tofu_controller));
+}
+
 #[test]
 fn values_that_would_do_harm_are_refused() {
     for (setting, said) in [
@@ -151,6 +218,7 @@ fn values_that_would_do_harm_are_refused() {
         ("claimGroup={platform.example.com}", "'claimGroup'"),
         ("runner.namespace=claimform-system", "the release's own"),
         ("extraRunners[0].namespace=claimform-runners", "given twice"),
+        ("tofuController.namespace=", "/tofuController/namespace"),
     ] {
         let refusal = stderr_of(chart::helm("template").args(["--set", setting]));
         assert_mentions(&refusal, &[said]);
@@ -170,7 +238,7 @@ fn the_documented_overlay_completes_the_plain_manifests() {
                 || it["metadata"]["namespace"] == "claimform-runners"
         })
         .collect();
-    assert_eq!(must_stay.len(), 9);
+    assert_eq!(must_stay.len(), 10);
     for object in must_stay {
         let marks = &object["metadata"]["annotations"];
         assert_eq!(marks["kustomize.toolkit.fluxcd.io/prune"], "disabled");

@@ -1,3 +1,6 @@
+{{- /* `helm upgrade --reuse-values` brings no defaults from values.yaml, so they are here too. */}}
+{{- $tofuNamespace := (.Values.tofuController).namespace | default "flux-system" }}
+{{- $tofuLabels := (.Values.tofuController).podLabels | default (dict "app.kubernetes.io/name" "tofu-controller") }}
 {{- $seen := list }}
 {{- range $runner := prepend (.Values.extraRunners | default list) .Values.runner }}
 {{- $namespace := $runner.namespace }}
@@ -80,4 +83,31 @@ subjects:
   - kind: ServiceAccount
     name: tf-runner
     namespace: {{ $namespace | quote }}
+---
+# A runner takes orders from any certificate of tofu-controller's one CA, whose key every runner
+# namespace holds. So only the network keeps one namespace's modules from another's runners.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: claimform-runners
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "claimform.labels" $ | nindent 4 }}
+  annotations:
+    {{- include "claimform.keep" $ | nindent 4 }}
+spec:
+  # A Composition can change the value of a runner's label, but cannot remove the label.
+  podSelector:
+    matchExpressions:
+      - {key: infra.contrib.fluxcd.io/terraform, operator: Exists}
+  policyTypes: [Ingress]
+  # No port is named, since tofu-controller chooses it.
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ $tofuNamespace | quote }}
+          podSelector:
+            matchLabels:
+              {{- toYaml $tofuLabels | nindent 14 }}
 {{- end }}
