@@ -53,7 +53,9 @@ impl Names {
             findings.refuse(
                 &at("kind"),
                 format!("`{kind}` is not a kind"),
-                format!("use at most {LONGEST_KIND} letters and digits, starting with a capital"),
+                format!(
+                    "use at most {LONGEST_KIND} letters, digits and hyphens, starting with a letter"
+                ),
             );
         }
         if api.plural.is_some() && !is_resource_name(&plural) {
@@ -81,10 +83,9 @@ fn is_reserved(group: &str) -> bool {
     group == api::GROUP || is_within("k8s.io") || is_within("kubernetes.io")
 }
 
+/// The API server's rule, so that a kind that comes from an XRD keeps its spelling.
 fn is_kind(kind: &str) -> bool {
-    kind.len() <= LONGEST_KIND
-        && kind.starts_with(|c: char| c.is_ascii_uppercase())
-        && kind.chars().all(|c| c.is_ascii_alphanumeric())
+    kind.len() <= LONGEST_KIND && is_resource_name(&kind.to_ascii_lowercase())
 }
 
 #[cfg(test)]
@@ -106,11 +107,11 @@ mod tests {
     #[test]
     fn every_bad_name_is_reported_at_once() {
         assert_faults(
-            &refused("{apiVersion: apps/v1, kind: db, plural: Dbs, shortNames: [d, 1d]}"),
+            &refused("{apiVersion: apps/v1, kind: d_b, plural: Dbs, shortNames: [d, 1d]}"),
             &[
                 "spec.claim: the claim has no schema",
                 "spec.claim.apiVersion: `apps/v1` is not a dotted group",
-                "spec.claim.kind: `db` is not a kind",
+                "spec.claim.kind: `d_b` is not a kind",
                 "spec.claim.plural: `Dbs`",
                 "spec.claim.shortNames[1]: `1d`",
             ],

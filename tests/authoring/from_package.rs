@@ -285,7 +285,7 @@ fn a_wrong_file_module_or_name_is_refused_with_its_remedy() {
     for arguments in [
         "",
         "--from-xrd xrd.yaml --module a",
-        "--from-package awkward.yaml --kind lower",
+        "--from-package awkward.yaml --kind not_one",
         "--from-package awkward.yaml --group k8s.io",
     ] {
         assert_eq!(

@@ -170,6 +170,78 @@ fn a_keyword_that_crossplane_ignores_is_dropped_and_named() {
     );
 }
 
+/// A field as written, what is kept of it, and words of the note. The API server accepts each.
+const LENIENT: &str = "\
+    {type: string, enum: [OFF, INFO]} => {type: string, enum: [INFO]} => false in `spec.properties.f.enum`
+    {type: integer, enum: ['1', '2']} => {type: integer} => `spec.properties.f.enum` is not
+    {type: array, required: [a], items: {type: string}} => {type: array, items: {type: string}} => f.required` is not
+    {type: object, required: [a, b], properties: {a: {type: string}}} => {type: object, required: [a], properties: {a: {type: string}}} => \"b\" in
+    {type: integer, minimum: 2, maximum: 1} => {type: integer, maximum: 1} => f.minimum` is not
+    {type: integer, multipleOf: 0} => {type: integer} => f.multipleOf` is not
+    {type: object, anyOf: [{properties: {type: {minLength: 2, maxLength: 1}}}], properties: {type: {type: string}}} => {type: object, anyOf: [{properties: {type: {maxLength: 1}}}], properties: {type: {type: string}}} => type.minLength` is not
+    {type: object, additionalProperties: {type: string, enum: [N, S]}} => {type: object, additionalProperties: {type: string, enum: [S]}} => false in
+    {type: object, default: {}, x-kubernetes-validations: [{rule: '!has(self.a) || has(self.b)'}], properties: {a: {type: string, default: a}, b: {type: string}}} => {type: object, x-kubernetes-validations: [{rule: '!has(self.a) || has(self.b)'}], properties: {a: {type: string, default: a}, b: {type: string}}} => f.default` is not
+    {Type: object, required: [a], Properties: {a: {type: string}}} => {type: object, required: [a], properties: {a: {type: string}}} => is now spelt `properties`
+    {type: string, x-kubernetes-validations: [{rule: self != 'a', mesage: x}]} => {type: string, x-kubernetes-validations: [{rule: self != 'a'}]} => mesage` is not";
+
+fn with_spec(spec: &str) -> User {
+    let user = User::new();
+    let version = format!(
+        "{{name: v1, referenceable: true, schema: {{openAPIV3Schema: {{properties: {{spec: {spec}}}}}}}}}"
+    );
+    let xrd = format!(
+        "apiVersion: apiextensions.crossplane.io/v2\nkind: CompositeResourceDefinition\n\
+         spec: {{group: example.org, names: {{kind: A, plural: as}}, versions: [{version}]}}"
+    );
+    user.write("xrd.yaml", xrd);
+    user
+}
+
+#[test]
+fn what_only_the_api_server_accepts_is_dropped_and_named() {
+    for row in LENIENT.lines() {
+        let [written, kept, note] = row.trim().split(" => ").collect::<Vec<_>>()[..] else {
+            panic!("{row} lacks a column");
+        };
+        let user = with_spec(&format!("{{properties: {{f: {written}}}}}"));
+        let notes = user.succeed("init --from-xrd xrd.yaml --dir api").stderr;
+        assert_says(&notes, &[note]);
+        user.succeed("check api/composition.yaml api/package.yaml");
+        let schema = &user.composition()["claim"]["openAPIV3Schema"];
+        assert_eq!(schema["properties"]["f"], yaml(kept), "{written}");
+    }
+}
+
+#[test]
+fn what_crossplane_ignores_on_spec_itself_is_dropped_and_named() {
+    let user = with_spec("{nullable: true, additionalProperties: false, minProperties: 3}");
+    assert_says(
+        &user.init("--from-xrd xrd.yaml"),
+        &[
+            "`spec.nullable` is not",
+            "`spec.additionalProperties` is not",
+            "`spec.minProperties` is not",
+        ],
+    );
+}
+
+#[test]
+fn a_schema_that_is_too_deep_ends_in_a_free_form_value() {
+    let nest = |inner| format!("{{type: array, items: {inner}}}");
+    let deep = (0..30).fold("{type: string}".to_owned(), |inner, _| nest(inner));
+    let user = with_spec(&format!("{{properties: {{f: {deep}}}}}"));
+    assert_says(&user.init("--from-xrd xrd.yaml"), &["takes any value"]);
+}
+
+#[test]
+fn a_kind_keeps_any_spelling_that_the_api_server_accepts() {
+    for kind in ["sqlServer", "Sql-Server"] {
+        let user = edited(|xrd| xrd["spec"]["claimNames"]["kind"] = kind.into());
+        user.init("--from-xrd xrd.yaml");
+        assert_eq!(user.composition()["claim"]["kind"], kind);
+    }
+}
+
 #[test]
 fn a_fault_is_placed_in_the_xrd() {
     let user = User::new();
@@ -181,10 +253,10 @@ fn a_fault_is_placed_in_the_xrd() {
             "on exactly one",
         ),
         (
-            "default: small",
-            "default: medium",
+            "type: string, enum: [small",
+            "type: strng, enum: [small",
             "33:",
-            "the default breaks its own schema",
+            "did you mean `string`?",
         ),
         ("shortNames: [sql]", "shortNames: [SQL]", "7:", "lower-case"),
         (

@@ -1,8 +1,8 @@
 //! The claim API of a Crossplane CompositeResourceDefinition.
 
 mod binding;
+mod refused;
 mod types;
-mod unread;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -141,14 +141,12 @@ impl Xrd {
         let kind = naming.kind.as_ref().unwrap_or(&names.kind);
         let own_names = Some(names).filter(|names| names.kind == *kind);
         let deprecated = (version.deprecated == Some(true)).then(|| {
-            version
-                .deprecation_warning
-                .as_deref()
+            (version.deprecation_warning.as_deref())
+                .filter(|warning| !warning.trim().is_empty())
                 .unwrap_or("This API is deprecated.")
         });
         let (mut schema, mut notes) = (self.spec_schema(), self.left_behind());
-        let unread = unread::remove(&mut schema).into_iter();
-        notes.extend(unread.map(|at| not_carried(&format!("`{at}`"), "Crossplane ignores it too")));
+        notes.extend(refused::remove(&mut schema));
         let connection_name = &schema["properties"][CONNECTION_FIELD]["properties"]["name"];
         let group = naming.group.as_ref().unwrap_or(&self.spec.group);
         let mut draft = Draft {
