@@ -109,9 +109,13 @@ impl<'c> Parser<'c> {
         }
         self.warnings.extend(misspelt_settings(map, &path));
         let fields = Tree::Map(self.fields(map, &path, Scope::Stage));
+        let mut faults = settings::env_faults(map, &path);
         if let Some(Value::Object(constants)) = fields.constant_part() {
-            self.faults.extend(settings::faults(&constants, &path));
+            faults.extend(settings::faults(&constants, &path));
         }
+        faults.sort();
+        faults.dedup();
+        self.faults.extend(faults);
         Layer { path, fields }
     }
 

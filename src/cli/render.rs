@@ -16,7 +16,7 @@ use super::{Failure, parallel, print};
 use crate::fault::{Fault, FieldPath, Problem};
 use crate::manifest;
 use crate::render::{Outcome, Rendering, shared_state};
-use crate::tofu::{Run, inputs_name, source_manifest};
+use crate::tofu::{Run, inputs_name, source_manifest, with_pod_defaults};
 
 /// Bounds the renderings that are held in memory together.
 const CLAIMS_AT_ONCE: usize = 32;
@@ -255,7 +255,7 @@ impl Product {
             Self::Run(run) => {
                 let inputs = run.inputs().map(|_| inputs_name(&run.name, 1));
                 let secret = inputs.as_deref().map(|name| run.inputs_secret(name));
-                let terraform = run.terraform(inputs.as_deref(), run.intent);
+                let terraform = with_pod_defaults(run.terraform(inputs.as_deref(), run.intent));
                 secret.into_iter().chain([terraform]).collect()
             }
             Self::Connection(secret) => vec![json!(secret)],

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::write::{Key, Kind, Write, has_marks};
 use crate::api::labels;
 use crate::identity::hash;
+use crate::tofu::with_pod_defaults;
 
 const REMOVAL: &str = "removal";
 
@@ -32,9 +33,10 @@ fn spec_hash(manifest: &Value) -> String {
     hash(&[&manifest["spec"].to_string()])
 }
 
+/// The runner pod's defaults stay out of the hash, so that new ones make no object outdated.
 fn stamped(manifest: Value, generation: i64, now: Timestamp) -> Value {
     let hash = spec_hash(&manifest);
-    stamped_as(manifest, &hash, generation, now)
+    stamped_as(with_pod_defaults(manifest), &hash, generation, now)
 }
 
 fn stamped_as(mut body: Value, hash: &str, generation: i64, now: Timestamp) -> Value {

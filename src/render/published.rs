@@ -10,7 +10,11 @@ use super::evaluate::{Evaluator, Unknown};
 use crate::api::JsonMap;
 use crate::blueprint::{Connection, Tree};
 use crate::expr::as_text;
+use crate::identity::{ClaimKey, hash};
 use crate::tofu::{Owner, SecretRole};
+
+/// That of a Secret.
+const LONGEST_NAME: usize = 253;
 
 /// A field that is not known keeps its `earlier` value, so that an endpoint does not vanish while
 /// its stage is being updated.
@@ -56,8 +60,7 @@ pub fn render_connection(
             .filter(|value| !value.is_null())
             .map(as_text)
     };
-    let name =
-        text("name").unwrap_or_else(|| format!("{}-{}", claim.name, claim.kind.to_lowercase()));
+    let name = text("name").unwrap_or_else(|| default_secret_name(claim));
     let labels = texts(envelope["labels"].as_object());
     let named = json!({"name": name, "labels": labels});
     unknown.faults.extend(connection.envelope_faults(&named));
@@ -82,6 +85,20 @@ pub fn render_connection(
         data: Some(data.collect()),
         ..Secret::default()
     })
+}
+
+/// `<claim>-<kind>`. A claim's name that leaves no room is cut, and a hash of it keeps two such
+/// claims apart. Workloads refer to these names, so they must never change.
+fn default_secret_name(claim: &ClaimKey) -> String {
+    let kind = claim.kind.to_lowercase();
+    let whole = format!("{}-{kind}", claim.name);
+    if whole.len() <= LONGEST_NAME {
+        return whole;
+    }
+    let end = format!("-{}-{kind}", hash(&[&claim.name]));
+    let room = LONGEST_NAME.saturating_sub(end.len());
+    let start = format!("{:.room$}", claim.name);
+    format!("{}{end}", start.trim_end_matches(['.', '-']))
 }
 
 fn texts(map: Option<&JsonMap>) -> BTreeMap<String, String> {

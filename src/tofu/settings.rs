@@ -30,6 +30,35 @@ const MANAGED: &[(&str, &str)] = &[
 
 const DURATIONS: &[&str] = &["interval", "retryInterval", "maxRetryInterval"];
 
+/// The environment variables that the runner fails on in every run, with what to do instead. A
+/// name that ends in `_` stands for all that start with it.
+const REFUSED_ENV: &[(&[&str], &str)] = &[
+    (
+        &["TF_VAR_"],
+        "set the variable in the stage's `vars`, or with `varsFrom`",
+    ),
+    (&["TF_WORKSPACE"], "set the field `workspace`"),
+    (
+        &["TF_CLI_ARGS", "TF_CLI_ARGS_"],
+        "use a field such as `parallelism` or `targets`",
+    ),
+    (
+        &[
+            "TF_APPEND_USER_AGENT",
+            "TF_DISABLE_PLUGIN_TLS",
+            "TF_INPUT",
+            "TF_IN_AUTOMATION",
+            "TF_LOG",
+            "TF_LOG_CORE",
+            "TF_LOG_PATH",
+            "TF_LOG_PROVIDER",
+            "TF_REATTACH_PROVIDERS",
+            "TF_SKIP_PROVIDER_VERIFY",
+        ],
+        "remove it",
+    ),
+];
+
 pub fn defaults() -> JsonMap {
     JsonMap::from_iter([
         ("interval".to_owned(), "1h".into()),
@@ -49,7 +78,7 @@ pub fn refuse_managed(field: &str) -> Result<(), Problem> {
 
 /// Faults in one layer that the API server would let through, and tofu-controller choke on.
 pub fn faults(layer: &JsonMap, path: &FieldPath) -> Vec<Fault> {
-    let mut faults = Vec::new();
+    let mut faults = env_faults(layer, path);
     for (field, value) in layer {
         let path = path.key(field);
         find_nulls(value, &path, &mut faults);
@@ -67,6 +96,28 @@ pub fn faults(layer: &JsonMap, path: &FieldPath) -> Vec<Fault> {
                 faults.push(Problem::new("it is not a list", "give a list").at(&path));
             }
             _ => {}
+        }
+    }
+    faults
+}
+
+/// The names in a layer's `env` that the runner refuses, and the `envFrom` prefixes that make such
+/// names. It needs no value, so the layer may still hold templates.
+pub fn env_faults(layer: &JsonMap, path: &FieldPath) -> Vec<Fault> {
+    let pod = &layer.get("runnerPodTemplate").unwrap_or(&Value::Null)["spec"];
+    let path = path.key("runnerPodTemplate").key("spec");
+    let mut faults = Vec::new();
+    for (list, key) in [("env", "name"), ("envFrom", "prefix")] {
+        for (index, item) in pod[list].as_array().into_iter().flatten().enumerate() {
+            let given = item[key].as_str().unwrap_or_default();
+            faults.extend(REFUSED_ENV.iter().find_map(|(names, remedy)| {
+                let cause = names.iter().find_map(|name| match name.ends_with('_') {
+                    true => given.starts_with(name).then(|| format!("{name}*")),
+                    false => (list == "env" && given == *name).then(|| given.to_owned()),
+                })?;
+                let cause = format!("the runner refuses to run with `{cause}` in its environment");
+                Some(Problem::new(cause, *remedy).at(&path.key(list).index(index).key(key)))
+            }));
         }
     }
     faults
@@ -114,7 +165,7 @@ pub fn merge(base: &mut JsonMap, over: JsonMap) {
     }
 }
 
-fn merge_value(base: &mut Value, over: Value) {
+pub(super) fn merge_value(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => merge(base, over),
         (Value::Array(base), Value::Array(over)) if all_named(base) && all_named(&over) => {

@@ -6,6 +6,8 @@ mod example;
 mod faults;
 mod language;
 mod names;
+mod objects;
 mod report;
+mod runner;
 mod support;
 mod types;

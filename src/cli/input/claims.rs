@@ -9,7 +9,7 @@ use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::Value;
 
 use super::compositions::{Kind, Kinds};
-use super::objects::{deserialize, in_namespace, kind_of, repeated};
+use super::objects::{check_type_fields, deserialize, in_namespace, kind_of, repeated};
 use super::{Claim, OUR_KINDS, Served};
 use crate::api;
 use crate::blueprint::Site;
@@ -44,7 +44,10 @@ pub fn gather<'d, 'a>(
     for (document, admission) in documents {
         let (group, kind) = kind_of(&document.value);
         let Some(known) = kinds.get(&(group.clone(), kind.clone())) else {
-            if let Some(doubt) = probably_misspelt(&group, &kind, kinds) {
+            // A document with no kind has been refused already.
+            if check_type_fields(&document.value).is_ok()
+                && let Some(doubt) = probably_misspelt(&group, &kind, kinds)
+            {
                 report.warn(document, &doubt);
             }
             continue;

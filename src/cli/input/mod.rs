@@ -95,7 +95,7 @@ pub fn gather<'d>(
 ) -> Input<'d> {
     let mut is_whole = report.errors().next().is_none();
     for document in documents {
-        is_whole &= report.keep(document, check_our_kind(document)).is_some();
+        is_whole &= report.keep(document, check_kind(document)).is_some();
     }
     let kinds = compositions::gather(documents, site, is_whole, report);
     let namespaces = of_kind(documents, "", "Namespace").filter_map(|document| {
@@ -138,7 +138,8 @@ pub fn describe(claim: &ClaimKey, document: &Document) -> String {
     )
 }
 
-fn check_our_kind(document: &Document) -> Result<(), Vec<Fault>> {
+fn check_kind(document: &Document) -> Result<(), Vec<Fault>> {
+    objects::check_type_fields(&document.value)?;
     match kind_of(&document.value) {
         (group, kind) if group == api::GROUP && !OUR_KINDS.contains(&kind.as_str()) => {
             let cause = format!("{group} has no kind `{kind}`");

@@ -16,6 +16,45 @@ pub fn kind_of(object: &Value) -> (String, String) {
     (group.to_owned(), text("kind").to_owned())
 }
 
+/// Refuses what is meant as a Kubernetes object but does not say which, as kubectl does. Other YAML
+/// that lies beside manifests, such as Helm's `Chart.yaml`, has at most one of an object's fields.
+pub fn check_type_fields(document: &Value) -> Result<(), Vec<Fault>> {
+    let is_object = |value: &Value| {
+        let fields = ["apiVersion", "kind", "metadata", "spec"].into_iter();
+        fields.filter(|field| value.get(field).is_some()).count() > 1
+    };
+    if document
+        .as_array()
+        .is_some_and(|it| it.iter().any(is_object))
+    {
+        let problem = Problem::new(
+            "the document is a list, not an object",
+            "put `---` between the objects, or make them the `items` of a `kind: List`",
+        );
+        return Err(vec![problem.at(&FieldPath::default())]);
+    }
+    if !is_object(document) {
+        return Ok(());
+    }
+    let examples = [
+        ("apiVersion", "platform.example.com/v1"),
+        ("kind", "Postgres"),
+    ];
+    let faults = examples.into_iter().filter_map(|(field, example)| {
+        let cause = match document[field].as_str() {
+            None | Some("") => format!("the object names no `{field}`"),
+            Some(group) if field == "apiVersion" && group.contains('.') && !group.contains('/') => {
+                format!("`{group}` is not a group and a version")
+            }
+            Some(_) => return None,
+        };
+        let remedy = format!("write it like `{field}: {example}`");
+        Some(Problem::new(cause, remedy).at(&FieldPath::dotted(field)))
+    });
+    let faults: Vec<_> = faults.collect();
+    faults.is_empty().then_some(()).ok_or(faults)
+}
+
 pub fn of_kind<'d>(
     documents: &'d [Document],
     group: &str,
