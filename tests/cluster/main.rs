@@ -24,6 +24,7 @@ mod neighbours;
 mod operations;
 mod ownership;
 mod readers;
+mod released;
 mod restarts;
 mod rights;
 mod rollouts;

@@ -132,6 +132,7 @@ class ControlPlane:
             ],
         )
         self._supervisor.wait_until_ready("etcd", lambda: answers_ok(port, "/health"))
+        self._layout.etcd_url.write_text(clients)
         return clients
 
     def _write_kubeconfig(self, path: Path, user: str, token: str, namespace: str) -> None:

@@ -59,6 +59,11 @@ class Layout:
         """Every program's HOME, so that none finds the user's configuration."""
         return self.state / "home"
 
+    @property
+    def etcd_url(self) -> Path:
+        """For a test that stores objects with the UIDs and generations that they had."""
+        return self.state / "etcd-url"
+
     def remove_env(self) -> None:
         self.env.unlink(missing_ok=True)
         self.env_json.unlink(missing_ok=True)

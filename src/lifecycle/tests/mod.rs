@@ -3,6 +3,7 @@ mod keys;
 mod mishaps;
 mod random;
 mod readers;
+mod released;
 mod restores;
 mod runner;
 mod server;
