@@ -50,8 +50,11 @@ fn of_type(type_: &HclType) -> Value {
     schema
 }
 
+/// The API server lets a string or a list have `properties` too, where they mean nothing.
 pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
+    let is_object = schema["type"].as_str().is_none_or(|name| name == "object");
+    let fields = schema["properties"].as_object().filter(|_| is_object);
+    fields.into_iter().flatten()
 }
 
 pub fn requires(schema: &Value, name: &str) -> bool {

@@ -170,7 +170,7 @@ fn a_keyword_that_crossplane_ignores_is_dropped_and_named() {
     );
 }
 
-/// A field as written, what is kept of it, and words of the note. The API server accepts each.
+/// A field as written, what is kept of it, and words of the note. Crossplane can serve each.
 const LENIENT: &str = "\
     {type: string, enum: [OFF, INFO]} => {type: string, enum: [INFO]} => false in `spec.properties.f.enum`
     {type: integer, enum: ['1', '2']} => {type: integer} => `spec.properties.f.enum` is not
@@ -210,6 +210,24 @@ fn what_only_the_api_server_accepts_is_dropped_and_named() {
         let schema = &user.composition()["claim"]["openAPIV3Schema"];
         assert_eq!(schema["properties"]["f"], yaml(kept), "{written}");
     }
+}
+
+#[test]
+fn the_properties_of_what_is_no_object_are_no_fields() {
+    let list = "{type: array, items: {type: string}, properties: {a: {type: string}}}";
+    let user = with_spec(&format!("{{properties: {{f: {list}}}}}"));
+    user.init("--from-xrd xrd.yaml");
+    let vars = &user.composition()["stages"][0]["vars"];
+    assert_eq!(*vars, json!({"f": "{{ claim.spec.f }}"}));
+}
+
+#[test]
+fn a_field_that_is_named_like_a_keyword_is_not_taken_for_one() {
+    let user = with_spec("{required: [requird], properties: {Required: {type: string}}}");
+    assert_says(
+        &user.init("--from-xrd xrd.yaml"),
+        &["`spec.required` is not"],
+    );
 }
 
 #[test]

@@ -107,7 +107,9 @@ fn respelling(fault: &Fault) -> Option<&str> {
     let Segment::Key(written) = fault.path.segments().last()? else {
         return None;
     };
-    (fault.problem.suggestion()).filter(|it| it != written && it.eq_ignore_ascii_case(written))
+    // Another fault may suggest a field that is named like its keyword.
+    let is_unknown = fault.problem.cause.contains("is not a keyword");
+    (fault.problem.suggestion()).filter(|it| is_unknown && it.eq_ignore_ascii_case(written))
 }
 
 /// Mends a fault at `path` below `schema`, and gives a note of it. Nothing if it cannot.
