@@ -269,8 +269,12 @@ impl Parts {
                         let mut unmarked = code
                             .map(|code| stage.unmarked_secrets(&code.module))
                             .unwrap_or_default();
-                        let is_exposed = !unmarked.is_empty() || stage.has_secret_files();
-                        stage.exposes_secrets = flow.add_stage(stage, is_exposed);
+                        let each = stage.each.iter().flat_map(|each| each.trees());
+                        stage.has_exposed_keys = flow.is_exposed(each);
+                        stage.exposes_secrets = !unmarked.is_empty()
+                            || stage.has_secret_files()
+                            || flow.is_exposed(stage.inputs());
+                        flow.add_stage(stage);
                         unmarked.retain(|warning| !warnings.contains(warning));
                         warnings.extend(unmarked);
                     }

@@ -62,18 +62,21 @@ impl Flow {
     }
 
     /// A module may pass any input on to any output. Which outputs are secret, it declares, though
-    /// it cannot know of a secret that it gets unmarked. Returns whether it may get one.
-    pub fn add_stage(&mut self, stage: &Stage, gets_unmarked_secrets: bool) -> bool {
-        let (node, inputs) = (Node::Stage(stage.name.clone()), self.of(stage.inputs()));
-        let exposed = gets_unmarked_secrets || inputs.exposed;
+    /// it cannot know of a secret that it gets unmarked.
+    pub fn add_stage(&mut self, stage: &Stage) {
+        let node = Node::Stage(stage.name.clone());
         let carries = Carries {
-            free_text: inputs.free_text,
+            free_text: self.of(stage.inputs()).free_text,
             output: Some(node.to_string()),
-            exposed,
+            exposed: stage.exposes_secrets,
             ..Carries::default()
         };
         self.0.insert(node, carries);
-        exposed
+    }
+
+    /// Whether any of these reads an output that may hold a secret which its module does not mark.
+    pub fn is_exposed<'t>(&self, trees: impl IntoIterator<Item = &'t Tree>) -> bool {
+        self.of(trees).exposed
     }
 
     fn of<'t>(&self, trees: impl IntoIterator<Item = &'t Tree>) -> Carries {

@@ -35,6 +35,8 @@ pub struct Stage {
     pub sensitive_files: BTreeSet<String>,
     /// A secret may reach the module unmarked: in a variable or file, or through an earlier stage.
     pub exposes_secrets: bool,
+    /// Its `forEach` reads the outputs of such a stage, so a key may be part of a secret.
+    pub has_exposed_keys: bool,
     pub each: Option<ForEach>,
     /// Decided for each key if it reads `item` or `key`, and otherwise once.
     pub when: Option<Parsed<Cel>>,
@@ -185,6 +187,7 @@ impl Stage {
             files: parse_files(parser, &stage.files, &path.key("files")),
             sensitive_files: BTreeSet::new(),
             exposes_secrets: false,
+            has_exposed_keys: false,
             each,
             when: (stage.when.as_ref())
                 .and_then(|when| parser.cel(when, &path.key("when"), Scope::Stage)),

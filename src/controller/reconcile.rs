@@ -240,7 +240,7 @@ impl Reconciler {
     ) -> Result<Acted, Error> {
         let mut batch = Batch::default();
         let (mut failure, mut put_off, mut is_shown) = (None, None, true);
-        let mut events = Vec::from_iter(actions.event.clone());
+        let mut events = actions.events.clone();
         // Another team's status is written back whole, which a cut one must not be.
         let spares_status = observed.is_foreign && !wire::is_whole(&observed.claim);
         for (position, write) in actions.writes.iter().enumerate() {

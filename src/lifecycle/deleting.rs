@@ -43,7 +43,7 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
     }
     withdraw(pass, None);
     approvals::delete_all(pass);
-    pass.farewell = Some(farewell(pass));
+    pass.events.push(farewell(pass));
     // Or it would wait for its record once that has been closed.
     if is_restored(pass) {
         hold_claim(pass);
@@ -61,7 +61,7 @@ pub fn delete(pass: &mut Pass) -> Option<Report> {
 fn farewell(pass: &Pass) -> Event {
     let retained = pass.ledger.stages().iter().map(|stage| stage.shown_name());
     let mut note = match retained.collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => "nothing that it made is left".to_owned(),
+        none if none.is_empty() => "nothing that its states listed is left".to_owned(),
         stages => format!(
             "the same claim applied again takes back the resources and state that are retained, \
              of: {stages}"

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use super::conditions::{Health, Verdict};
 use super::holding::{hindrance, pause, revocation};
 use super::inputs::{delete_inputs, desired};
+use super::interruption::warn_of_unsaved_resources;
 use super::moves::moved_field;
 use super::pass::Pass;
 use super::policy::{forced_retention, policy};
@@ -116,6 +117,7 @@ fn take_down(
     let verdict = match (pass.own_terraform(&key), policy) {
         (None, _) if !stage.may_have_applied || is_destroying => {
             delete_inputs(pass, &key, None);
+            pass.events.extend(warn_of_unsaved_resources(stage));
             pass.ledger.forget(&stage.name);
             return Ok(());
         }

@@ -159,7 +159,10 @@ impl<'o> Gate<'_, 'o> {
     fn note_reviewed(&self, pass: &mut Pass) {
         pass.ledger.update(self.stage, |stage| {
             stage.adoption = stage.adoption.and(Some(Adoption::Reviewed));
-            interruption::mark_reviewed(stage, self.terraform);
+            // A destroy plan shows nothing of the resources that the state lacks.
+            if !self.removing {
+                interruption::mark_reviewed(stage, self.terraform);
+            }
         });
     }
 

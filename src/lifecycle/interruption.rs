@@ -4,9 +4,10 @@
 
 use super::departure::recorded_key;
 use super::pass::Pass;
+use super::report::Event;
 use super::write::{Kind, Write};
-use crate::api::RecordedStage;
-use crate::tofu::{LastApply, Progress, Terraform, plan_secret_names};
+use crate::api::{RecordedStage, Standing};
+use crate::tofu::{Approval, LastApply, Progress, Terraform, plan_secret_names};
 
 /// Notes each interrupted apply in the record, and keeps a running one from being repeated.
 pub fn track_applies(pass: &mut Pass) {
@@ -30,10 +31,37 @@ pub fn track_applies(pass: &mut Pass) {
                 stage.reviewed_interruption = None;
             }
         });
-        if terraform.last_apply == LastApply::Running && observed.refusal().is_none() {
+        if observed.refusal().is_some() {
+            continue;
+        }
+        let is_news = is_interrupted && !stage.apply_interrupted;
+        let would_apply_again = is_news && terraform.approval != Approval::Held;
+        if terraform.last_apply == LastApply::Running || would_apply_again {
             delete_saved_plan(pass, terraform);
         }
+        // Saved at once, since the step may stop short of that, and a lock may soon be released.
+        if is_news
+            && observed
+                .record
+                .iter()
+                .any(|it| it.spec.standing == Standing::Claimed)
+        {
+            pass.save_record();
+        }
     }
+}
+
+/// The Event for a stage that has been destroyed after an interrupted apply.
+pub fn warn_of_unsaved_resources(stage: &RecordedStage) -> Option<Event> {
+    stage.apply_interrupted.then(|| Event {
+        warning: true,
+        reason: "ResourcesMayRemain",
+        note: format!(
+            "an apply of the stage {} may have ended without saving its state, so look for \
+             resources that it made and that were not destroyed",
+            stage.shown_name()
+        ),
+    })
 }
 
 /// Ends the wait, once a plan has come out empty or has been approved and applied.

@@ -79,6 +79,12 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         assessments.insert(run.stage.clone(), assessment);
         outputs
     });
+    if let Some(verdict) = secrets::refuse_secret_keys(pass, &rendering) {
+        return Some(Report {
+            stages: Some(Vec::new()),
+            ..Report::only(verdict)
+        });
+    }
     if let Some(verdict) = obstacle(pass, &rendering, &assessments) {
         return Some(Report {
             stages: Some(
@@ -123,7 +129,7 @@ pub fn live(pass: &mut Pass) -> Option<Report> {
         pass.writes.insert(record_position, write);
     }
 
-    let mut verdict = missing_read(&rendering).unwrap_or_else(|| ready(pass));
+    let mut verdict = missing_read(pass, &rendering).unwrap_or_else(|| ready(pass));
     let mut connection_secret = None;
     if verdict.is_ready() && stages.iter().all(|stage| stage.shown.verdict.is_ready()) {
         let secret = rendering.connection.take().and_then(Result::ok);
@@ -159,9 +165,9 @@ fn ready(pass: &mut Pass) -> Verdict {
 }
 
 /// An object that someone must supply comes before a claim that is on its way.
-fn missing_read(rendering: &Rendering) -> Option<Verdict> {
+fn missing_read(pass: &Pass, rendering: &Rendering) -> Option<Verdict> {
     let missing = rendering.missing.first()?;
-    let message = missing.fault.problem.to_string();
+    let message = secrets::redact_read(pass, &missing.fault.problem.to_string());
     Some(match missing.is_under_way {
         true => Health::Working.because("WaitingForClaim", message),
         false => Health::Failing.because("ReadMissing", message),
@@ -249,7 +255,7 @@ fn obstacle(
 ) -> Option<Verdict> {
     if is_restored(pass)
         && let Some(verdict) =
-            missing_read(rendering).or_else(|| missing_optional_read(pass, rendering))
+            missing_read(pass, rendering).or_else(|| missing_optional_read(pass, rendering))
     {
         return Some(verdict);
     }
@@ -360,7 +366,9 @@ fn drop_leavers(pass: &mut Pass, rendering: &Rendering, stages: &mut Vec<StageRe
             .is_some_and(|stage| !matches!(stage.outcome, Outcome::Skipped))
     };
     let leavers = depart(pass, Some(rendering), |name| !stays(name));
-    record_reads(pass, rendering, leavers.is_empty());
+    // A stage that has been retained may depend on any claim that was ever read.
+    let has_retained = (pass.ledger.stages().iter()).any(|it| it.departure.is_some());
+    record_reads(pass, rendering, leavers.is_empty() && !has_retained);
     for leaver in leavers {
         match stages.iter_mut().find(|stage| stage.name == leaver.name) {
             Some(skipped) => *skipped = leaver,

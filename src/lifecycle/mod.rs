@@ -162,7 +162,7 @@ pub enum Decision {
 pub struct Actions {
     /// In order, stopping at the first failure. The status follows all that it reports.
     pub writes: Vec<Write>,
-    pub event: Option<Event>,
+    pub events: Vec<Event>,
     pub wake: Option<Duration>,
     /// A change to any of these calls for another step.
     pub reads: BTreeSet<Reference>,
@@ -275,11 +275,11 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     pass.ledger.set_revision(observed.revision());
     let report = tend(&mut pass);
     let tally = Tally::of(&pass, report.as_ref());
-    let mut event = pass.farewell.take();
     let mut outlook = Outlook::Ready;
     if let Some(report) = report {
         outlook = report.verdict().outlook();
-        event = showing::show(&mut pass, report);
+        let event = showing::show(&mut pass, report);
+        pass.events.extend(event);
     }
 
     if observed.refusal().is_some() {
@@ -299,7 +299,7 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     }
     Decision::Act(Actions {
         writes: pass.writes,
-        event,
+        events: pass.events,
         tally,
         wake: pass.wake,
         reads: pass.reads,

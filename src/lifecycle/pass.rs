@@ -36,8 +36,7 @@ pub struct Pass<'o> {
     pub ledger: Ledger,
     pub writes: Vec<Write>,
     pub wake: Option<Duration>,
-    /// For a claim that is let go, and has no status left to report in.
-    pub farewell: Option<Event>,
+    pub events: Vec<Event>,
     pub looked_at: BTreeSet<Key>,
     pub reads: BTreeSet<Reference>,
     /// The decision would do harm, or waste a write, if the caches were behind.
@@ -58,7 +57,7 @@ impl<'o> Pass<'o> {
             now,
             writes: Vec::new(),
             wake: None,
-            farewell: None,
+            events: Vec::new(),
             looked_at: BTreeSet::new(),
             reads: BTreeSet::new(),
             needs_fresh_view: observed.setback.is_some()

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use super::conditions::{Health, Verdict};
 use super::ledger::claim_of;
 use super::pass::Pass;
-use crate::api::{ClaimRecord, Standing};
+use crate::api::{ClaimRecord, Departure, Standing};
 use crate::identity::ClaimKey;
-use crate::render::{Found, Rendering};
+use crate::render::{Found, Rendering, gives_values};
 
-pub const IN_USE: &str = "InUse";
 const MOST_READERS_NAMED: usize = 5;
 
 /// Records by their claims.
@@ -88,7 +87,15 @@ pub fn in_use(pass: &mut Pass) -> Option<Verdict> {
          another",
         name(pass, &readers)
     );
-    Some(Health::Working.because(IN_USE, message))
+    Some(Health::Working.because("InUse", message))
+}
+
+/// Whether the claim is deleted and has readers, who may use its values since nothing is destroyed.
+pub fn still_gives_values(pass: &Pass) -> bool {
+    let mut stages = pass.ledger.stages().iter();
+    !pass.observed.readers.is_empty()
+        && gives_values(&pass.observed.claim)
+        && stages.all(|stage| stage.departure != Some(Departure::Destroying))
 }
 
 fn direct_readers<'o>(pass: &Pass<'o>) -> Vec<(&'o ClaimKey, &'o Arc<ClaimRecord>)> {

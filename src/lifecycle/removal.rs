@@ -23,7 +23,7 @@ pub fn pass_the_gate<'o>(
         Some(declared) => Some(&declared.stage.gate),
         None => (!stage.has_own_gate).then_some(&rendering.blueprint.gate),
     };
-    if gate.is_some_and(|gate| gate.is_open()) {
+    if gate.is_some_and(|gate| gate.is_open()) && !stage.apply_interrupted {
         return Ok(());
     }
     if let Some(package) = pass.observed.packages.get(&stage.package) {

@@ -6,12 +6,11 @@ use serde_json::{Value, json};
 use super::Refusal;
 use super::conditions::{self, Health, Verdict, shortened};
 use super::pass::Pass;
-use super::readers::IN_USE;
+use super::readers::still_gives_values;
 use super::secrets::redact;
 use super::write::{Key, Kind};
 use crate::api::JsonMap;
 use crate::identity::split_key;
-use crate::render::gives_values;
 use crate::tofu::{Lock, Progress, Terraform, cause, terraform_resource};
 
 /// Keeps the status of a claim with hundreds of waiting plans within the size of an object.
@@ -136,7 +135,7 @@ impl Report {
         if let Some(revision) = pass.ledger.revision() {
             ours["revision"] = revision.into();
         }
-        if verdict.reason == IN_USE && gives_values(claim) {
+        if still_gives_values(pass) {
             ours["readable"] = true.into();
         }
         if let Some(name) = self.connection_secret {

@@ -3,9 +3,12 @@
 //! OpenTofu hides what a module marks sensitive, and we mask whole values on top of that. A stage
 //! that gets a secret unmarked can print any part of it, so less of such a stage is shown.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 use super::Observed;
+use super::conditions::{Health, Verdict};
 use super::departure::recorded_key;
 use super::mask::{Mask, without_values};
 use super::pass::Pass;
@@ -64,6 +67,14 @@ pub fn redact(pass: &Pass, terraform: &Terraform, text: &str) -> String {
     }
 }
 
+/// Masks a message that names an object to read, if that name may have come from a secret.
+pub fn redact_read(pass: &Pass, text: &str) -> String {
+    match exposing(pass.observed).next() {
+        Some(_) => pass.mask().apply(text),
+        None => text.to_owned(),
+    }
+}
+
 /// Whether the stage gets a secret unmarked, or its state may still show one.
 fn exposes_secrets(observed: &Observed, stage: &RecordedStage) -> bool {
     let mut declared = observed.blueprint().into_iter().flat_map(Blueprint::stages);
@@ -98,15 +109,10 @@ pub fn read_sources(pass: &mut Pass) {
     }
 }
 
-/// Removes each status field that holds a secret which a module got unmarked, or a part of one.
-///
-/// The record remembers the field, since an output outlives the Secret's value that it came from.
-pub fn remove_from_status(pass: &mut Pass, rendering: &mut Rendering) {
-    if !pass.ledger.stages().iter().any(|it| it.exposes_secrets) {
-        return pass.ledger.spec_mut().secret_status_fields.clear();
-    }
+/// Matches the secrets that modules get unmarked, and so may pass on in any output.
+fn unmarked_secrets(observed: &Observed, rendering: &Rendering) -> Mask {
     let mut mask = Mask::default();
-    source_values(pass.observed).for_each(|value| mask.add_with_parts(&value));
+    source_values(observed).for_each(|value| mask.add_with_parts(&value));
     for rendered in &rendering.stages {
         let Some(run) = rendered.run() else { continue };
         let unmarked = rendered.stage.unmarked_vars(&rendered.code.module);
@@ -115,6 +121,33 @@ pub fn remove_from_status(pass: &mut Pass, rendering: &mut Rendering) {
         let files = run.files.values().filter(|file| file.sensitive);
         files.for_each(|file| mask.add(&file.text.as_str().into()));
     }
+    mask
+}
+
+/// Stalls the claim if a `forEach` key holds part of a secret, since keys are shown everywhere.
+pub fn refuse_secret_keys(pass: &Pass, rendering: &Rendering) -> Option<Verdict> {
+    let mask = LazyCell::new(|| unmarked_secrets(pass.observed, rendering));
+    let mut exposed = rendering
+        .stages
+        .iter()
+        .filter(|it| it.stage.has_exposed_keys);
+    let found = exposed.find(|it| it.key().is_some_and(|key| mask.matches(&key.into())))?;
+    let message = format!(
+        "a key of the stage {} holds part of a secret, and keys are shown on the claim, so nothing \
+         is changed; the platform team must give its `forEach` other keys",
+        found.stage.name
+    );
+    Some(Health::Stalled.because("RenderFailed", message))
+}
+
+/// Removes each status field that holds a secret which a module got unmarked, or a part of one.
+///
+/// The record remembers the field, since an output outlives the Secret's value that it came from.
+pub fn remove_from_status(pass: &mut Pass, rendering: &mut Rendering) {
+    if !pass.ledger.stages().iter().any(|it| it.exposes_secrets) {
+        return pass.ledger.spec_mut().secret_status_fields.clear();
+    }
+    let mask = unmarked_secrets(pass.observed, rendering);
     let (outline, known) = (
         rendering.blueprint.status.outline(),
         &mut pass.ledger.spec_mut().secret_status_fields,

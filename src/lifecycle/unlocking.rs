@@ -17,6 +17,7 @@ pub fn release_requested_lock(pass: &mut Pass) {
     let Some(id) = labels::annotation(&record.metadata, labels::UNLOCK) else {
         return;
     };
+    let mut may_meet_it_yet = false;
     for (key, terraform) in &observed.terraforms {
         if pass.own_terraform(key).is_none() {
             continue;
@@ -25,20 +26,20 @@ pub fn release_requested_lock(pass: &mut Pass) {
         let is_changing = pass.writes.iter().any(|write| write.key == *key)
             || terraform.suspended
             || terraform.progress == Progress::Planning;
-        match &terraform.progress {
-            _ if is_changing => return,
-            Progress::Locked { lock } if lock.id == id => {
-                pass.write_with_care(stamp::edit(&terraform.meta, terraform.unlock_patch(id)));
-                break;
-            }
-            _ => {}
+        if !is_changing && matches!(&terraform.progress, Progress::Locked { lock } if lock.id == id)
+        {
+            pass.write_with_care(stamp::edit(&terraform.meta, terraform.unlock_patch(id)));
+            may_meet_it_yet = false;
+            break;
         }
+        may_meet_it_yet |= is_changing;
     }
-    if !pass
+    // A record that this step writes anyway loses the annotation in the next.
+    let writes_record = pass
         .writes
         .iter()
-        .any(|write| write.key.kind == Kind::ClaimRecord)
-    {
+        .any(|write| write.key.kind == Kind::ClaimRecord);
+    if !may_meet_it_yet && !writes_record {
         let patch = json!({"metadata": {"annotations": {labels::UNLOCK: null}}});
         pass.write_with_care(Write::patch(Kind::ClaimRecord, &record.metadata, patch));
     }

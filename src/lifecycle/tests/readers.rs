@@ -83,6 +83,8 @@ fn a_destroy_waits_for_readers_and_names_only_those_in_its_namespace() {
 fn only_a_claim_that_was_ready_when_deleted_goes_on_giving_its_values() {
     for is_ready in [true, false] {
         let mut world = World::ready();
+        world.compose(|spec| spec["stages"][1]["deletionPolicy"] = "Retain".into());
+        world.settle();
         add_reader(&mut world, "shop/web", &[ORDERS]);
         if !is_ready {
             super::resize(&mut world, 2);
@@ -154,4 +156,17 @@ fn a_claim_that_is_no_longer_read_stays_on_record_until_the_edit_is_applied() {
     assert_eq!(record(&world)["claimsRead"], json!([key("a"), key("b")]));
     world.settle();
     assert_eq!(record(&world)["claimsRead"], json!([key("b")]));
+}
+
+#[test]
+fn a_stage_that_was_retained_keeps_what_it_read_on_record() {
+    let mut world = reading_a();
+    world.compose(|spec| {
+        spec["deletionPolicy"] = "Retain".into();
+        spec["stages"][1]["when"] = false.into();
+        spec["connectionSecret"].take();
+    });
+    world.settle();
+    assert_eq!(record(&world)["stages"][1]["departure"], "Retained");
+    assert_eq!(record(&world)["claimsRead"], json!([key("a")]));
 }

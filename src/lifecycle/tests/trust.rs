@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::runner::outputs_key;
 use super::world::{World, claim_key, terraform_key};
 use crate::lifecycle::Kind;
 
@@ -76,4 +77,31 @@ fn an_observer_never_locks_applies_or_destroys() {
             json!([true, false])
         );
     }
+}
+
+#[test]
+fn a_part_of_a_secret_that_comes_back_in_an_output_is_no_key() {
+    let mut world = World::new();
+    world.set_password("73519");
+    world.compose(|spec| {
+        spec["reads"]["login"] = json!({"apiVersion": "v1", "kind": "Secret", "name": "login"});
+        spec["stages"][0]["vars"]["size"] = "{{ reads.login.data.password }}".into();
+        spec["stages"][1]["forEach"] = json!({"items": ["part-{{ stages.network.outputs.size }}"]});
+        spec["connectionSecret"].take();
+    });
+    world.reconcile();
+    world.run_terraform();
+    world.reconcile();
+    world.run_terraform();
+    // The module gives its input back in an output that is not sensitive.
+    world.edit(&outputs_key(&terraform_key("network")), |outputs| {
+        outputs["data"]["size"] = data_encoding::BASE64.encode(b"73519").into();
+    });
+    world.reconcile();
+    assert_eq!(world.ready_condition()["reason"], "RenderFailed");
+    let claim = world.objects[&claim_key()].to_string();
+    assert!(
+        claim.contains("holds part of a secret") && !claim.contains("73519"),
+        "{claim}"
+    );
 }

@@ -139,6 +139,80 @@ fn an_interrupted_apply_stops_automatic_applies_even_with_the_composition_gone()
         world.objects[&terraform_key("network")]["spec"]["approvePlan"],
         "auto"
     );
+    assert_eq!(record(&world)["stages"][0]["applyInterrupted"], true);
+}
+
+#[test]
+fn a_stage_that_leaves_after_an_interrupted_apply_waits_and_warns() {
+    let mut world = World::ready();
+    add_condition(
+        &mut world,
+        "database",
+        json!({"type": "Apply", "status": "Unknown"}),
+    );
+    world.compose(|spec| {
+        spec["stages"].as_array_mut().unwrap().pop();
+        spec["connectionSecret"].take();
+    });
+    world.settle();
+    assert_eq!(world.journal.len(), 2);
+    let plan = waiting_plan(&world).unwrap();
+    approve(&mut world, &plan);
+    world.settle();
+    assert_eq!(world.journal[2..], ["destroy database"]);
+    assert!(
+        world.events.contains(&"ResourcesMayRemain"),
+        "{:?}",
+        world.events
+    );
+}
+
+#[test]
+fn a_saved_plan_is_deleted_if_the_engine_has_restarted_during_its_apply() {
+    let mut world = ready_under("plan.destroy >= 0");
+    resize(&mut world, 2);
+    world.reconcile();
+    world.run_terraform();
+    world.reconcile();
+    let saved = format!("tfplan-default-{}", terraform_key("network").name);
+    let key = Kind::Secret.key("runners", &saved);
+    world.store(
+        &key,
+        json!({"metadata": {"namespace": "runners", "name": saved}}),
+    );
+    world.reconcile();
+    assert!(world.objects.contains_key(&key));
+    interrupt_an_apply(&mut world);
+    assert!(!world.objects.contains_key(&key));
+}
+
+#[test]
+fn a_lock_is_released_while_another_stage_is_stuck() {
+    for (locked, stuck) in [("network", "database"), ("database", "network")] {
+        let mut world = World::ready();
+        world.edit(&terraform_key(stuck), |object| {
+            drop(object["status"].take())
+        });
+        add_condition(
+            &mut world,
+            locked,
+            json!({"type": "Ready", "status": "False"}),
+        );
+        add_condition(
+            &mut world,
+            locked,
+            json!({"type": "StateLocked", "status": "True"}),
+        );
+        world.edit(&terraform_key(locked), |it| {
+            it["status"]["lock"]["pending"] = "l".into()
+        });
+        world.edit(&Kind::ClaimRecord.key("", identity().id()), |record| {
+            record["metadata"]["annotations"]["claimform.dev/unlock"] = "l".into();
+        });
+        world.reconcile();
+        let asked = &world.objects[&terraform_key(locked)]["spec"]["tfstate"];
+        assert_eq!(*asked, json!({"forceUnlock": "yes", "lockIdentifier": "l"}));
+    }
 }
 
 #[test]

@@ -64,6 +64,8 @@ pub struct World {
     pub restless: bool,
     pub applies_fail: bool,
     pub applies: usize,
+    /// The reason of each Event so far.
+    pub events: Vec<&'static str>,
     pub readable: BTreeMap<Reference, Found>,
     /// Fields that every plan has, besides or in place of its own.
     pub plans_also_hold: Value,
@@ -111,6 +113,7 @@ impl World {
             restless: false,
             applies_fail: false,
             applies: 0,
+            events: Vec::new(),
             readable: BTreeMap::new(),
             plans_also_hold: json!({}),
             other_records: Vec::new(),
@@ -262,6 +265,8 @@ impl World {
             if actions.writes.is_empty() {
                 return actions.wake;
             }
+            self.events
+                .extend(actions.events.iter().map(|event| event.reason));
             let mut ours: BTreeMap<Key, Value> = BTreeMap::new();
             for mut write in actions.writes {
                 if let Some(version) = ours.get(&write.key).filter(|_| write.builds_on_a_version())

@@ -148,7 +148,7 @@ impl Trial {
     }
 
     fn act(&mut self, view: &Observed, actions: &Actions) -> Result<(), Failure> {
-        if let Some(event) = &actions.event {
+        for event in &actions.events {
             self.judge_text("an Event", &event.note);
         }
         let mut batch = BTreeMap::new();
