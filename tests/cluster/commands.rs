@@ -153,6 +153,7 @@ fn wait_on_plan(scene: &Scene, id: &str) {
         "conditions": [{"type": "Ready", "status": "False", "reason": "AwaitingApproval"}],
         "claimform": {"stages": [{"name": "database", "phase": "AwaitingApproval", "plan": {
             "id": id, "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
+            "imports": 0, "vanished": 0,
             "resources": [{"address": "db.this", "action": "replace"}],
         }}]},
     }});
