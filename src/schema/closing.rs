@@ -35,23 +35,48 @@ pub fn is_plain_list(schema: &Schema) -> bool {
     props::type_of(schema) == "array" && props::list_type(schema) != "map"
 }
 
-pub fn close(field: &mut Schema, position: Position) {
-    if position == Position::InPlainList || !may_hold_free_form(field) {
-        field.all_of.get_or_insert_default().push(no_value());
-    } else if props::type_of(field).is_empty() {
-        field.all_of.get_or_insert_default().push(only_objects());
-    } else if position == Position::Single && can_have_rules(field) {
-        let rules = field.x_kubernetes_validations.get_or_insert_default();
-        rules.extend(unchanged());
+/// The field with no default, and closed to new values. It may be closed already.
+///
+/// Its former default stays valid. The API server wrote that into claims unasked, and their copies
+/// in a backup could otherwise not be restored.
+pub fn closed(stored: &Schema, position: Position) -> Schema {
+    let mut field = reopened(stored);
+    let default = field.default.take().or_else(|| former_default(stored));
+    let mut exceptions = Vec::from_iter(default.map(exactly));
+    if position != Position::InPlainList && may_hold_free_form(&field) {
+        if !props::type_of(&field).is_empty() {
+            if position == Position::Single && can_have_rules(&field) {
+                let rules = field.x_kubernetes_validations.get_or_insert_default();
+                rules.extend(unchanged());
+            }
+            return field;
+        }
+        exceptions.push(object_with_fields());
     }
+    field.all_of.get_or_insert_default().push(Schema {
+        any_of: Some([vec![no_value()], exceptions].concat()),
+        ..Schema::default()
+    });
+    field
 }
 
-/// Undoes [`close`] at any depth. The author's own transition rules go too: they protect nothing in
+/// What a condition of ours lets through. Nothing for one of the author's.
+fn exceptions(condition: &Schema) -> Option<&[Schema]> {
+    let (first, rest) = condition.any_of.as_ref()?.split_first()?;
+    (*first == no_value()).then_some(rest)
+}
+
+fn former_default(stored: &Schema) -> Option<JSON> {
+    let exceptions = stored.all_of.iter().flatten().find_map(exceptions)?;
+    exceptions.first()?.enum_.as_ref()?.first().cloned()
+}
+
+/// Undoes [`closed`] at any depth. The author's own transition rules go too: they protect nothing in
 /// a dropped field, and the API server would refuse them if a list around it lost its keys.
 pub fn reopened(field: &Schema) -> Schema {
     fn remove_conditions(schema: &mut Schema) {
         schema.all_of.take_if(|conditions| {
-            conditions.retain(|it| *it != no_value() && *it != only_objects());
+            conditions.retain(|it| exceptions(it).is_none());
             conditions.is_empty()
         });
         props::children_mut(schema).for_each(|(_, child)| remove_conditions(child));
@@ -80,25 +105,26 @@ fn unchanged() -> [ValidationRule; 2] {
 
 /// The API server shows the text after "supported values:".
 fn no_value() -> Schema {
-    let text = "none, since the field is no longer used; remove it";
+    exactly(JSON(
+        "none, since the field is no longer used; remove it".into(),
+    ))
+}
+
+fn exactly(value: JSON) -> Schema {
     Schema {
-        enum_: Some(vec![JSON(text.into())]),
+        enum_: Some(vec![value]),
         ..Schema::default()
     }
 }
 
-/// Only an object that has fields fails `maxProperties: 0`.
-fn only_objects() -> Schema {
+/// Nothing else fails `maxProperties: 0`.
+fn object_with_fields() -> Schema {
     let empty = Schema {
         max_properties: Some(0),
         ..Schema::default()
     };
-    let has_fields = Schema {
-        not: Some(empty.into()),
-        ..Schema::default()
-    };
     Schema {
-        any_of: Some(vec![no_value(), has_fields]),
+        not: Some(empty.into()),
         ..Schema::default()
     }
 }

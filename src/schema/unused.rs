@@ -59,13 +59,10 @@ fn marked(field: &Schema, position: Position) -> Schema {
         Some(marked) if marked.starts_with(MARK) => marked.to_owned(),
         Some(description) => format!("{MARK} {description}"),
     };
-    let mut field = Schema {
+    Schema {
         description: Some(description),
-        default: None,
-        ..closing::reopened(field)
-    };
-    closing::close(&mut field, position);
-    field
+        ..closing::closed(field, position)
+    }
 }
 
 /// Today's claim API, with the fields that only `earlier` has. It is for rendering an old revision,

@@ -149,14 +149,14 @@ fn a_dropped_field_takes_no_new_value_and_a_claim_that_holds_one_lives_on() {
     scene.spec["claim"] = json!({"apiVersion": "dropped.example.com/v1", "kind": "Store"});
     scene.spec["claim"]["openAPIV3Schema"] = schema_with(
         json!({
-            "owner": text, "tags": map_of(&text), "extra": free_form, "extras": map_of(&free_form),
+            "owner": text, "days": {"type": "integer", "default": 7}, "tags": map_of(&text), "extra": free_form, "extras": map_of(&free_form),
             "word": any, "settings": any, "options": map_of(&any), "outer": object(json!({"a": any})),
         }),
         json!({"role": text, "extra": free_form}),
     );
     let item = json!({"name": "a", "role": "a", "extra": {"a": 1}});
     let mut held = json!({
-        "size": 20, "owner": "a", "tags": {"a": "a"}, "extra": {"a": 1}, "extras": {"a": {"a": 1}},
+        "size": 20, "days": 30, "owner": "a", "tags": {"a": "a"}, "extra": {"a": 1}, "extras": {"a": {"a": 1}},
         "word": "a", "settings": {"a": 1}, "options": {"a": {"a": 1}}, "outer": {"a": {"a": 1}},
         "list": [item], "keyed": [item], "map": {"a": item},
     });
@@ -164,12 +164,13 @@ fn a_dropped_field_takes_no_new_value_and_a_claim_that_holds_one_lives_on() {
 
     scene.spec["claim"]["openAPIV3Schema"] = schema_with(json!({}), json!({}));
     let composition = scene.apply_composition();
-    assert_eq!(faults(&composition.until_reason("Invalid")).len(), 14);
+    assert_eq!(faults(&composition.until_reason("Invalid")).len(), 15);
     allow_breaking_changes(&composition);
 
     let changed = json!({"name": "a", "role": "b"});
     for (field, value) in [
         ("owner", json!("b")),
+        ("days", json!(31)),
         ("tags", json!({"b": "b"})),
         ("extra", json!({"a": 2})),
         ("extras", json!({"a": {"a": 2}})),
@@ -190,6 +191,11 @@ fn a_dropped_field_takes_no_new_value_and_a_claim_that_holds_one_lives_on() {
             assert_mentions(&refusal.into(), &[field, "no longer used; remove it"]);
         }
     }
+    let mut restored = claim.get();
+    restored["metadata"] = json!({"name": "restored", "namespace": scene.name});
+    restored["spec"] = json!({"days": 7});
+    Object::dry_create(&restored).unwrap();
+
     held["size"] = 21.into();
     held["keyed"] = json!([{"name": "b"}, item]);
     scene.claim("orders", held.clone());

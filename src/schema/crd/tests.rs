@@ -80,11 +80,15 @@ fn a_dropped_field_stays_at_any_depth_optional_and_marked() {
     );
     let second = compiled("{types: {User: {name: string}}, schema: {users: '[]User'}}");
     let crd = second.crd(Some(&first.crd(None)));
-    let closed = json!([{"enum": ["none, since the field is no longer used; remove it"]}]);
+    let none = json!({"enum": ["none, since the field is no longer used; remove it"]});
+    let (closed, but_for_1) = (
+        json!([{"anyOf": [none]}]),
+        json!([{"anyOf": [none, {"enum": [1]}]}]),
+    );
     assert_eq!(
         spec_schema(&crd),
         json!({"type": "object", "default": {}, "properties": {
-            "size": {"type": "integer", "minimum": 1.0, "description": "No longer used. Size", "allOf": closed},
+            "size": {"type": "integer", "minimum": 1.0, "description": "No longer used. Size", "allOf": but_for_1},
             "users": {"type": "array", "items": {"type": "object", "properties": {
                 "name": {"type": "string"},
                 "role": {"type": "string", "description": "No longer used.", "allOf": closed},
