@@ -23,8 +23,9 @@ pub struct Choices {
 }
 
 impl Tree {
-    /// Lays the flags over the choices among the files, and records the result there.
-    pub fn choose(&mut self, flags: Choices) -> Result<(), Error> {
+    /// Lays the flags over the choices among the files, and records the result there. Gives the
+    /// modules that the flags add to a recorded list.
+    pub fn choose(&mut self, flags: Choices) -> Result<Vec<String>, Error> {
         let path = join(BUNDLED, "choices.json");
         let mut choices = match self.files.get(&path) {
             Some(file) => configuration::parse(&self.place(&path), &file.content, |text| {
@@ -33,6 +34,7 @@ impl Tree {
             })?,
             None => Choices::default(),
         };
+        let recorded = choices.modules.clone();
         choices.allow_backend |= flags.allow_backend;
         if !flags.modules.is_empty() {
             choices.modules = flags.modules;
@@ -46,8 +48,10 @@ impl Tree {
             };
             self.files.insert(path, file);
         }
+        let added = (choices.modules.difference(&recorded)).filter(|_| !recorded.is_empty());
+        let added = added.cloned().collect();
         self.choices = choices;
-        Ok(())
+        Ok(added)
     }
 
     fn module_named(&self, name: &str) -> Result<String, Error> {
@@ -61,4 +65,13 @@ impl Tree {
             Error::new(&self.origin, problem)
         })
     }
+}
+
+/// A push refuses to leave out ignored code only of the modules that it lists, and of their callees.
+pub fn unchecked(tree: &Tree, module: &str) -> Error {
+    let problem = Problem::new(
+        "the push did not list this module, so its code may lack files that were ignored",
+        format!("push again with --module {module}"),
+    );
+    Error::new(tree.place(module), problem)
 }

@@ -98,13 +98,35 @@ pub fn parse<T>(
         let cause = format!("the file is over the limit of {MOST_FILE_MEBIBYTES} MiB");
         return Err(Error::new(place, Problem::new(cause, "split it")));
     }
-    parser(text(content)).map_err(|refusal| locate(place, content, refusal))
+    parser(text(content)).map_err(|(offset, problem)| {
+        let position = Position::default().advance(content, offset);
+        position.error(place, problem)
+    })
 }
 
-pub fn locate(place: &str, content: &[u8], (offset, problem): Refusal) -> Error {
-    let text = text(content);
-    let before = String::from_utf8_lossy(text.get(..offset).unwrap_or(text));
-    let lines = || before.rsplit('\n');
-    let column = lines().next().map_or(0, |line| line.chars().count()) + 1;
-    Error::new(format!("{place}:{}:{column}", lines().count()), problem)
+/// A place in a file's text. All three count from 0.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+impl Position {
+    /// Moves on to a later offset. It reads only the text between, so many places cost one pass.
+    pub fn advance(&mut self, content: &[u8], offset: usize) -> Self {
+        let rest = text(content).get(self.offset..).unwrap_or_default();
+        let between = rest.get(..offset.saturating_sub(self.offset));
+        for c in String::from_utf8_lossy(between.unwrap_or(rest)).chars() {
+            self.line += usize::from(c == '\n');
+            self.column = if c == '\n' { 0 } else { self.column + 1 };
+        }
+        self.offset = offset;
+        *self
+    }
+
+    pub fn error(self, place: &str, problem: Problem) -> Error {
+        let (line, column) = (self.line + 1, self.column + 1);
+        Error::new(format!("{place}:{line}:{column}"), problem)
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! The user's global ignore file is never read, so that a checkout gives everyone the same digest.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +11,7 @@ use std::{fs, io};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::directory::unreadable;
-use super::{Error, configuration};
+use super::{Error, configuration, git_pattern};
 use crate::fault::Problem;
 
 /// Why a file or a directory is left out.
@@ -22,17 +23,19 @@ pub struct Ignored {
 }
 
 /// The rules of one directory, and of each above it.
+#[derive(Default)]
 pub struct Rules {
     /// Outermost first.
     levels: Vec<Level>,
     /// The files in each repository's index, read when first needed.
     tracked: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
-    pub warnings: Vec<Error>,
 }
 
 struct Level {
     directory: PathBuf,
     is_repository: bool,
+    /// The `core.ignorecase` of the repository that the directory is in.
+    ignores_case: bool,
     git: Vec<Gitignore>,
     terraform: Gitignore,
     /// Set if the directory itself is ignored, and with it all that it holds.
@@ -41,21 +44,31 @@ struct Level {
 
 impl Rules {
     /// Reads from the top of the Git repository that `root` is in, if any, down to `root`, which
-    /// must be canonical. The user has named `root`, so it is not itself ignored.
-    pub fn at(root: &Path) -> Result<Self, Error> {
+    /// must be canonical. The user has named `root`, so only a pattern that matches something
+    /// within it leaves that out.
+    pub fn at(root: &Path, warnings: &mut Vec<Error>) -> Result<Self, Error> {
         let above = root.ancestors().position(is_repository).unwrap_or(0);
         let directories: Vec<_> = root.ancestors().take(above + 1).collect();
-        let levels = (directories.into_iter().rev()).map(|directory| Level::read(directory, None));
-        Ok(Self {
-            levels: levels.collect::<Result<_, _>>()?,
-            tracked: BTreeMap::new(),
-            warnings: Vec::new(),
-        })
+        let (mut rules, mut ignored) = (Self::default(), None);
+        for directory in directories.into_iter().rev() {
+            ignored = ignored.or(rules.judge(directory, true));
+            rules.enter(directory, None)?;
+        }
+        if let Some(Ignored { by, .. }) = ignored {
+            let cause = format!(
+                "{} ignores this directory, but its files are pushed unless a pattern matches them",
+                by.display()
+            );
+            let remedy = "name any that are private in a .terraformignore";
+            warnings.push(Error::new(root.display(), Problem::new(cause, remedy)));
+        }
+        Ok(rules)
     }
 
     /// Adds a directory's rules. Call it after `judge` on the directory, and before its files.
     pub fn enter(&mut self, directory: &Path, ignored: Option<Ignored>) -> Result<(), Error> {
-        self.levels.push(Level::read(directory, ignored)?);
+        let level = Level::read(directory, self.levels.last(), ignored)?;
+        self.levels.push(level);
         Ok(())
     }
 
@@ -79,44 +92,62 @@ impl Rules {
     }
 
     /// Whether Git tracks the path last judged, or a file under it. Git does not ignore those,
-    /// whatever its patterns say.
-    pub fn is_tracked(&mut self, path: &Path) -> bool {
+    /// whatever its patterns say. If Git fails, a guess would make the package depend on the machine.
+    pub fn is_tracked(&mut self, path: &Path) -> Result<bool, Error> {
         let Some(top) = self.levels.iter().rfind(|level| level.is_repository) else {
-            return false;
+            return Ok(false);
         };
-        let tracked = self
-            .tracked
-            .entry(top.directory.clone())
-            .or_insert_with(|| {
-                tracked_in(&top.directory).unwrap_or_else(|cause| {
-                    let problem = Problem::new(
-                        format!(
-                            "`git ls-files` failed ({cause}), so a file that matches .gitignore is \
-                         left out even if Git tracks it"
-                        ),
-                        "make `git` work here, or name such a file with --include",
-                    );
-                    (self.warnings).push(Error::new(top.directory.display(), problem));
-                    BTreeSet::new()
-                })
-            });
+        let unknown = |cause| {
+            let problem = Problem::new(
+                format!(
+                    "a pattern ignores this unless Git tracks it, and `git ls-files` failed ({cause})"
+                ),
+                format!(
+                    "install Git or mend its configuration (such as safe.directory) so that this \
+                     command works in {}, or name the path in .terraformignore",
+                    top.directory.display()
+                ),
+            );
+            Error::new(path.display(), problem)
+        };
+        let tracked = match self.tracked.entry(top.directory.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(tracked_in(&top.directory).map_err(unknown)?),
+        };
         let first = tracked.range(path.to_owned()..).next();
-        first.is_some_and(|first| first.starts_with(path))
+        Ok(first.is_some_and(|first| first.starts_with(path)))
     }
 }
 
 impl Level {
-    fn read(directory: &Path, ignored: Option<Ignored>) -> Result<Self, Error> {
-        let is_repository = is_repository(directory);
-        let mut git = vec![patterns(directory, &directory.join(".gitignore"))?];
-        if is_repository {
-            git.push(patterns(directory, &exclude_file(directory))?);
+    fn read(
+        directory: &Path,
+        parent: Option<&Self>,
+        ignored: Option<Ignored>,
+    ) -> Result<Self, Error> {
+        let shared = is_repository(directory).then(|| git_directory(directory));
+        let ignores_case = match &shared {
+            Some(shared) => ignores_case(&shared.join("config")),
+            None => parent.is_some_and(|parent| parent.ignores_case),
+        };
+        let mut git = vec![patterns(
+            directory,
+            &directory.join(".gitignore"),
+            ignores_case,
+        )?];
+        if let Some(shared) = &shared {
+            git.push(patterns(
+                directory,
+                &shared.join("info/exclude"),
+                ignores_case,
+            )?);
         }
         Ok(Self {
             directory: directory.to_owned(),
-            is_repository,
+            is_repository: shared.is_some(),
+            ignores_case,
             git,
-            terraform: patterns(directory, &directory.join(".terraformignore"))?,
+            terraform: patterns(directory, &directory.join(".terraformignore"), false)?,
             ignored,
         })
     }
@@ -134,11 +165,11 @@ fn decide<'a>(
 }
 
 fn is_repository(directory: &Path) -> bool {
-    directory.join(".git").exists()
+    directory.join(".git").is_file() || directory.join(".git/HEAD").exists()
 }
 
 /// In a submodule or a linked worktree, `.git` is a file that names the real directory.
-fn exclude_file(repository: &Path) -> PathBuf {
+fn git_directory(repository: &Path) -> PathBuf {
     let mut git = repository.join(".git");
     if let Ok(text) = fs::read_to_string(&git) {
         git = repository.join(text.trim_start_matches("gitdir:").trim());
@@ -146,11 +177,20 @@ fn exclude_file(repository: &Path) -> PathBuf {
     if let Ok(common) = fs::read_to_string(git.join("commondir")) {
         git.push(common.trim());
     }
-    git.join("info/exclude")
+    git
+}
+
+/// Git writes this setting when it makes a repository on a file system that ignores case.
+fn ignores_case(config: &Path) -> bool {
+    let text = fs::read(config).unwrap_or_default().to_ascii_lowercase();
+    let text = String::from_utf8_lossy(&text);
+    let value = (text.lines().rev()).find_map(|line| line.trim().strip_prefix("ignorecase"));
+    value
+        .is_some_and(|value| !["false", "no", "off", "0"].contains(&value.trim_matches([' ', '='])))
 }
 
 /// A file that cannot be read is an error, as going on would push what it ignores.
-fn patterns(directory: &Path, file: &Path) -> Result<Gitignore, Error> {
+fn patterns(directory: &Path, file: &Path, ignores_case: bool) -> Result<Gitignore, Error> {
     if !file.is_file() {
         return Ok(Gitignore::empty());
     }
@@ -161,17 +201,15 @@ fn patterns(directory: &Path, file: &Path) -> Result<Gitignore, Error> {
         Error::new(file.display(), problem)
     };
     let mut builder = GitignoreBuilder::new(directory);
-    for line in text.lines() {
-        let added = builder.add_line(Some(file.to_owned()), &with_plain_braces(line));
+    builder.case_insensitive(ignores_case).map_err(invalid)?;
+    for line in text
+        .lines()
+        .filter_map(|line| git_pattern::translate(line, ignores_case))
+    {
+        let added = builder.add_line(Some(file.to_owned()), &line);
         added.map_err(invalid)?;
     }
     builder.build().map_err(invalid)
-}
-
-/// To Git a brace is an ordinary character, while the library takes `{a,b}` for a choice.
-fn with_plain_braces(line: &str) -> String {
-    let unescaped = line.replace("\\{", "{").replace("\\}", "}");
-    unescaped.replace('{', "\\{").replace('}', "\\}")
 }
 
 fn tracked_in(repository: &Path) -> io::Result<BTreeSet<PathBuf>> {

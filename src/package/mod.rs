@@ -8,6 +8,7 @@ mod configuration;
 mod credentials;
 mod directory;
 mod examples;
+mod git_pattern;
 mod ignore_rules;
 mod interface;
 mod outline;
@@ -140,7 +141,8 @@ pub async fn inspect(
     let (digest, layer) = findings.accept(registry.pull().await)?;
     let tree = archive::unpack(&layer, reference.to_string(), findings);
     let mut tree = findings.accept(tree)?;
-    findings.accept(tree.choose(choices))?;
+    let added = findings.accept(tree.choose(choices))?;
+    (findings.warnings).extend(added.iter().map(|module| choices::unchecked(&tree, module)));
     let graph = Graph::read(&tree, &mut findings.errors);
     vet::sources(&tree, &graph, false, findings);
     let spec = describe(&tree, &graph, false, findings)?;

@@ -17,7 +17,8 @@ use crate::fault::Problem;
 #[derive(Default)]
 pub struct Selection {
     pub files: Vec<PathBuf>,
-    /// By path from the root. A directory stands for the files in it that are left out.
+    /// By path from the root. A directory stands for the files in it that are left out, but a
+    /// configuration file beside files that are kept also has its own entry.
     pub ignored: BTreeMap<String, Ignored>,
 }
 
@@ -63,7 +64,10 @@ pub fn select(
 ) -> Result<Selection, Error> {
     let inclusions = include.iter().map(|pattern| Inclusion::new(root, pattern));
     let mut inclusions = inclusions.collect::<Result<Vec<_>, _>>()?;
-    let (mut rules, mut selection) = (Rules::at(root)?, Selection::default());
+    let (mut rules, mut selection) = (
+        Rules::at(root, &mut findings.warnings)?,
+        Selection::default(),
+    );
     // The outermost ignored directory that the walk is in.
     let mut outermost = None;
     let mut entries = entries(root);
@@ -75,24 +79,28 @@ pub fn select(
             outermost = ignored.clone().map(|why| (relative(root, path), why));
         }
         let is_lock = entry.file_name() == LOCK_FILE && !rules.is_in_ignored_directory();
-        let mut is_kept =
-            is_lock || (ignored.as_ref()).is_none_or(|why| why.is_by_git && rules.is_tracked(path));
+        let mut is_kept = is_lock || ignored.is_none();
         for inclusion in &mut inclusions {
             // A pattern may match anything in a directory.
             is_kept |= is_directory || inclusion.takes(path);
+        }
+        if !is_kept && ignored.as_ref().is_some_and(|why| why.is_by_git) {
+            is_kept = rules.is_tracked(path)?;
         }
         match (is_kept, is_directory) {
             (true, true) => rules.enter(path, ignored)?,
             (true, false) => selection.files.push(entry.into_path()),
             (false, _) => {
                 selection.ignored.extend(outermost.clone());
+                let name = relative(root, path);
                 if is_directory {
                     entries.skip_current_dir();
+                } else if is_configuration(&name) {
+                    selection.ignored.extend(ignored.map(|why| (name, why)));
                 }
             }
         }
     }
-    findings.warnings.append(&mut rules.warnings);
     let unused = inclusions.iter().filter(|inclusion| !inclusion.is_used);
     (findings.errors).extend(unused.map(|unused| misuse(unused.pattern, "matches no file")));
     Ok(selection)
@@ -110,7 +118,7 @@ pub fn account(tree: &Tree, graph: &Graph, findings: &mut Findings) {
                 "push it with --include, or name it in .terraformignore to leave it out",
             );
             findings.errors.push(Error::new(place, problem));
-        } else {
+        } else if !(ancestors(path).skip(1)).any(|above| tree.ignored.contains_key(above)) {
             let cause = match tree.under(path).next() {
                 Some(_) => format!("some files here are left out, as {by} ignores the directory"),
                 None => format!("left out, as {by} ignores it"),

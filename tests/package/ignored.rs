@@ -76,9 +76,65 @@ fn what_git_or_terraform_ignores_is_left_out_and_listed() {
     ];
     assert_lines(&remarks_of(&mut push), &expected);
 
-    let without_git = remarks_of(push.env("PATH", "/nowhere")).join("\n");
-    assert!(without_git.contains("tracked.tfvars: left out"));
-    assert!(without_git.contains("even if Git tracks it"));
+    user.write(".gitconfig", "[oops");
+    let expected = ["repo/m/.env: ", "`git ls-files` failed", "safe.directory"];
+    assert_fails(&mut push, 1, &expected);
+    assert_fails(push.env("PATH", "/nowhere"), 1, &expected);
+}
+
+#[test]
+fn patterns_leave_out_what_they_do_in_git() {
+    let (mock, user) = (Mock::start(Demand::Nothing), User::new());
+    let patterns = r"bin\ [a-Z]*.bak n\\{ s[\-_]* a[\]]b k[[:digit:]] c[!a]d o[pen x[\!^] \#h \!i []-]z r[0-\9] .env";
+    user.write("m/.gitignore", patterns.replace(' ', "\n") + "\nsp\\  ");
+    let names = "main.tf,bin,a.bak,m.bak,n{,s-a,s_a,s]a,a]b,k1,kx,cad,cbd,c/d,o[pen,x!,x^,xa,#h,!i,]z,-z,az,r5,rx,.ENV,sp ,sp";
+    for name in names.split(',') {
+        user.write(&format!("m/{name}"), "");
+    }
+    for ignores_case in [false, true] {
+        let script = format!(
+            "git init -q && git config core.ignorecase {ignores_case} \
+             && git ls-files --others --exclude-standard > ../kept"
+        );
+        user.shell("m", &script);
+        let by_git = fs::read_to_string(user.path("kept")).unwrap();
+        assert_eq!(by_git.contains(".ENV"), !ignores_case);
+        let mut files = pushed(&user, &mock, &mut push(&user, &mock, "m"));
+        files.sort();
+        assert_eq!(files, by_git.lines().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn the_repositorys_patterns_apply_in_an_ignored_directory_with_a_stray_git_folder() {
+    let (mock, user) = (Mock::start(Demand::Nothing), User::new());
+    user.write("repo/.gitignore", "private/\n*.tfvars");
+    user.write("repo/private/m/main.tf", "");
+    user.write("repo/private/m/terraform.tfvars", "");
+    user.shell("repo", "git init -q && mkdir private/m/.git");
+    let mut push = push(&user, &mock, "repo/private/m");
+    assert_eq!(pushed(&user, &mock, &mut push), ["main.tf"]);
+    let expected = [
+        ("warning: ", "repo/.gitignore ignores this directory"),
+        ("note: repo/private/m/terraform.tfvars: left out", ""),
+    ];
+    assert_lines(&remarks_of(&mut push), &expected);
+}
+
+#[test]
+fn a_module_in_an_ignored_directory_is_not_pushed_in_part() {
+    let (mock, user) = (Mock::start(Demand::Nothing), User::with_module());
+    user.write("module/.gitignore", "gen/");
+    user.write("module/gen/main.tf", "");
+    user.write("module/gen/db.tf", "");
+    let push = || push(&user, &mock, "module");
+    let expected = ["error: module/gen/db.tf: ", "would run without its code"];
+    assert_fails(push().args(["--include", "gen/main.tf"]), 1, &expected);
+    user.shell("module", "git init -q && git add -f gen/main.tf");
+    assert_fails(&mut push(), 1, &expected);
+    user.write("module/.terraformignore", "db.tf");
+    let expected = [("note: module/gen: ", "some files here are left out")];
+    assert_lines(&remarks_of(&mut push()), &expected);
 }
 
 #[test]

@@ -89,6 +89,11 @@ fn named_modules_alone_are_listed_and_all_that_they_call_is_vetted() {
     assert_eq!(package_of(&mut user.inspect(&reference)), package);
     let mut inspect = user.inspect(&reference);
     assert_fails(inspect.args(["--module", "exports"]), 1, &["`a` is remote"]);
+    assert!(remarks_of(user.inspect(&reference).args(["--module", "."])).is_empty());
+    assert_lines(
+        &remarks_of(user.inspect(&reference).args(["--module", "inner"])),
+        &[("warning: ", "push again with --module inner")],
+    );
 
     user.write("m/inner/main.tf", REMOTE);
     assert_fails(&mut push, 1, &["m/inner/main.tf:1:12: "]);

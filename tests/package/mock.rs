@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
@@ -23,6 +23,12 @@ pub const TOKEN: &str = "token answer";
 /// past every limit. It does end, so that a client that reads it all does not fill the machine.
 pub const ENDLESS: &str = "endless answer";
 const ENDLESS_CHUNKS: usize = 2048;
+
+/// Holds the start of a request that is sent on to a login page.
+pub const REDIRECTED: &str = "redirected request";
+/// Holds a status. Each upload makes the token expire, and a manifest then gets it with no challenge.
+pub const EXPIRY: &str = "answer to an expired token";
+pub const CHALLENGE: &str = "challenge";
 
 pub const LOGIN: &str = "ada:s3cret";
 
@@ -45,6 +51,7 @@ struct Store {
     /// Blobs and manifests, by tag or digest.
     content: Mutex<HashMap<String, Bytes>>,
     endless_chunks: AtomicUsize,
+    is_token_old: AtomicBool,
 }
 
 impl Mock {
@@ -58,6 +65,7 @@ impl Mock {
             demand,
             content: Mutex::default(),
             endless_chunks: AtomicUsize::new(0),
+            is_token_old: AtomicBool::new(false),
         });
         let router = axum::Router::new()
             .fallback(answer)
@@ -137,6 +145,19 @@ async fn answer(
         let status = StatusCode::from_bytes(&rule[..3]).unwrap();
         return (status, Body::from_stream(chunks)).into_response();
     }
+    if replaced(REDIRECTED).is_some_and(|it| format!("{method} {uri}").as_bytes().starts_with(&it))
+    {
+        return (StatusCode::SEE_OTHER, [("location", "/login")]).into_response();
+    }
+    match (uri.path(), replaced(EXPIRY)) {
+        ("/login", _) => return "Please log in".into_response(),
+        ("/token", _) => store.is_token_old.store(false, Ordering::SeqCst),
+        ("/v2/upload", _) => store.is_token_old.store(true, Ordering::SeqCst),
+        ("/v2/a/manifests/v1", Some(status)) if store.is_token_old.load(Ordering::SeqCst) => {
+            return StatusCode::from_bytes(&status).unwrap().into_response();
+        }
+        _ => {}
+    }
     if let ("/token", Some(answer)) = (uri.path(), replaced(TOKEN)) {
         return answer.into_response();
     }
@@ -154,7 +175,12 @@ async fn answer(
         _ => None,
     };
     if let Some(challenge) = challenge {
-        return (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response();
+        let challenge = replaced(CHALLENGE).unwrap_or(challenge.into());
+        return (
+            StatusCode::UNAUTHORIZED,
+            [("www-authenticate", &*challenge)],
+        )
+            .into_response();
     }
     let key = uri.path().rsplit('/').next().unwrap();
     let mut content = store.content.lock();

@@ -81,3 +81,34 @@ fn no_answer_is_read_without_end() {
         assert!(!mock.has_sent_all_of_the_endless(), "{request}");
     }
 }
+
+#[test]
+fn an_upload_that_ends_on_a_login_page_is_no_success() {
+    let (mock, user) = (Mock::start(Demand::Nothing), User::with_module());
+    for request in ["PUT /v2/upload", "PUT /v2/a/manifests"] {
+        mock.put(mock::REDIRECTED, request);
+        assert_fails(
+            &mut user.push("module", &mock.url("a:v1")),
+            1,
+            &["HTTP 200", "only 201"],
+        );
+    }
+}
+
+#[test]
+fn a_push_outlives_its_token_and_a_bearer_challenge_without_a_realm() {
+    for (demand, key, value) in [
+        (Demand::Bearer, mock::EXPIRY, "401"),
+        (Demand::Bearer, mock::EXPIRY, "403"),
+        (Demand::Basic, mock::CHALLENGE, "Basic realm=\"r\", Bearer"),
+    ] {
+        let (mock, user) = (Mock::start(demand), User::with_module());
+        user.write(
+            "docker/config.json",
+            crate::credentials::config_with(&mock, mock::LOGIN),
+        );
+        mock.put(key, value);
+        let pushed = package_of(&mut user.push("module", &mock.url("a:v1")));
+        assert_eq!(package_of(&mut user.inspect(&mock.url("a:v1"))), pushed);
+    }
+}

@@ -295,3 +295,21 @@ fn a_lock_file_is_missed_only_where_a_provider_is_needed() {
     ];
     assert_warns(&files, &expected);
 }
+
+#[test]
+fn each_of_many_findings_in_one_file_has_its_place() {
+    let (mock, user) = (Mock::start(Demand::Nothing), User::new());
+    let provisioners = "  /* é */ provisioner \"local-exec\" {}\n".repeat(20_000);
+    user.write(
+        "m/main.tf",
+        format!("resource \"terraform_data\" \"a\" {{\n{provisioners}}}"),
+    );
+    let remarks = remarks_of(&mut user.push("m", &mock.url("a:v1")));
+    assert_eq!(remarks.len(), 20_000);
+    for (remark, line) in remarks.iter().zip(2..) {
+        assert!(
+            remark.starts_with(&format!("warning: m/main.tf:{line}:11: ")),
+            "{remark}"
+        );
+    }
+}

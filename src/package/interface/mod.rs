@@ -12,7 +12,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::Error;
-use super::configuration::{self, ConfigurationFile, Refusal, locate};
+use super::configuration::{self, ConfigurationFile, Position, Refusal};
 use super::tree::Tree;
 use crate::api::Module;
 use crate::fault::Problem;
@@ -128,6 +128,7 @@ fn module(tree: &Tree, files: Vec<ConfigurationFile>, errors: &mut Vec<Error>) -
             all_files_read = false;
             continue;
         };
+        let mut position = Position::default();
         for declaration in declarations {
             let key = (declaration.kind, declaration.name.clone());
             let (kind, name) = &key;
@@ -148,7 +149,8 @@ fn module(tree: &Tree, files: Vec<ConfigurationFile>, errors: &mut Vec<Error>) -
                     continue;
                 }
             };
-            errors.push(locate(&place, file.content, (declaration.offset, problem)));
+            position.advance(file.content, declaration.offset);
+            errors.push(position.error(&place, problem));
         }
     }
     // An ephemeral value must never be stored in the clear, whatever `sensitive` says.

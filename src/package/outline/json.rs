@@ -97,8 +97,7 @@ impl File<'_> {
     }
 
     fn spot(&self, span: Range<usize>) -> Spot {
-        let path = Rc::clone(self.path);
-        Spot { path, span }
+        Spot::new(self.path, span)
     }
 }
 

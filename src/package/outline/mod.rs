@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::Error;
-use super::configuration::{self, locate};
+use super::configuration::{self, Position};
 use super::tree::Tree;
 use crate::fault::Problem;
 use mentions::Mentions;
@@ -22,14 +22,38 @@ pub struct Spot {
     pub path: Rc<str>,
     /// In bytes, within the file's text.
     pub span: Range<usize>,
+    /// Of its start. It is set once the whole file is parsed.
+    position: Position,
 }
 
 impl Spot {
-    pub fn error(&self, tree: &Tree, problem: Problem) -> Error {
-        let file = tree.files.get(&*self.path);
-        let content = file.map_or(&[][..], |file| &file.content);
-        locate(&tree.place(&self.path), content, (self.span.start, problem))
+    fn new(path: &Rc<str>, span: Range<usize>) -> Self {
+        Self {
+            path: Rc::clone(path),
+            span,
+            position: Position::default(),
+        }
     }
+
+    pub fn error(&self, tree: &Tree, problem: Problem) -> Error {
+        self.position.error(&tree.place(&self.path), problem)
+    }
+}
+
+/// Gives each block and attribute of a file its line and column, in one pass over the text.
+fn locate(mut blocks: Vec<Block>, content: &[u8]) -> Vec<Block> {
+    let (mut spots, mut waiting) = (Vec::new(), Vec::from_iter(&mut blocks));
+    while let Some(block) = waiting.pop() {
+        spots.push(&mut block.spot);
+        spots.extend(block.attributes.iter_mut().map(|found| &mut found.spot));
+        waiting.extend(&mut block.blocks);
+    }
+    spots.sort_by_key(|spot| spot.span.start);
+    let mut position = Position::default();
+    for spot in spots {
+        spot.position = position.advance(content, spot.span.start);
+    }
+    blocks
 }
 
 pub struct Attribute {
@@ -91,7 +115,7 @@ impl Outline {
             } else {
                 native::blocks
             };
-            let read = |text: &[u8]| parse(&file.path.into(), text);
+            let read = |text: &[u8]| Ok(locate(parse(&file.path.into(), text)?, file.content));
             match configuration::parse(&place, file.content, read) {
                 Ok(blocks) if file.is_override => blocks.into_iter().for_each(|b| outline.merge(b)),
                 Ok(blocks) => outline.blocks.extend(blocks),

@@ -1,6 +1,5 @@
 //! The outline of a file in HCL's native syntax.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use super::{Attribute, Block, Mentions, Spot};
@@ -18,7 +17,7 @@ fn block(path: &Rc<str>, found: hcl::Block) -> Block {
     Block {
         kind: found.kind,
         labels: found.labels,
-        spot: spot(path, found.span),
+        spot: Spot::new(path, found.span),
         attributes: attributes.into_iter().map(|a| attribute(path, a)).collect(),
         blocks: blocks.into_iter().map(|inner| block(path, inner)).collect(),
     }
@@ -33,7 +32,7 @@ fn attribute(path: &Rc<str>, found: hcl::Attribute) -> Attribute {
     mentions.add(&found.value);
     Attribute {
         name: found.name,
-        spot: spot(path, found.span),
+        spot: Spot::new(path, found.span),
         text: found.value.text().map(str::to_owned),
         fields: (fields.iter())
             .filter_map(|field| Some((field.name()?, field.value.text()?.to_owned())))
@@ -41,9 +40,4 @@ fn attribute(path: &Rc<str>, found: hcl::Attribute) -> Attribute {
         references: mentions.references,
         paths: mentions.paths,
     }
-}
-
-fn spot(path: &Rc<str>, span: Range<usize>) -> Spot {
-    let path = Rc::clone(path);
-    Spot { path, span }
 }

@@ -10,6 +10,8 @@ pub enum Failure {
     Connection(reqwest::Error),
     /// An answer that is no success, and the start of its body.
     Status(StatusCode, Vec<u8>),
+    /// An upload got a success other than 201.
+    NotStored(StatusCode),
     Token,
     UploadLocation,
 }
@@ -36,6 +38,13 @@ impl Registry<'_> {
                 },
             ),
             Failure::Status(status, body) => self.explain_answer(*status, body),
+            Failure::NotStored(status) => Problem::new(
+                format!(
+                    "an upload was answered with HTTP {}, and only 201 says that it is stored",
+                    status.as_u16()
+                ),
+                "check whether a proxy before the registry redirects to a login page",
+            ),
             Failure::Token => Problem::new(
                 "the registry gave a token that cannot be used, or none",
                 "check its token service",

@@ -59,12 +59,15 @@ impl<'a> Registry<'a> {
             self.call(blob.bytes.len(), upload(&mut session, blob))
                 .await?;
         }
+        // The token may have expired by now, and not every registry says so with a challenge.
+        self.call(0, session.log_in()).await?;
         let Blob { digest, bytes } = artifact.manifest;
         let url = self.manifest_url(&session);
         let put = session.send(&url, |http, url| {
             (http.put(url).header(CONTENT_TYPE, MANIFEST_TYPE)).body(bytes.clone())
         });
-        self.call(0, put).await?;
+        self.call(0, async { session::created(&put.await?) })
+            .await?;
         Ok(digest)
     }
 
@@ -157,7 +160,7 @@ async fn upload(session: &mut Session<'_>, blob: Blob) -> Result<(), Failure> {
             .header(CONTENT_LENGTH, size)
             .body(Body::wrap_stream(chunks))
     };
-    session.send(&url, put).await.map(drop)
+    session::created(&session.send(&url, put).await?)
 }
 
 async fn download(session: &mut Session<'_>, layer: &Layer) -> Result<Vec<u8>, Failure> {

@@ -65,9 +65,14 @@ impl<'a> Session<'a> {
             login,
             proof: Proof::Nothing,
         };
-        let greeting = session.http.get(session.api.clone()).send().await?;
-        session.take_up_challenge(&greeting).await?;
+        session.log_in().await?;
         Ok(session)
+    }
+
+    /// Gets fresh proof, if the registry asks for any.
+    pub async fn log_in(&mut self) -> Result<(), Failure> {
+        let greeting = self.http.get(self.api.clone()).send().await?;
+        self.take_up_challenge(&greeting).await.map(drop)
     }
 
     /// The URL of a path within the repository, such as `manifests/v1`.
@@ -119,7 +124,8 @@ impl<'a> Session<'a> {
         }
         let bearer = (headers.iter().filter_map(|header| header.to_str().ok()))
             .flat_map(|header| ChallengeParser::new(header).map_while(Result::ok))
-            .find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"));
+            .filter(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))
+            .find(|challenge| parameter(challenge, "realm").is_some());
         self.proof = match bearer {
             Some(challenge) => Proof::Token(self.token(&challenge).await?),
             None => Proof::Login,
@@ -133,23 +139,31 @@ impl<'a> Session<'a> {
             token: Option<String>,
             access_token: Option<String>,
         }
-        let parameter = |name: &str| {
-            let mut all = challenge.params.iter();
-            let found = all.find(|(key, _)| key.eq_ignore_ascii_case(name));
-            found.map(|(_, value)| value.to_unescaped())
-        };
-        let realm = parameter("realm").and_then(|realm| self.api.join(&realm).ok());
+        let realm = parameter(challenge, "realm").and_then(|realm| self.api.join(&realm).ok());
         let mut url = realm.ok_or(Failure::Token)?;
         let scope = format!("repository:{}:{}", self.repository, self.actions);
         url.query_pairs_mut()
             .append_pair("scope", &scope)
-            .extend_pairs(parameter("service").map(|service| ("service", service)));
+            .extend_pairs(parameter(challenge, "service").map(|service| ("service", service)));
         let response = successful(self.with_login(self.http.get(url)).send().await?).await?;
         let body = read(response, MOST_ANSWER_BYTES, drop).await?;
         let grant: Grant = serde_json::from_slice(&body).map_err(|_| Failure::Token)?;
         let mut tokens = [grant.token, grant.access_token].into_iter().flatten();
         let fits = |token: &String| !token.is_empty() && !token.contains(char::is_control);
         tokens.find(fits).ok_or(Failure::Token)
+    }
+}
+
+fn parameter(challenge: &ChallengeRef, name: &str) -> Option<String> {
+    let found = (challenge.params.iter()).find(|(key, _)| key.eq_ignore_ascii_case(name));
+    found.map(|(_, value)| value.to_unescaped())
+}
+
+/// Only 201 says that an upload is stored. A redirect to a login page ends in 200.
+pub fn created(response: &Response) -> Result<(), Failure> {
+    match response.status() {
+        StatusCode::CREATED => Ok(()),
+        status => Err(Failure::NotStored(status)),
     }
 }
 
