@@ -262,6 +262,8 @@ impl Parts {
                 Node::Stage(name) => {
                     for stage in self.stages.iter_mut().filter(|stage| stage.name == *name) {
                         stage.sensitive_vars.extend(flow.secret_fields(&stage.vars));
+                        stage.vars_naming_secrets =
+                            flow.fields_naming_secrets(&stage.vars).collect();
                         stage
                             .sensitive_files
                             .extend(flow.secret_fields(&stage.files));

@@ -92,6 +92,13 @@ impl Flow {
             .map(|(name, _)| name.clone())
     }
 
+    /// Those of the fields that name a secret, and do not merely read a map that holds one.
+    pub fn fields_naming_secrets(&self, fields: &Fields) -> impl Iterator<Item = String> {
+        (fields.iter())
+            .filter(|(_, value)| !self.faults(value.uses(), &[Ban::NamedSecrets]).is_empty())
+            .map(|(name, _)| name.clone())
+    }
+
     pub fn is_secret(&self, node: &Node) -> bool {
         self.0
             .get(node)

@@ -30,6 +30,8 @@ pub struct Stage {
     pub vars: Fields,
     /// The variables that travel in a Secret.
     pub sensitive_vars: BTreeSet<String>,
+    /// Those whose templates name a secret. The others may hold none, if they read a map whole.
+    pub vars_naming_secrets: BTreeSet<String>,
     pub var_files: Vec<Tree>,
     pub files: Fields,
     pub sensitive_files: BTreeSet<String>,
@@ -185,6 +187,7 @@ impl Stage {
                 .collect(),
             var_files: parse_var_files(parser, &stage.var_files, &path.key("varFiles"), code),
             files: parse_files(parser, &stage.files, &path.key("files")),
+            vars_naming_secrets: BTreeSet::new(),
             sensitive_files: BTreeSet::new(),
             exposes_secrets: false,
             has_exposed_keys: false,

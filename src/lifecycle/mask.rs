@@ -82,11 +82,17 @@ impl Mask {
         masked
     }
 
-    /// Whether it would hide anything in the value, or in its keys.
-    pub fn matches(&self, value: &Value) -> bool {
-        let mut found = false;
+    /// The stretches of text that it would hide in the value, or in its keys.
+    pub fn find_all(&self, value: &Value) -> Vec<String> {
+        let mut found = Vec::new();
         for_each_text(value, &mut |text| {
-            found = found || self.hidden_bytes(text).contains(&true);
+            let hidden = self.hidden_bytes(text);
+            let mut start = 0;
+            for run in hidden.chunk_by(|one, other| one == other) {
+                let bytes = &text.as_bytes()[start..start + run.len()];
+                found.extend(run[0].then(|| String::from_utf8_lossy(bytes).into_owned()));
+                start += run.len();
+            }
         });
         found
     }

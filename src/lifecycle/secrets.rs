@@ -17,15 +17,15 @@ use crate::api::{JsonMap, RecordedStage, labels};
 use crate::blueprint::Blueprint;
 use crate::identity::split_key;
 use crate::render::Rendering;
-use crate::tofu::{SecretRole, Terraform, decode_outputs, source_secrets, stored_secrets};
+use crate::tofu::{
+    SecretRole, Terraform, decode_outputs, is_public_key, outputs_name, source_secrets,
+    stored_secrets,
+};
 
 /// Masks the claim's sensitive inputs, the Secrets that it reads, and every output not known to be
 /// plain. If a stage may take its inputs apart, the words in them are masked as well.
 pub fn mask_for(observed: &Observed) -> Mask {
-    let read = observed.objects.iter();
-    let mut inputs: Vec<_> = read
-        .filter_map(|(reference, found)| found.secrets(&reference.readable))
-        .collect();
+    let mut inputs: Vec<_> = read_values(observed).map(|(_, value)| value).collect();
     let mut mask = Mask::default();
     for secret in observed.secrets.values() {
         if SecretRole::Inputs.marks(&secret.metadata) {
@@ -47,6 +47,12 @@ pub fn mask_for(observed: &Observed) -> Mask {
     };
     (inputs.into_iter().chain(source_values(observed))).for_each(|value| add(&mut mask, &value));
     mask
+}
+
+/// The keys and values of the Secrets that the claim reads.
+fn read_values(observed: &Observed) -> impl Iterator<Item = (String, Value)> {
+    let read = observed.objects.iter();
+    read.flat_map(|(reference, found)| found.secrets(&reference.readable))
 }
 
 fn is_plain_output(observed: &Observed, stage: &str, output: &str) -> bool {
@@ -110,18 +116,36 @@ pub fn read_sources(pass: &mut Pass) {
 }
 
 /// Matches the secrets that modules get unmarked, and so may pass on in any output.
+///
+/// Only the secret within an input counts, so that the host in a connection string can be shown.
 fn unmarked_secrets(observed: &Observed, rendering: &Rendering) -> Mask {
-    let mut mask = Mask::default();
-    source_values(observed).for_each(|value| mask.add_with_parts(&value));
+    let (mut known, mut unmarked) = (Mask::default(), Mask::default());
+    source_values(observed).for_each(|value| unmarked.add_with_parts(&value));
+    read_values(observed)
+        .filter(|(key, _)| !is_public_key(key))
+        .for_each(|(_, value)| known.add_with_parts(&value));
     for rendered in &rendering.stages {
         let Some(run) = rendered.run() else { continue };
-        let unmarked = rendered.stage.unmarked_vars(&rendered.code.module);
-        (unmarked.filter_map(|name| run.sensitive_vars.get(name)))
-            .for_each(|value| mask.add_with_parts(value));
+        let (stage, module) = (rendered.stage, &rendered.code.module);
+        let vars = stage.unmarked_vars(module).filter_map(|name| {
+            let value = run.sensitive_vars.get(name)?.clone();
+            Some((value, stage.vars_naming_secrets.contains(name)))
+        });
         let files = run.files.values().filter(|file| file.sensitive);
-        files.for_each(|file| mask.add(&file.text.as_str().into()));
+        for (input, names_a_secret) in vars.chain(files.map(|it| (it.text.as_str().into(), true))) {
+            match known.find_all(&input) {
+                // Its template has encoded the secret, so all of it counts.
+                none if none.is_empty() && names_a_secret => unmarked.add_with_parts(&input),
+                secrets => unmarked.add_with_parts(&secrets.into()),
+            }
+        }
+        let key = Kind::Secret.key(&run.namespace, &outputs_name(&run.name));
+        let outputs = observed.secrets.get(&key).map(|it| decode_outputs(it));
+        (outputs.into_iter().flatten())
+            .filter(|(name, _)| module.outputs.get(name).is_some_and(|it| it.sensitive))
+            .for_each(|(_, value)| known.add_with_parts(&value));
     }
-    mask
+    unmarked
 }
 
 /// Stalls the claim if a `forEach` key holds part of a secret, since keys are shown everywhere.
@@ -131,7 +155,10 @@ pub fn refuse_secret_keys(pass: &Pass, rendering: &Rendering) -> Option<Verdict>
         .stages
         .iter()
         .filter(|it| it.stage.has_exposed_keys);
-    let found = exposed.find(|it| it.key().is_some_and(|key| mask.matches(&key.into())))?;
+    let found = exposed.find(|it| {
+        it.key()
+            .is_some_and(|key| !mask.find_all(&key.into()).is_empty())
+    })?;
     let message = format!(
         "a key of the stage {} holds part of a secret, and keys are shown on the claim, so nothing \
          is changed; the platform team must give its `forEach` other keys",
@@ -158,7 +185,7 @@ pub fn remove_from_status(pass: &mut Pass, rendering: &mut Rendering) {
         "",
         &mut |pointer, value| {
             let is_known = known.iter().any(|it| it == pointer);
-            let is_new = !is_known && mask.matches(value);
+            let is_new = !is_known && !mask.find_all(value).is_empty();
             known.extend(is_new.then(|| pointer.to_owned()));
             is_known || is_new
         },

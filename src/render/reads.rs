@@ -55,12 +55,14 @@ pub enum Found {
 
 impl Found {
     /// The values in it, if it is a Secret that may be read.
-    pub fn secrets(&self, readable: &Readable) -> Option<Value> {
+    pub fn secrets(&self, readable: &Readable) -> JsonMap {
         match (self, readable) {
             (Self::Object(secret), Readable::Secret) if is_readable(secret) => {
-                Some(json!(decode_secret(secret)))
+                let (mut text, binary) = decode_secret(secret);
+                text.extend(binary);
+                text
             }
-            _ => None,
+            _ => JsonMap::new(),
         }
     }
 }

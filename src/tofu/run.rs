@@ -87,6 +87,10 @@ impl Run {
 
     fn spec(&self, inputs: Option<&str>, intent: Intent) -> JsonMap {
         let mut spec = self.settings.clone();
+        if intent == Intent::Destroy {
+            // Otherwise only the targets would be destroyed, and the rest would be left behind.
+            spec.remove("targets");
+        }
         let mut set = |field: &str, value: Value| spec.insert(field.to_owned(), value);
         set(
             "sourceRef",

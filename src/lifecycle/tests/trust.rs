@@ -105,3 +105,50 @@ fn a_part_of_a_secret_that_comes_back_in_an_output_is_no_key() {
         "{claim}"
     );
 }
+
+#[test]
+fn only_a_status_field_that_holds_the_secret_itself_is_left_out() {
+    let password = "reads.login.data.password";
+    for (input, output, is_shown) in [
+        (
+            format!("pg://app:{{{{ {password} }}}}@db.example"),
+            "db.example",
+            true,
+        ),
+        (
+            format!("pg://app:{{{{ {password} }}}}@db.example"),
+            "user-QUOKKA",
+            false,
+        ),
+        (
+            format!("{{{{ {password} | b64encode }}}}"),
+            "cXVva2thLG5hcndoYWw=",
+            false,
+        ),
+        ("{{ reads | list }}".to_owned(), "login", true),
+    ] {
+        let mut world = World::new();
+        world.set_password("quokka,narwhal");
+        world.compose(|spec| {
+            spec["reads"]["login"] = json!({"apiVersion": "v1", "kind": "Secret", "name": "login"});
+            spec["stages"][1]["vars"]["size"] = input.as_str().into();
+            spec["status"] = json!({"out": "$.stages.database.outputs.size"});
+        });
+        world.settle();
+        world.edit(&outputs_key(&terraform_key("database")), |outputs| {
+            outputs["data"] = json!({"size": data_encoding::BASE64.encode(output.as_bytes())});
+        });
+        world.reconcile();
+        let shown = &world.objects[&claim_key()]["status"]["out"];
+        assert_eq!(shown.as_str(), is_shown.then_some(output), "{input}");
+
+        // The output stays as it is until the new password has been applied.
+        world.set_password("wombat");
+        world.reconcile();
+        assert_eq!(
+            world.objects[&claim_key()]["status"]["out"].is_string(),
+            is_shown,
+            "{input}"
+        );
+    }
+}

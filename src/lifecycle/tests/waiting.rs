@@ -228,6 +228,19 @@ fn an_empty_plan_ends_the_wait_after_an_interrupted_apply() {
 }
 
 #[test]
+fn a_destroy_from_an_object_that_is_made_again_is_not_limited_to_its_targets() {
+    let mut world = World::new();
+    world.compose(|spec| spec["terraform"]["targets"] = json!(["t.this"]));
+    world.settle();
+    world.objects.remove(&terraform_key("database"));
+    world.delete(&claim_key());
+    world.reconcile();
+    let spec = &world.objects[&terraform_key("database")]["spec"];
+    assert_eq!(spec["destroyResourcesOnDeletion"], true);
+    assert_eq!(spec["targets"], Value::Null);
+}
+
+#[test]
 fn destroy_is_refused_where_it_would_destroy_nothing_and_an_earlier_one_retains() {
     let with_policy = |world: &mut World, policy: &str| {
         world.compose(|spec| {
