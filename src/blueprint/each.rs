@@ -30,7 +30,7 @@ impl ForEach {
         let item = Uses::of_all(&items);
         parser.vocabulary.entry = Some(Entry {
             item_shape: items.item_shape(),
-            source: claim_field(written, &items),
+            source: claim_field(&items),
             key: item.clone(),
             item,
         });
@@ -49,17 +49,12 @@ impl ForEach {
 
 /// Only a plain path counts, with at most an empty default, since a filter could move a claimant's
 /// text into any field of an item.
-fn claim_field(written: &api::ForEach, items: &Tree) -> Option<Read> {
+fn claim_field(items: &Tree) -> Option<Read> {
     let Tree::Template(parsed) = items else {
         return None;
     };
-    let read = parsed
-        .expression
-        .sole_read()
-        .filter(|read| read.root == "claim")?;
-    let text: String = written.items.as_str()?.split_whitespace().collect();
-    let is_plain = ["", "|default([])", "|default({})"].map(|tail| format!("{{{{{read}{tail}}}}}"));
-    is_plain.contains(&text).then(|| read.clone())
+    let read = parsed.expression.plain_read();
+    read.filter(|read| read.root == "claim").cloned()
 }
 
 pub fn not_a_collection() -> Problem {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::core::{ApiResource, ObjectMeta};
@@ -44,6 +45,8 @@ struct Entry {
     refusal: Option<(Refusal, Instant, Option<i64>)>,
     /// Of the schema of that generation, while the CRD does not have it.
     review: (Review, Option<i64>),
+    /// The CRD as it was before a change, until the claims have been listed again after it.
+    unchecked: Option<Crd>,
 }
 
 pub struct Catalog {
@@ -240,7 +243,22 @@ impl Catalog {
         let generation = composition.metadata.generation;
         (entry.refusal).take_if(|(_, until, of)| *until <= Instant::now() || *of != generation);
         let keeps_crd = has_schema && elders.is_empty() && is_granted;
-        let own_crd = existing.filter(|crd| keeps_crd && !is_another_team_s(crd));
+        let may_break = allows_breaking_changes(composition);
+        let mut own_crd = existing.filter(|crd| keeps_crd && !is_another_team_s(crd));
+        if let (Ok(blueprint), Some(earlier), Some(crd)) = (&compiled, &entry.unchecked, &own_crd) {
+            let owed = SchemaChange::pending(
+                &shared.cluster,
+                &blueprint.schema,
+                earlier,
+                newest.name_any(),
+            );
+            if let Some(owed) = owed.filter(|_| !may_break && crd.uid() == earlier.uid()) {
+                let checked = owed.recheck(&mut Review::default()).await;
+                checked.map_err(|cause| self.failed(&cause)).ok()?;
+            }
+            own_crd = stores.crds.get("", &crd.name_any());
+            (entry.unchecked, entry.review.0.listed_at) = (None, None);
+        }
         let mut change = (compiled.as_ref().ok().zip(own_crd.as_ref())).and_then(|(it, crd)| {
             SchemaChange::pending(&shared.cluster, &it.schema, crd, newest.name_any())
         });
@@ -286,8 +304,8 @@ impl Catalog {
                 Serving::Prepare(write) => match change.take_if(|_| write.key.kind == Kind::Crd) {
                     None => shared.cluster.write_all(&[write]).await,
                     Some(due) if review.listed_at >= Some(began) => {
-                        let may_break = allows_breaking_changes(composition);
-                        due.apply(write, review, may_break).await
+                        due.apply(write, review, &mut entry.unchecked, may_break)
+                            .await
                     }
                     // The review of an earlier round is too old to act on.
                     due => {

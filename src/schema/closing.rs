@@ -66,6 +66,11 @@ fn exceptions(condition: &Schema) -> Option<&[Schema]> {
     (*first == no_value()).then_some(rest)
 }
 
+/// Whether [`closed`] has given the field its condition, as it does for all but free-form objects.
+pub fn has_condition(stored: &Schema) -> bool {
+    (stored.all_of.iter().flatten()).any(|it| exceptions(it).is_some())
+}
+
 fn former_default(stored: &Schema) -> Option<JSON> {
     let exceptions = stored.all_of.iter().flatten().find_map(exceptions)?;
     exceptions.first()?.enum_.as_ref()?.first().cloned()

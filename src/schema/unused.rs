@@ -15,6 +15,19 @@ pub fn keep(schema: &mut Schema, stored: &Schema) {
     add_missing(schema, stored, Position::Single, marked);
 }
 
+/// Puts a space before each description that starts with the words of the mark, so that a field in
+/// use is not later taken for a dropped one.
+pub fn escape_marks(schema: &mut Schema) {
+    if let Some(description) = schema
+        .description
+        .as_mut()
+        .filter(|it| it.starts_with(MARK))
+    {
+        description.insert(0, ' ');
+    }
+    props::children_mut(schema).for_each(|(_, child)| escape_marks(child));
+}
+
 /// Adds a `copy` of each field, at any depth, that only `earlier` has.
 fn add_missing(
     schema: &mut Schema,
@@ -43,18 +56,19 @@ fn add_missing(
     }
 }
 
-/// Whether a field of a CRD has been dropped. An author may start a description with the same
-/// words, and then has them in the `written` field too.
+/// Whether a field of a CRD has been dropped. Earlier releases neither closed a dropped field nor
+/// escaped an author's description, which then has the mark in the `written` field too.
 pub fn is_dropped(stored: &Schema, written: Option<&Schema>) -> bool {
     let has_mark =
         |field: &Schema| (field.description.as_ref()).is_some_and(|it| it.starts_with(MARK));
-    has_mark(stored) && stored.default.is_none() && !written.is_some_and(has_mark)
+    closing::has_condition(stored)
+        || has_mark(stored) && stored.default.is_none() && !written.is_some_and(has_mark)
 }
 
 /// It keeps its constraints, so that it is still valid after a rollback, but has no default and
 /// takes no new value.
 fn marked(field: &Schema, position: Position) -> Schema {
-    let description = match field.description.as_deref() {
+    let description = match field.description.as_deref().map(str::trim_start) {
         None => MARK.to_owned(),
         Some(marked) if marked.starts_with(MARK) => marked.to_owned(),
         Some(description) => format!("{MARK} {description}"),

@@ -179,6 +179,17 @@ impl Template {
         matches!(self.body, Body::WholeValue(_))
     }
 
+    /// The path of a list or map that the template gives unchanged, with at most an empty default.
+    pub fn plain_read(&self) -> Option<&Read> {
+        let text: String = self.source().split_whitespace().collect();
+        let tails = ["", "|default([])", "|default({})"];
+        (self.sole_read()).filter(|read| {
+            tails
+                .iter()
+                .any(|tail| text == format!("{{{{{read}{tail}}}}}"))
+        })
+    }
+
     pub fn is_literal(&self) -> bool {
         matches!(self.body, Body::Literal)
     }

@@ -26,8 +26,11 @@ impl ClaimSchema {
             .properties
             .as_mut()
             .and_then(|fields| fields.get_mut("spec"));
-        if let (Some(spec), Some(stored)) = (spec, existing.and_then(stored_spec_schema)) {
-            unused::keep(spec, stored);
+        if let Some(spec) = spec {
+            unused::escape_marks(spec);
+            if let Some(stored) = existing.and_then(stored_spec_schema) {
+                unused::keep(spec, stored);
+            }
         }
         let earlier = existing.iter().flat_map(|crd| &crd.spec.versions);
         let mut versions: Vec<&String> = earlier.map(|version| &version.name).collect();

@@ -17,7 +17,7 @@ use super::place::Place;
 use super::props::{self, Child, Schema};
 use super::{ClaimSchema, crd, unused};
 use crate::api::labels::ALLOW_BREAKING_CHANGES;
-use crate::api::{ClaimRecordSpec, CompositionRevision, Standing};
+use crate::api::{ClaimRecordSpec, CompositionRevision, CompositionRevisionSpec, Standing};
 use crate::expr::{Read, Step};
 use crate::fault::{Fault, FieldPath, Problem};
 
@@ -31,18 +31,28 @@ enum Effect {
     Defaulted,
     /// A new field appears in an object that is read whole.
     Added,
+    /// The claim's revision would fill in the default that a dropped field once had.
+    FormerDefault,
     NewVersion,
+}
+
+/// What is known of the revision that a claim is on.
+struct Revision {
+    reads: ClaimReads,
+    /// The schema of `spec` when the revision was made. It takes its dropped fields from there.
+    made_with: Option<Schema>,
 }
 
 /// Takes the stored claims one by one, and names those whose inputs a new schema would change.
 pub struct Impact<'s> {
     schema: &'s ClaimSchema,
     existing: &'s CustomResourceDefinition,
-    /// What each claim's revision reads of it, by the claim's `NAMESPACE/NAME`.
-    own_reads: BTreeMap<String, Arc<ClaimReads>>,
+    /// Each claim's revision, by the claim's `NAMESPACE/NAME`.
+    on: BTreeMap<String, Arc<Revision>>,
     /// What other claims read of claims of this kind.
     others_reads: ClaimReads,
-    is_rollback: bool,
+    /// The edit makes no new revision: it goes back to an earlier one, or changes only `claim`.
+    keeps_revisions: bool,
     /// The claims with each effect, by the field's place in the Composition and its path in a claim.
     affected: BTreeMap<(FieldPath, Vec<Step>, Effect), BTreeSet<String>>,
 }
@@ -59,45 +69,48 @@ impl<'s> Impact<'s> {
     ) -> Self {
         let kind = (schema.names.group.as_str(), schema.names.kind.as_str());
         let revisions: BTreeMap<_, _> = revisions.map(|it| (it.name_any(), &it.spec)).collect();
-        let (mut own_reads, mut others_reads) = (BTreeMap::new(), ClaimReads::default());
+        let (mut on, mut others_reads) = (BTreeMap::new(), ClaimReads::default());
         let mut by_revision = BTreeMap::new();
         for record in records.filter(|record| record.standing != Standing::Retained) {
             let name = record.revision.as_ref();
             let Some((name, revision)) = name.and_then(|name| revisions.get_key_value(name)) else {
                 continue;
             };
-            let reads = by_revision.entry(name).or_insert_with(|| {
-                let (own, others) = ClaimReads::of(revision, kind);
-                others_reads.extend(others);
-                Arc::new(own)
-            });
             let claim = &record.claim;
-            if (claim.group.as_str(), claim.kind.as_str()) == kind {
+            let is_of_kind = (claim.group.as_str(), claim.kind.as_str()) == kind;
+            let revision = by_revision.entry(name).or_insert_with(|| {
+                let (reads, others) = ClaimReads::of(revision, kind);
+                others_reads.extend(others);
+                let made_with = is_of_kind.then(|| made_with(revision)).flatten();
+                Arc::new(Revision { reads, made_with })
+            });
+            if is_of_kind {
                 let claim = format!("{}/{}", claim.namespace, claim.name);
-                own_reads.insert(claim, Arc::clone(reads));
+                on.insert(claim, Arc::clone(revision));
             }
         }
         Self {
             schema,
             existing,
-            own_reads,
+            on,
             others_reads,
-            is_rollback: revisions.contains_key(newest),
+            keeps_revisions: revisions.contains_key(newest),
             affected: BTreeMap::new(),
         }
     }
 
     /// Takes a claim as the API server serves it under the existing CRD.
     ///
-    /// True if it holds a default that is about to change. The API server also fills in defaults as
-    /// it reads, so such a claim must be written once to be sure of keeping its value.
+    /// True if it holds a default that is about to change or go. The API server also fills in
+    /// defaults as it reads, so such a claim must be written once to be sure of keeping its value.
     pub fn add(&mut self, claim: &DynamicObject) -> bool {
         let namespace = claim.namespace().unwrap_or_default();
         let name = format!("{namespace}/{}", claim.name_any());
+        let revision = self.on.get(&name);
         let mut comparison = Comparison {
-            own_reads: self.own_reads.get(&name).map(AsRef::as_ref),
+            own_reads: revision.map(|it| &it.reads),
             others_reads: &self.others_reads,
-            is_rollback: self.is_rollback,
+            keeps_revisions: self.keeps_revisions,
             effects: Vec::new(),
             holds_changing_default: false,
         };
@@ -105,7 +118,8 @@ impl<'s> Impact<'s> {
         if let Some((old, held)) = crd::stored_spec_schema(self.existing).zip(held) {
             let values = [held, &self.schema.current_spec(Some(held))];
             let path = [Step::Key("spec".to_owned())];
-            comparison.compare([old, &spec.schema], values, &spec.place, &path);
+            let made_with = revision.and_then(|it| it.made_with.as_ref());
+            comparison.compare([old, &spec.schema], made_with, values, &spec.place, &path);
         }
         let mut versions = self.existing.spec.versions.iter();
         let path = vec![Step::Key("apiVersion".to_owned())];
@@ -129,12 +143,17 @@ impl<'s> Impact<'s> {
     }
 }
 
+fn made_with(revision: &CompositionRevisionSpec) -> Option<Schema> {
+    let api = serde_json::from_value(revision.claim.clone().into()).ok()?;
+    Some(ClaimSchema::compile(&api).ok()?.spec.schema)
+}
+
 /// One claim's `spec` under the old schema and the new.
 struct Comparison<'c> {
     /// Nothing if the claim has no revision yet.
     own_reads: Option<&'c ClaimReads>,
     others_reads: &'c ClaimReads,
-    is_rollback: bool,
+    keeps_revisions: bool,
     effects: Vec<(FieldPath, Vec<Step>, Effect)>,
     holds_changing_default: bool,
 }
@@ -148,6 +167,7 @@ impl Comparison<'_> {
     fn compare(
         &mut self,
         [old, new]: [&Schema; 2],
+        made_with: Option<&Schema>,
         [held, seen]: [&Value; 2],
         place: &Place,
         path: &[Step],
@@ -158,16 +178,23 @@ impl Comparison<'_> {
         {
             let (place, path) = (place.child(Child::Items), below(Step::Any));
             for (held, seen) in held.iter().zip(seen) {
-                self.compare([old, new], [held, seen], &place, &path);
+                self.compare(
+                    [old, new],
+                    made_with.and_then(props::items),
+                    [held, seen],
+                    &place,
+                    &path,
+                );
             }
         }
         let (Value::Object(held), Value::Object(seen)) = (held, seen) else {
             return;
         };
         let anything = props::anything();
-        for key in held.keys().chain(seen.keys()).collect::<BTreeSet<_>>() {
+        let keys = held.keys().chain(seen.keys()).map(String::as_str);
+        for key in BTreeSet::from_iter(keys.chain(props::property_names(old))) {
             let (child, step) = match props::property(new, key).or(props::property(old, key)) {
-                Some(_) => (Child::Property(key), Step::Key(key.clone())),
+                Some(_) => (Child::Property(key), Step::Key(key.to_owned())),
                 None => (Child::Values, Step::Any),
             };
             let (place, path) = (place.child(child), below(step));
@@ -175,15 +202,31 @@ impl Comparison<'_> {
             let old_field = props::entry(old, key)
                 .or(props::keeps_unknown_fields(old).then_some(&anything))
                 .filter(|old| !unused::is_dropped(old, new_field));
+            let made_with = made_with.and_then(|it| props::entry(it, key));
             let effect = match (old_field, held.get(key), seen.get(key)) {
                 (Some(old), Some(held), Some(seen)) => {
                     let new = new_field.unwrap_or(&anything);
                     self.holds_changing_default |=
                         props::default(old) == Some(held) && new.default != old.default;
-                    self.compare([old, new], [held, seen], &place, &path);
+                    self.compare([old, new], made_with, [held, seen], &place, &path);
                     continue;
                 }
-                (Some(old), Some(held), None) if self.needs(old, held, &path) => Effect::Dropped,
+                (Some(old), Some(held), None) => {
+                    let is_default = props::default(old) == Some(held);
+                    self.holds_changing_default |=
+                        is_default && self.reads().any(|it| it.overlaps(&path));
+                    if is_default && !self.needs_default(&path) {
+                        continue;
+                    }
+                    Effect::Dropped
+                }
+                (Some(_), None, None)
+                    if new_field.is_none()
+                        && made_with.is_some_and(|it| it.default.is_some())
+                        && self.own_reads.is_some_and(|it| it.overlaps(&path)) =>
+                {
+                    Effect::FormerDefault
+                }
                 (Some(_), None, Some(_)) => Effect::Defaulted,
                 (None, _, Some(_)) if self.reads().any(|it| it.encloses(&path)) => Effect::Added,
                 _ => continue,
@@ -192,15 +235,16 @@ impl Comparison<'_> {
         }
     }
 
-    /// Whether the claim needs a field that is dropped. Every claim holds a field that has a
-    /// default, so that alone counts only while the field is read. A rollback is let through even
-    /// then, or an edit that added such a field could not be reverted.
-    fn needs(&self, field: &Schema, held: &Value, path: &[Step]) -> bool {
-        let is_read = match self.is_rollback {
-            true => self.reads().any(|reads| reads.encloses(path)),
-            false => self.own_reads.is_none() || self.reads().any(|reads| reads.overlaps(path)),
-        };
-        is_read || props::default(field) != Some(held)
+    /// Whether a dropped field that holds only its default is needed, which it is while it is read.
+    ///
+    /// A revision that names the field goes on seeing it, so an edit that makes no new revision is
+    /// let through. Otherwise an edit that added such a field could not be reverted.
+    fn needs_default(&self, path: &[Step]) -> bool {
+        self.others_reads.overlaps(path)
+            || match self.keeps_revisions {
+                true => self.own_reads.is_some_and(|reads| reads.encloses(path)),
+                false => self.own_reads.is_none_or(|reads| reads.overlaps(path)),
+            }
     }
 }
 
@@ -220,6 +264,10 @@ impl Effect {
             Self::Added => (
                 "appears in an object that a template reads whole",
                 "first roll out templates that name the object's fields, or give it no default",
+            ),
+            Self::FormerDefault => (
+                "is dropped, so an earlier revision would fill in the default that it was made with",
+                "first roll out templates that do not read it",
             ),
             Self::NewVersion => (
                 "changes and a template reads it",

@@ -17,7 +17,10 @@ impl ClaimReads {
         let mut reads = Vec::new();
         // A status is only shown, and reaches no module.
         for (key, value) in revision.content.iter().filter(|(key, _)| *key != "status") {
-            collect(key, value, &mut reads);
+            match value.as_array().filter(|_| key == "stages") {
+                Some(stages) => reads.extend(stages.iter().flat_map(stage_reads)),
+                None => collect(key, value, &mut reads),
+            }
         }
         let objects = revision.content.get("reads").and_then(Value::as_object);
         let names_the_kind = |step: Option<&Step>| {
@@ -58,6 +61,33 @@ impl ClaimReads {
 
 fn overlap(one: &[Step], other: &[Step]) -> bool {
     (one.iter().zip(other)).all(|(a, b)| a == b || *a == Step::Any || *b == Step::Any)
+}
+
+/// If `forEach` takes its items unchanged, only what the stage reads of `item` is read of them.
+fn stage_reads(stage: &Value) -> Vec<Read> {
+    let (mut stage, mut reads) = (stage.clone(), Vec::new());
+    let source = stage.pointer_mut("/forEach/items").and_then(|items| {
+        let source = Template::compile(items.as_str()?)
+            .ok()?
+            .plain_read()?
+            .clone();
+        items.take();
+        Some(source)
+    });
+    collect("", &stage, &mut reads);
+    let Some(source) = source else {
+        return reads;
+    };
+    let in_each_item = |steps: &[Step]| Read {
+        root: source.root.clone(),
+        steps: [&source.steps[..], &[Step::Any], steps].concat(),
+    };
+    for read in reads.iter_mut().filter(|read| read.root == "item") {
+        *read = in_each_item(&read.steps);
+    }
+    // Which items there are matters even if none is read. The empty name stands for no field.
+    reads.push(in_each_item(&[Step::Key(String::new())]));
+    reads
 }
 
 fn collect(key: &str, value: &Value, reads: &mut Vec<Read>) {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::api::{CompositionRevisionSpec, RecordedClaim};
+use crate::api::{JsonMap, RecordedClaim};
 use crate::schema::testing::{assert_faults, claim_of, compiled};
 
 const READS_NOTHING: &str = "{}";
@@ -16,16 +16,20 @@ fn reading(expression: &str) -> String {
 
 /// The faults of a change from the last of `earlier` to `new`, and whether a claim holds a default
 /// that changes. The claims `c0` and on were made under the first of `earlier`, and are on the
-/// revision `used`, which has the given content.
+/// revision `used`, which was made then too and has the given content. A null in a spec stands for
+/// a field that has been removed from the claim since.
 fn assess(
     (earlier, new): (&[&str], &str),
     (content, newest): (&str, &str),
     specs: &[&str],
 ) -> (Vec<Fault>, bool) {
+    let mut claim: JsonMap = yaml(earlier[0]);
+    claim.extend(yaml::<JsonMap>("{apiVersion: example.com/v1, kind: Thing}"));
     let earlier: Vec<_> = earlier.iter().map(|claim| compiled(claim)).collect();
     let crd = (earlier.iter()).fold(None, |crd, schema| Some(schema.crd(crd.as_ref())));
     let revision = CompositionRevisionSpec {
         content: yaml(content),
+        claim,
         ..CompositionRevisionSpec::default()
     };
     let record = |index| ClaimRecordSpec {
@@ -46,7 +50,9 @@ fn assess(
     for (spec, record) in specs.iter().zip(&records) {
         let mut claim = claim_of(&earlier[0], &json!({"spec": yaml::<Value>(spec)}));
         claim["metadata"]["name"] = json!(record.claim.name);
-        let stored = earlier[0].admit(&claim).unwrap();
+        let mut stored = earlier[0].admit(&claim).unwrap();
+        let fields = stored["spec"].as_object_mut().unwrap();
+        fields.retain(|name, _| yaml::<Value>(spec).get(name) != Some(&Value::Null));
         holds_changing_default |= impact.add(&serde_json::from_value(stored).unwrap());
     }
     (impact.faults(), holds_changing_default)
@@ -184,6 +190,83 @@ fn a_field_that_was_dropped_before_counts_only_if_it_returns_unasked() {
     assert_eq!(found(without, "claim.spec"), []);
     assert_eq!(found(with, "claim.spec.f"), []);
     assert_faults(&found(with, "claim.spec"), &["`claim.spec.f` appears"]);
+}
+
+#[test]
+fn a_drop_may_not_bring_back_the_default_that_a_revision_was_made_with() {
+    let earlier = ["schema: {f: integer | default=1}", "schema: {f: integer}"];
+    let found = |new, expression| {
+        assess(
+            (&earlier, new),
+            (&reading(expression), "next"),
+            &["{f: null}"],
+        )
+        .0
+    };
+    assert_faults(
+        &found("schema: {}", "claim.spec.f"),
+        &["`claim.spec.f` is dropped, so an earlier revision would fill in the default"],
+    );
+    assert_eq!(found("schema: {}", "id"), []);
+    assert_eq!(found(earlier[1], "claim.spec.f"), []);
+    assert_eq!(
+        faults(earlier[1], "schema: {}", &reading("claim.spec.f"), &["{}"]),
+        []
+    );
+}
+
+#[test]
+fn a_drop_with_no_new_revision_counts_other_readers_and_stores_the_default() {
+    let change = (&["schema: {f: integer | default=1}"][..], "schema: {}");
+    let reader = "{reads: {db: {apiVersion: example.com/v1, kind: Thing}}, locals: {a: '{{ reads.db.spec.f }}'}}";
+    assert_faults(
+        &assess(change, (reader, "used"), &["{}"]).0,
+        &["`claim.spec.f` is dropped"],
+    );
+    for (expression, must_be_written) in [("claim.spec.f", true), ("id", false)] {
+        let found = assess(change, (&reading(expression), "used"), &["{}"]);
+        assert_eq!(found, (Vec::new(), must_be_written));
+    }
+}
+
+#[test]
+fn for_each_reads_of_its_items_only_what_the_stage_reads() {
+    let claim = |fields| format!("{{types: {{T: {fields}}}, schema: {{f: '[]T'}}}}");
+    let (old, new) = (
+        claim("{url: string}"),
+        claim("{url: string, b: integer | default=1}"),
+    );
+    let stage = |items: &str, var: &str| {
+        let each = json!({"items": format!("{{{{ {items} }}}}")});
+        json!({"stages": [{"forEach": each, "vars": {"v": format!("{{{{ {var} }}}}")}}]})
+            .to_string()
+    };
+    for (items, var, is_breaking) in [
+        ("claim.spec.f | default([])", "item.url", false),
+        ("claim.spec.f", "key", false),
+        ("claim.spec.f", "item", true),
+        ("claim.spec.f", "claim.spec.f", true),
+        ("claim.spec.f | map('tojson')", "key", true),
+    ] {
+        let found = faults(&old, &new, &stage(items, var), &["{f: [{url: a}]}"]);
+        assert_eq!(!found.is_empty(), is_breaking, "{items} {var}");
+    }
+    let old = "schema: {f: '[]string | default=[\"a\"]'}";
+    let found = faults(old, "schema: {}", &stage("claim.spec.f", "key"), &["{}"]);
+    assert_faults(&found, &["`claim.spec.f` is dropped"]);
+}
+
+#[test]
+fn a_field_that_its_author_describes_as_unused_is_not_yet_dropped() {
+    let with = "schema: {f: string | description=\"No longer used. Set g.\"}";
+    let (without, whole) = ("schema: {}", reading("claim.spec"));
+    assert_faults(
+        &faults(with, without, READS_NOTHING, &["{f: a}"]),
+        &["`claim.spec.f` is dropped"],
+    );
+    let after_drop = |new| assess((&[with, without], new), (&whole, "next"), &["{f: a}"]).0;
+    assert_eq!(after_drop(without), []);
+    assert_faults(&after_drop(with), &["`claim.spec.f` appears"]);
 }
 
 #[test]
