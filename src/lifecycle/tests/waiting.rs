@@ -228,11 +228,13 @@ fn an_empty_plan_ends_the_wait_after_an_interrupted_apply() {
 }
 
 #[test]
-fn a_destroy_from_an_object_that_is_made_again_is_not_limited_to_its_targets() {
+fn a_destroy_from_an_object_that_is_written_again_is_not_limited_to_its_targets() {
     let mut world = World::new();
     world.compose(|spec| spec["terraform"]["targets"] = json!(["t.this"]));
     world.settle();
-    world.objects.remove(&terraform_key("database"));
+    world.edit(&terraform_key("database"), |it| {
+        it["spec"]["interval"] = "5m".into()
+    });
     world.delete(&claim_key());
     world.reconcile();
     let spec = &world.objects[&terraform_key("database")]["spec"];
