@@ -14,6 +14,8 @@ fn what_init_writes_is_served_with_the_crd_that_schema_prints() {
         ("Kept", ["--from-xrd", "tests/authoring/fixtures/xrd.yaml"]),
     ] {
         let directory = SANDBOX.directory.join(format!("authoring-{name}"));
+        // `init` overwrites nothing, and an earlier run of the tests may have left its files.
+        let _ = fs::remove_dir_all(&directory);
         let mut init = SANDBOX.claimform();
         init.args(["init", "--group=authoring.example.com", "--kind", name]);
         stdout_of(init.args(flags).arg("--dir").arg(&directory));
