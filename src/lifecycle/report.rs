@@ -244,9 +244,9 @@ pub fn describe(pass: &mut Pass, terraform: &Terraform, doing: &str) -> Verdict 
     let key = Kind::Terraform.key_of(&terraform.meta);
     match &terraform.progress {
         Progress::Failed { message, .. } => {
-            // Before the cut, which could split a secret, and after it has joined wrapped lines.
-            let cause = cause(&pass.mask().apply(message));
-            Health::Failing.because("StageFailed", redact(pass, terraform, &cause))
+            // Masking comes last. A secret could otherwise hide the indentation or the quotes by
+            // which excerpts and values are recognised.
+            Health::Failing.because("StageFailed", redact(pass, terraform, &cause(message)))
         }
         Progress::Locked { .. } => Health::Failing.because(
             "StateLocked",

@@ -152,3 +152,21 @@ fn only_a_status_field_that_holds_the_secret_itself_is_left_out() {
         );
     }
 }
+
+#[test]
+fn a_secret_of_spaces_does_not_bring_source_excerpts_into_view() {
+    let mut world = World::new();
+    world.set_password("    ");
+    world.compose(|spec| {
+        spec["reads"]["login"] = json!({"apiVersion": "v1", "kind": "Secret", "name": "login"});
+    });
+    world.settle();
+    let message = "Error: Invalid value\n\n    │ var.admin is \"hunter2\"\n\nIt is too short.";
+    let failed = json!({"type": "Ready", "status": "False", "message": message});
+    super::add_condition(&mut world, "network", failed);
+    world.reconcile();
+    assert_eq!(
+        world.ready_condition()["message"],
+        "network: Invalid value: It is too short."
+    );
+}
