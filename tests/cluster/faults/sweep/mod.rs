@@ -133,14 +133,17 @@ impl Sweep {
                     })
                 })
                 .collect();
-            let is_occasional =
-                |trial: &&Trial| passages.iter().any(|it| !it.writes.contains(&trial.write));
+            let is_occasional = |trial: &&Trial| {
+                writes::deletes_a_plan(&trial.write)
+                    || passages.iter().any(|it| !it.writes.contains(&trial.write))
+            };
             self.occasional
                 .lock()
                 .extend(trials.iter().filter(is_occasional).cloned());
             if let Some(seed) = seed {
                 // One recording cannot tell which reports of progress every life makes.
                 trials.retain(|trial| !writes::reports_progress(&trial.write));
+                trials.retain(|trial| !writes::deletes_a_plan(&trial.write));
                 trials
                     .sort_by_cached_key(|trial| Sha256::digest(format!("{seed} {trial}")).to_vec());
                 trials.truncate(1);

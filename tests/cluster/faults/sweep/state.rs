@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::life::Life;
-use super::writes::{ARBITRARY, object_of};
+use super::writes::{ARBITRARY, deletes_a_plan, object_of};
 use crate::faults::proxy::Exchange;
 use crate::support::{Object, secret_text};
 
@@ -58,8 +58,6 @@ fn acts(log: &[Exchange]) -> Vec<String> {
     let mut deleted = HashSet::new();
     let mut acts: Vec<_> = writes
         .filter(|write| write.resource != "events")
-        // A saved plan is deleted only if its apply is seen before it ends.
-        .filter(|write| !write.name.starts_with("tfplan-"))
         .filter(|write| {
             ["create", "delete"].contains(&write.verb)
                 || write.body["spec"]["approvePlan"] == "auto"
@@ -70,6 +68,7 @@ fn acts(log: &[Exchange]) -> Vec<String> {
                 || deleted.insert((&write.path, &write.body["preconditions"]["uid"]))
         })
         .map(object_of)
+        .filter(|write| !deletes_a_plan(write))
         .collect();
     acts.sort();
     acts

@@ -58,6 +58,11 @@ pub fn reports_progress(write: &str) -> bool {
     .any(|it| write.starts_with(it))
 }
 
+/// A saved plan is deleted only if its apply is seen before it ends.
+pub fn deletes_a_plan(write: &str) -> bool {
+    write.starts_with("delete secrets tfplan-")
+}
+
 fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
