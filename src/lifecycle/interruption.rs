@@ -12,6 +12,7 @@ use crate::tofu::{Approval, LastApply, Progress, Terraform, plan_secret_names};
 /// Notes each interrupted apply in the record, and keeps a running one from being repeated.
 pub fn track_applies(pass: &mut Pass) {
     let observed = pass.observed;
+    let is_refused = observed.refusal().is_some();
     for stage in pass.ledger.stages().to_vec() {
         let terraform = observed.terraforms.get(&recorded_key(&stage));
         // An object that destroys as it is deleted makes nothing, and plans anew for each try.
@@ -31,7 +32,7 @@ pub fn track_applies(pass: &mut Pass) {
                 stage.reviewed_interruption = None;
             }
         });
-        if observed.refusal().is_some() {
+        if is_refused {
             continue;
         }
         let is_news = is_interrupted && !stage.apply_interrupted;
