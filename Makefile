@@ -1,5 +1,7 @@
 PYTHON ?= python3
 SANDBOX = $(PYTHON) tests/sandbox
+RELEASE = $(PYTHON) release
+IMAGE = target/image
 CLAIMFORM = $(or $(CARGO_TARGET_DIR),target)/debug/claimform
 BENCH = cargo bench --locked --features internal-bench
 CHART = deploy/chart
@@ -9,10 +11,22 @@ PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
 	$(foreach name,crds controller-roles user-roles runners restore-policy deployment metrics,--show-only templates/$(name).yaml)
 
-.PHONY: build demo sandbox test bench faults catalog crds check-crds check-install lint
+.PHONY: build binary image publish release demo sandbox test bench faults catalog crds check-crds check-install lint
 
 build:
 	cargo build --locked
+
+# Compiles the static binary for this machine's architecture.
+binary:
+	$(RELEASE) binary
+
+# Writes an OCI image layout to IMAGE. It packs BINARIES if you name some, and otherwise compiles one.
+image:
+ifdef BINARIES
+	$(RELEASE) image --require-static --output "$(IMAGE)" $(addprefix --binary ,$(BINARIES))
+else
+	binary=$$($(RELEASE) binary) && $(RELEASE) image --require-static --output "$(IMAGE)" --binary "$$binary"
+endif
 
 demo: build
 	$(SANDBOX) demo --claimform "$(CLAIMFORM)"

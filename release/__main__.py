@@ -8,6 +8,7 @@ if sys.version_info < (3, 11) or sys.platform != "linux":
     sys.exit("release: needs Linux and Python 3.11 or later")
 
 from binary import read_binary
+from build import build_binary
 from image import write_image
 from project import ReleaseError
 
@@ -25,6 +26,9 @@ def main() -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 release", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
+
+    binary = commands.add_parser("binary", help="compile the static binary, and print its path")
+    binary.set_defaults(run=lambda _: print(build_binary()))
 
     image = commands.add_parser("image", help="pack binaries as an image, and print its digest")
     image.set_defaults(run=run_image)
