@@ -1,7 +1,9 @@
 PYTHON ?= python3
 SANDBOX = $(PYTHON) tests/sandbox
 RELEASE = $(PYTHON) release
+WITH_RELEASE_TOOLS = tools=$$($(SANDBOX) tools --release) && PATH="$$tools:$$PATH"
 IMAGE = target/image
+DIST = target/dist
 CLAIMFORM = $(or $(CARGO_TARGET_DIR),target)/debug/claimform
 BENCH = cargo bench --locked --features internal-bench
 CHART = deploy/chart
@@ -28,6 +30,17 @@ else
 	binary=$$($(RELEASE) binary) && $(RELEASE) image --require-static --output "$(IMAGE)" --binary "$$binary"
 endif
 
+# Pushes the image, and a chart that names it by digest, to REGISTRY.
+publish:
+	$(if $(REGISTRY),,$(error set REGISTRY, such as REGISTRY=registry.example.com/platform))
+	$(MAKE) image
+	$(WITH_RELEASE_TOOLS) $(RELEASE) publish --image "$(IMAGE)" --registry "$(REGISTRY)"
+
+# Publishes BINARIES, writes the files for a release's page to DIST, and signs it all, with KEY if given.
+release:
+	$(WITH_RELEASE_TOOLS) $(RELEASE) all $(addprefix --binary ,$(BINARIES)) --registry "$(REGISTRY)" \
+		--output "$(DIST)" $(if $(KEY),--key "$(KEY)")
+
 demo: build
 	$(SANDBOX) demo --claimform "$(CLAIMFORM)"
 
@@ -39,6 +52,7 @@ test:
 	$(SANDBOX) tools
 	cargo test --locked
 	$(PYTHON) -m unittest discover --start-directory tests/sandbox/selftest --top-level-directory tests/sandbox
+	$(PYTHON) -m unittest discover --start-directory tests/release
 
 # Runs the fault tests at their full size. `make test` runs a seeded sample of them.
 faults:
@@ -46,11 +60,11 @@ faults:
 	CLAIMFORM_FAULTS=all cargo test --locked --lib lifecycle::tests::random
 	CLAIMFORM_FAULTS=all cargo test --locked --test cluster faults:: -- --nocapture
 
-# Measures fleets of 1,000 and 10,000 claims, or of the sizes in SIZES. Run it on an idle machine.
+# Measures the image's binary with 1,000 and 10,000 claims, or the numbers in SIZES. Run it on an idle machine.
 bench:
 	$(SANDBOX) tools
 	$(BENCH) --bench render
-	$(BENCH) --bench fleet -- $(SIZES)
+	binary=$$($(RELEASE) binary) && CLAIMFORM_BINARY=$$binary $(BENCH) --bench fleet -- $(SIZES)
 
 # Writes the package.yaml of each entry in compositions/.
 catalog:

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from programs import output_of
-from project import ReleaseError
+from project import CHECKOUT, ReleaseError
 
 # Rust's target for each architecture that has an image.
 TARGETS = {"amd64": "x86_64-unknown-linux-musl", "arm64": "aarch64-unknown-linux-musl"}
@@ -19,14 +19,14 @@ def build_binary() -> Path:
     target = f"{platform.machine()}-unknown-linux-musl"
     if platform.system() != "Linux" or target not in TARGETS.values():
         raise ReleaseError("the binary can be compiled only on Linux, on amd64 or arm64")
-    sysroot = Path(output_of("rustc", "--print", "sysroot"))
+    sysroot = Path(output_of("rustc", "--print", "sysroot", cwd=CHECKOUT))
     if not (sysroot / "lib" / "rustlib" / target).is_dir():
         raise ReleaseError(f"Rust has no {target} target; run `rustup target add {target}`")
     if not shutil.which("musl-gcc"):
         raise ReleaseError("musl-gcc is not on PATH; on Debian or Ubuntu, install musl-tools")
 
-    metadata = json.loads(output_of("cargo", "metadata", "--no-deps", "--format-version=1"))
-    target_directory = Path(metadata["target_directory"])
+    metadata = output_of("cargo", "metadata", "--no-deps", "--format-version=1", cwd=CHECKOUT)
+    target_directory = Path(json.loads(metadata)["target_directory"])
     renames = _renames(sysroot, target_directory)
     variable_suffix = target.replace("-", "_")
     environment = {
@@ -36,7 +36,8 @@ def build_binary() -> Path:
         "CC_SHELL_ESCAPED_FLAGS": "1",
         "SOURCE_DATE_EPOCH": "0",
     }
-    output_of("cargo", "build", "--locked", "--release", "--target", target, env=environment)
+    build = ("cargo", "build", "--locked", "--release", "--target", target)
+    output_of(*build, cwd=CHECKOUT, env=environment)
     return target_directory / target / "release" / "claimform"
 
 
@@ -46,7 +47,8 @@ def _renames(sysroot: Path, target_directory: Path) -> list[str]:
     The checkout is not among them, because Cargo gives the compiler relative paths for it.
     """
     cargo_home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo").absolute()
-    compiler = dict(line.split(": ", 1) for line in output_of("rustc", "-vV").splitlines()[1:])
+    version = output_of("rustc", "-vV", cwd=CHECKOUT)
+    compiler = dict(line.split(": ", 1) for line in version.splitlines()[1:])
     return [
         f"{cargo_home}=/cargo",
         f"{target_directory}=/target",

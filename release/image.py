@@ -58,7 +58,7 @@ def _start_layout(layout: Path) -> None:
 
 
 def _write_manifest(binary: Binary, layout: Path) -> Json:
-    archive = _archive(binary)
+    archive = archive_of(binary)
     platform = {"os": "linux", "architecture": binary.architecture}
     config = platform | {
         "created": "1970-01-01T00:00:00Z",
@@ -69,12 +69,12 @@ def _write_manifest(binary: Binary, layout: Path) -> Json:
         "schemaVersion": 2,
         "mediaType": MANIFEST,
         "config": _write_blob(layout, CONFIG, _encode(config)),
-        "layers": [_write_blob(layout, LAYER, _compress(archive))],
+        "layers": [_write_blob(layout, LAYER, compress(archive))],
     }
     return _write_blob(layout, MANIFEST, _encode(manifest)) | {"platform": platform}
 
 
-def _archive(binary: Binary) -> bytes:
+def archive_of(binary: Binary) -> bytes:
     """Returns the image's files as a tar archive. Each belongs to root and is dated 1970."""
     files = [
         ("LICENSE", 0o644, (CHECKOUT / "LICENSE").read_bytes()),
@@ -89,8 +89,8 @@ def _archive(binary: Binary) -> bytes:
     return archive.getvalue()
 
 
-def _compress(content: bytes) -> bytes:
-    # The header that `gzip.compress` writes differs between versions of Python.
+def compress(content: bytes) -> bytes:
+    """Compresses with gzip. `gzip.compress` writes a header that depends on Python's version."""
     compressed = io.BytesIO()
     with gzip.GzipFile(fileobj=compressed, mode="wb", compresslevel=6, mtime=0) as writer:
         writer.write(content)

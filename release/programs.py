@@ -5,16 +5,23 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from project import CHECKOUT, ReleaseError
+from project import ReleaseError
 
 
-def output_of(program: str, *arguments: str | Path, env: dict[str, str] | None = None) -> str:
-    """Runs a program in the checkout, and returns what it prints. Its errors go to the terminal."""
-    if not shutil.which(program):
-        raise ReleaseError(f"{program} is not on PATH; see docs/releasing.md for what is needed")
+def require(*programs: str) -> None:
+    for program in programs:
+        if not shutil.which(program):
+            raise ReleaseError(f"{program} is not on PATH; docs/releasing.md says what is needed")
+
+
+def output_of(
+    program: str, *arguments: str | Path, cwd: Path | None = None, env: dict[str, str] | None = None
+) -> str:
+    """Runs a program, and returns what it prints. Its errors go to the terminal."""
+    require(program)
     result = subprocess.run(
         [program, *arguments],
-        cwd=CHECKOUT,
+        cwd=cwd,
         env=os.environ | (env or {}),
         stdout=subprocess.PIPE,
         text=True,

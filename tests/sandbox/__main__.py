@@ -16,7 +16,7 @@ if sys.version_info < (3, 11) or sys.platform != "linux":
 import chart
 from demo import run_demo
 from layout import Layout
-from tools import ensure_tools
+from tools import RELEASE_PINS, SANDBOX_PINS, ensure_tools
 from up import running_sandbox
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -32,7 +32,7 @@ def main() -> int:
         signal.signal(number, stop)
     try:
         if arguments.command == "tools":
-            print(ensure_tools().bin)
+            print(ensure_tools(pins=RELEASE_PINS if arguments.release else SANDBOX_PINS).bin)
         elif arguments.command == "demo":
             run_demo(arguments.claimform)
         else:
@@ -49,7 +49,8 @@ def main() -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 tests/sandbox", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("tools", help="install the pinned tools, and print their directory")
+    tools = commands.add_parser("tools", help="install the pinned tools, and print their directory")
+    tools.add_argument("--release", action="store_true", help="only those that publish a release")
 
     up = commands.add_parser("up", help="start a sandbox, print `ready`, and wait")
     up.add_argument(

@@ -66,6 +66,23 @@ PROVIDERS = (
 
 
 @dataclass(frozen=True)
+class Pins:
+    """What one installation holds."""
+
+    packages: tuple[str, ...]
+    programs: tuple[str, ...]
+    providers: tuple[str, ...] = ()
+
+
+SANDBOX_PINS = Pins(PACKAGES, PROGRAMS, PROVIDERS)
+# Publishing has a small installation of its own, so that it does not need the sandbox's gigabytes.
+RELEASE_PINS = Pins(
+    ("cosign=3.0.4", *(pin for pin in PACKAGES if pin.startswith(("crane=", "kubernetes-helm=")))),
+    ("cosign", "crane", "helm"),
+)
+
+
+@dataclass(frozen=True)
 class Tools:
     root: Path
 
@@ -87,14 +104,14 @@ class Tools:
         return self.conda_prefix / "bin" / "openssl"
 
 
-def ensure_tools(process_group: int | None = None) -> Tools:
+def ensure_tools(process_group: int | None = None, pins: Pins = SANDBOX_PINS) -> Tools:
     """Returns the tools, installing them first if no complete installation exists.
 
     Conda packages embed their prefix, so they cannot be built aside and renamed into place.
     A marker written last tells a finished installation from an interrupted one instead.
     """
-    pins = "\n".join((platform.machine(), *PACKAGES, *PROGRAMS, *PROVIDERS))
-    tools = Tools(_cache_directory() / hashlib.sha256(pins.encode()).hexdigest()[:16])
+    key = "\n".join((platform.machine(), *pins.packages, *pins.programs, *pins.providers))
+    tools = Tools(_cache_directory() / hashlib.sha256(key.encode()).hexdigest()[:16])
     marker = tools.root / "complete"
     if marker.exists():
         return tools
@@ -106,7 +123,7 @@ def ensure_tools(process_group: int | None = None) -> Tools:
         with tools.root.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not marker.exists():
-                _install(tools, lock.fileno(), process_group)
+                _install(tools, pins, lock.fileno(), process_group)
                 marker.touch()
     finally:
         os.umask(umask)
@@ -129,17 +146,18 @@ def _cache_directory() -> Path:
     return cache.resolve() / "claimform-sandbox"
 
 
-def _install(tools: Tools, lock: int, process_group: int | None) -> None:
+def _install(tools: Tools, pins: Pins, lock: int, process_group: int | None) -> None:
     print(f"sandbox: installing the tools into {tools.root} (once)", file=sys.stderr)
     if tools.root.exists():
         shutil.rmtree(tools.root)
     scratch = tools.root / "installer"
     python = scratch / "bin" / "python"
     script = Path(__file__).with_name("conda_install.py")
+    install = [python, "-I", script, tools.conda_prefix, scratch, *pins.packages]
     steps: dict[str, list[str | Path]] = {
         "create a virtual environment": [sys.executable, "-m", "venv", scratch],
         f"install {INSTALLER}": [python, "-m", "pip", "install", "-q", "--no-cache-dir", INSTALLER],
-        "install from conda-forge": [python, "-I", script, tools.conda_prefix, scratch, *PACKAGES],
+        "install from conda-forge": install,
     }
     for purpose, command in steps.items():
         # The step inherits the lock, so it keeps a second installer out even if orphaned.
@@ -156,9 +174,9 @@ def _install(tools: Tools, lock: int, process_group: int | None) -> None:
     shutil.rmtree(scratch)
 
     tools.bin.mkdir()
-    for program in PROGRAMS:
+    for program in pins.programs:
         (tools.bin / program).symlink_to((tools.conda_prefix / "bin" / program).resolve(True))
-    for provider in PROVIDERS:
+    for provider in pins.providers:
         _mirror_provider(tools, provider)
 
 
