@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  # The release workflow runs these checks before it publishes.
+  workflow_call:
 
 permissions:
   contents: read
