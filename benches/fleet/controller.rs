@@ -27,7 +27,9 @@ impl Controller {
             .local_addr()
             .unwrap();
         let log = sandbox.directory.join("logs/claimform.log");
-        let process = Command::new(env!("CARGO_BIN_EXE_claimform"))
+        // `make bench` names the image's static binary here.
+        let binary = std::env::var_os("CLAIMFORM_BINARY");
+        let process = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_claimform").into()))
             .args([
                 "controller",
                 "--cluster-name=sandbox",
