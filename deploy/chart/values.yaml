@@ -12,8 +12,8 @@ boundGroups: []
 # override them. Strings may contain claimform's templates, which Helm does not evaluate.
 terraformDefaults: {}
 
-# No image is published, so build the Dockerfile, push the image, and name it here. The default works
-# only if you load the image onto the node yourself. It is never pulled from a public registry.
+# claimform's image. `make publish` pushes it, with a copy of this chart that names it by digest.
+# An image under localhost/ is in no registry, and works only if you load it onto the nodes yourself.
 image:
   repository: localhost/claimform
   # If this is empty, the chart's appVersion is used.

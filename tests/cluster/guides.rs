@@ -44,7 +44,7 @@ fn the_platform_engineers_guide_works_as_written() {
     let not_run = follow("platform-engineer");
     let expected = [
         STARTS_THE_SANDBOX,
-        "needs a container runtime",
+        "needs a real cluster",
         "needs the internet",
         "needs a runner pod",
     ];
