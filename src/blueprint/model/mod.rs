@@ -4,6 +4,7 @@
 mod blueprint;
 mod code;
 mod connection;
+mod feeding;
 mod gate;
 mod reads;
 mod rollout;

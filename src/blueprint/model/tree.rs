@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::base::fault::FieldPath;
-use crate::expr::{JsonPath, Shape, Step, Template};
+use crate::expr::{JsonPath, Read, Shape, Step, Template};
 
 /// A YAML value in which each string has been parsed separately. The structure is fixed before any
 /// claim is seen, so a claim's text can never add a key or an item.
@@ -77,6 +77,16 @@ impl Tree {
             Self::Query(parsed) => vec![parsed.field_dependencies()],
             Self::List(items) => items.iter().flat_map(Self::dependencies).collect(),
             Self::Map(fields) => fields.values().flat_map(Self::dependencies).collect(),
+        }
+    }
+
+    /// Returns the paths that the templates in the tree read.
+    pub fn reads(&self) -> Vec<&Read> {
+        match self {
+            Self::Constant(_) | Self::Query(_) | Self::Faulty => Vec::new(),
+            Self::Template(parsed) => parsed.expression.reads().iter().collect(),
+            Self::List(items) => items.iter().flat_map(Self::reads).collect(),
+            Self::Map(fields) => fields.values().flat_map(Self::reads).collect(),
         }
     }
 
