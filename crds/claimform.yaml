@@ -1158,6 +1158,10 @@ spec:
                       description: The stage's current name in the same form, if it has been renamed.
                       nullable: true
                       type: string
+                    replaced:
+                      description: The id of the last request to replace a resource that has been acted on.
+                      nullable: true
+                      type: string
                     retainedBecause:
                       description: >-
                         Says why the stage was retained, if neither its policy nor a person asked for
@@ -1230,3 +1234,96 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runlogs.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: RunLog
+    plural: runlogs
+    singular: runlog
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claimRef.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.stage
+      name: Stage
+      type: string
+    - jsonPath: .spec.operation
+      name: Operation
+      type: string
+    - jsonPath: .spec.succeeded
+      name: Succeeded
+      type: boolean
+    - jsonPath: .spec.finishedAt
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The output of a stage's last plan or apply. Only the controller writes it.
+        properties:
+          spec:
+            description: The output of one stage's last plan or apply, with secrets masked.
+            properties:
+              claimRef:
+                description: The claim, which is in the same namespace.
+                properties:
+                  apiVersion:
+                    description: The claim's `GROUP/VERSION`. Only the group has to match.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              finishedAt:
+                description: When the command ended.
+                type: string
+              operation:
+                description: Whether this is the output of a `plan` or of an `apply`.
+                enum:
+                - plan
+                - apply
+                type: string
+              stage:
+                description: The stage's name, followed by `/KEY` if it has `forEach`.
+                type: string
+              succeeded:
+                description: True if the command succeeded.
+                type: boolean
+              text:
+                description: The end of the command's output.
+                type: string
+              withheld:
+                description: Why `text` has only the counts of changes, if it does.
+                nullable: true
+                type: string
+            required:
+            - claimRef
+            - finishedAt
+            - operation
+            - stage
+            - succeeded
+            - text
+            type: object
+        required:
+        - spec
+        title: RunLog
+        type: object
+    served: true
+    storage: true

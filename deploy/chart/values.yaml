@@ -29,6 +29,8 @@ runner:
   namespace: claimform-runners
   # Set this to false if something else creates the namespace.
   createNamespace: true
+  # Set this to false if you have made the headless Service tf-runner there yourself.
+  createService: true
   namespaceLabels:
     pod-security.kubernetes.io/enforce: restricted
   # These two are set on the service account tf-runner, which modules run as. Use annotations to
@@ -38,6 +40,11 @@ runner:
 # More runner namespaces, which a Composition can choose with runnerNamespace. Each entry has the
 # same fields as `runner`, and inherits only namespaceLabels from it.
 extraRunners: []
+
+# An init container copies claimform's binary into each runner pod, in front of OpenTofu, so runner
+# pods must be able to pull the image above. docs/runners.md says what is lost without it.
+wrapper:
+  enabled: true
 
 # A NetworkPolicy lets only these pods connect to runner pods. If they do not match
 # tofu-controller's pods, no run can start.

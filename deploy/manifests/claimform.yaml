@@ -1194,6 +1194,10 @@ spec:
                       description: The stage's current name in the same form, if it has been renamed.
                       nullable: true
                       type: string
+                    replaced:
+                      description: The id of the last request to replace a resource that has been acted on.
+                      nullable: true
+                      type: string
                     retainedBecause:
                       description: >-
                         Says why the stage was retained, if neither its policy nor a person asked for
@@ -1267,6 +1271,106 @@ spec:
     subresources:
       status: {}
 ---
+# Source: claimform/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  name: runlogs.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: RunLog
+    plural: runlogs
+    singular: runlog
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claimRef.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.stage
+      name: Stage
+      type: string
+    - jsonPath: .spec.operation
+      name: Operation
+      type: string
+    - jsonPath: .spec.succeeded
+      name: Succeeded
+      type: boolean
+    - jsonPath: .spec.finishedAt
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The output of a stage's last plan or apply. Only the controller writes it.
+        properties:
+          spec:
+            description: The output of one stage's last plan or apply, with secrets masked.
+            properties:
+              claimRef:
+                description: The claim, which is in the same namespace.
+                properties:
+                  apiVersion:
+                    description: The claim's `GROUP/VERSION`. Only the group has to match.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              finishedAt:
+                description: When the command ended.
+                type: string
+              operation:
+                description: Whether this is the output of a `plan` or of an `apply`.
+                enum:
+                - plan
+                - apply
+                type: string
+              stage:
+                description: The stage's name, followed by `/KEY` if it has `forEach`.
+                type: string
+              succeeded:
+                description: True if the command succeeded.
+                type: boolean
+              text:
+                description: The end of the command's output.
+                type: string
+              withheld:
+                description: Why `text` has only the counts of changes, if it does.
+                nullable: true
+                type: string
+            required:
+            - claimRef
+            - finishedAt
+            - operation
+            - stage
+            - succeeded
+            - text
+            type: object
+        required:
+        - spec
+        title: RunLog
+        type: object
+    served: true
+    storage: true
+---
 # Source: claimform/templates/controller-roles.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -1323,6 +1427,16 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, namespaces]
     verbs: [get, list, watch]
+  # It looks for what a runner needs, and sees why a runner cannot start.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [claimform.dev]
+    resources: [runlogs]
+    verbs: [create, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -1389,6 +1503,20 @@ metadata:
 rules:
   - apiGroups: [claimform.dev]
     resources: [planapprovals]
+    verbs: [get, list, watch]
+---
+# Source: claimform/templates/user-roles.yaml
+# A log shows the values of resources, so it is for those who may edit, and not for viewers.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: claimform:log-viewer
+  labels:
+    app.kubernetes.io/name: claimform
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [claimform.dev]
+    resources: [runlogs]
     verbs: [get, list, watch]
 ---
 # Source: claimform/templates/user-roles.yaml
@@ -1486,7 +1614,7 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 rules:
-  # State, plans, inputs and outputs.
+  # State, plans, inputs, outputs and logs.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, create, update, delete]
@@ -1519,6 +1647,29 @@ subjects:
   - kind: ServiceAccount
     name: tf-runner
     namespace: "claimform-runners"
+---
+# Source: claimform/templates/runners.yaml
+# With usePodSubdomainResolution, which GKE Autopilot and IPv6 clusters need, tofu-controller finds
+# each runner under this name.
+apiVersion: v1
+kind: Service
+metadata:
+  name: tf-runner
+  namespace: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: tf-runner
+  ports:
+    - name: grpc
+      port: 30000
 ---
 # Source: claimform/templates/restore-policy.yaml
 # tofu-controller would plan and apply a restored object at once: unjudged, and on whatever state
@@ -1605,7 +1756,12 @@ spec:
             - --listen=0.0.0.0:8080
             - --lease-seconds=15
             - --log-format=json
+            - --pod-name=$(POD_NAME)
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
             - name: CLUSTER_NAME
               valueFrom:
                 configMapKeyRef:

@@ -4,11 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 /// Label on every object that is rendered for a claim. Its value is the claim's `id`.
 pub const CLAIM_ID: &str = "claimform.dev/claim-id";
+/// Label on a `RunLog`: its claim's UID, by which the CLI finds it.
+pub const CLAIM_UID: &str = "claimform.dev/claim-uid";
 /// Label that names the Composition, on a claim's CRD and on every object rendered for a claim.
 pub const COMPOSITION: &str = "claimform.dev/composition";
 /// Label that names the stage, on its `Terraform` object and Secrets.
 pub const STAGE: &str = "claimform.dev/stage";
-/// Label that says what a Secret is for: `inputs`, `outputs` or `connection`.
+/// Label that says what a Secret is for: `inputs`, `outputs`, `log` or `connection`.
 pub const ROLE: &str = "claimform.dev/role";
 /// Label on an `OCIRepository`: the name that it was given for its package and digest.
 pub const SOURCE: &str = "claimform.dev/source";
@@ -38,6 +40,8 @@ pub const HELD_AS: &str = "claimform.dev/held-as";
 
 /// Annotation that the claim's author may set to `true` to pause the claim.
 pub const PAUSED: &str = "claimform.dev/paused";
+/// Annotation that `claimform replace` sets on a claim: a [`super::Replacement`], as JSON.
+pub const REPLACE: &str = "claimform.dev/replace";
 /// Flux's annotation that requests a run. Each new value requests another.
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 /// Annotation that the platform team sets on a hand-written `Terraform` object, so that a claim

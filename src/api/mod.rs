@@ -12,7 +12,9 @@ mod package;
 mod packed;
 mod reason;
 mod record;
+mod replacement;
 mod revision;
+mod run_log;
 mod status;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -25,7 +27,9 @@ pub use package::*;
 pub use packed::*;
 pub use reason::*;
 pub use record::*;
+pub use replacement::*;
 pub use revision::*;
+pub use run_log::*;
 pub use status::*;
 
 /// The API group of our own kinds.
@@ -39,5 +43,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         CompositionRevision::crd(),
         PlanApproval::crd(),
         ClaimRecord::crd(),
+        RunLog::crd(),
     ]
 }

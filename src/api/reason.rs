@@ -30,6 +30,12 @@ pub enum Reason {
     CrdMissing,
     /// A plan or an apply has failed.
     StageFailed,
+    /// A Secret, a ConfigMap or a service account that a stage's runner needs does not exist.
+    PrerequisiteMissing,
+    /// A stage's runner pod was refused, cannot start, or has been lost.
+    RunnerFailed,
+    /// An apply could not save its state, which is kept in a Secret until it can be saved.
+    StateNotSaved,
     /// A stage's state is locked.
     StateLocked,
     /// A package cannot be fetched or verified.

@@ -67,6 +67,9 @@ pub struct StageStatus {
     /// The plan that waits, or the difference that an observing stage has found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSummary>,
+    /// How often its plan or its apply has failed, and when that is tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
     /// The lock on its state that has stopped its last run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<StateLock>,
@@ -189,6 +192,18 @@ pub enum ResourceAction {
     Import,
     /// It gets a new address in the state.
     Move,
+}
+
+/// The attempts of a plan or an apply that keeps failing.
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    /// The number of the attempt that failed last. The first is 1.
+    pub attempt: u32,
+    /// When the next one is due. It is absent if that needs an approval, or is due at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub next_at: Option<Timestamp>,
 }
 
 /// A lock on a Terraform state. A field is empty if the backend does not report it.

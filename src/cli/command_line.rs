@@ -1,13 +1,14 @@
 //! Parses the command line, runs the command, and chooses the exit status.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::failure::Failure;
 use super::{
-    approve, check, completions, controller, crds, diff, init, package, print, render, schema,
-    status, test, unlock,
+    approve, check, completions, controller, crds, diff, init, logs, package, print, render,
+    replace, schema, status, test, unlock, wrapper,
 };
 
 /// Typed Kubernetes claim APIs over vetted OpenTofu modules.
@@ -39,10 +40,17 @@ enum Command {
     Status(status::Args),
     /// Show the plan that a claim is waiting on, and approve it
     Approve(approve::Args),
+    /// Show what OpenTofu printed in a claim's last plans and applies, with secrets masked
+    Logs(logs::Args),
+    /// Replace one resource of a claim, once, for example to rotate a password
+    Replace(replace::Args),
     /// Show who holds the lock on a claim's state, and release it
     Unlock(unlock::Args),
     /// Run the controller
     Controller(controller::Args),
+    /// Set up a runner pod
+    #[command(subcommand, hide = true)]
+    Wrapper(wrapper::Command),
     /// Print claimform's own CustomResourceDefinitions
     Crds,
     /// Print a script that completes commands and flags in a shell
@@ -58,6 +66,10 @@ pub fn run() -> ExitCode {
         reason = "kube uses ring; the other provider needs cmake to build"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    let program = std::env::args_os().next().map(PathBuf::from);
+    if program.is_some_and(|it| it.ends_with(crate::engine::wrapper::PROGRAM)) {
+        return crate::wrapper::run();
+    }
     let outcome = match Cli::parse().command {
         Command::Render(args) => render::run(args),
         Command::Check(args) => check::run(args),
@@ -71,6 +83,9 @@ pub fn run() -> ExitCode {
         },
         Command::Status(args) => status::run(args),
         Command::Approve(args) => approve::run(args),
+        Command::Logs(args) => logs::run(args),
+        Command::Replace(args) => replace::run(args),
+        Command::Wrapper(command) => wrapper::run(command),
         Command::Unlock(args) => unlock::run(args),
         Command::Controller(args) => controller::run(args),
         Command::Crds => crds::run(),

@@ -3,14 +3,19 @@
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::failure::Failure;
 use super::site::{SiteArgs, cluster_name, namespace};
+use crate::base::fault::Problem;
 use crate::base::identity::hash;
 use crate::controller::LeaseSettings;
+
+/// The name of the controller's container in the chart.
+const CONTAINER: &str = "controller";
 
 /// The arguments of `claimform controller`.
 #[derive(clap::Args)]
@@ -34,6 +39,12 @@ pub struct Args {
     /// How to log; RUST_LOG sets the level
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
+    /// The image that runner pods copy the wrapper from [default: that of --pod-name]
+    #[arg(long, value_name = "IMAGE")]
+    wrapper_image: Option<String>,
+    /// The pod that this runs in; with neither this nor --wrapper-image, runners get no wrapper
+    #[arg(long, value_name = "NAME")]
+    pod_name: Option<String>,
     #[command(flatten)]
     site: SiteArgs,
 }
@@ -75,6 +86,13 @@ fn serve(args: Args) -> Result<(), Failure> {
                 "cannot find a cluster: {error}; run in a pod, or set KUBECONFIG"
             )])
         })?;
+        let wrapper_image = match (args.wrapper_image, args.pod_name) {
+            (None, Some(pod)) => Some(own_image(&client, &pod).await?),
+            (image, _) => image,
+        };
+        if wrapper_image.is_none() {
+            tracing::info!("runners get no wrapper, as no image was given for it");
+        }
         let lease = (!args.no_leader_election).then(|| LeaseSettings {
             namespace: args
                 .leader_election_namespace
@@ -90,8 +108,29 @@ fn serve(args: Args) -> Result<(), Failure> {
                 _ = interrupt.recv() => {}
             }
         };
-        let controller = crate::controller::run(client, site, args.listen, lease, shutdown);
+        let controller =
+            crate::controller::run(client, site, wrapper_image, args.listen, lease, shutdown);
         Ok(Box::pin(controller).await?)
+    })
+}
+
+/// Returns the image that this pod runs. It is read from the pod, so that it is right however the
+/// manifests were patched, and whatever mirror an admission webhook has chosen.
+async fn own_image(client: &kube::Client, pod: &str) -> Result<String, Problem> {
+    let remedy = "check the chart's roles, or name the image with --wrapper-image";
+    let pods = kube::Api::<Pod>::default_namespaced(client.clone());
+    let found = pods.get(pod).await;
+    let found =
+        found.map_err(|it| Problem::new(format!("cannot read the pod {pod}: {it}"), remedy))?;
+    let mut containers = found.spec.into_iter().flat_map(|it| it.containers);
+    let image = containers
+        .find(|it| it.name == CONTAINER)
+        .and_then(|it| it.image);
+    image.ok_or_else(|| {
+        Problem::new(
+            format!("the pod {pod} has no container named {CONTAINER}"),
+            remedy,
+        )
     })
 }
 

@@ -50,6 +50,7 @@ type NotReady = Mutex<Option<String>>;
 pub async fn run(
     client: Client,
     site: Site,
+    wrapper_image: Option<String>,
     listen: Option<SocketAddr>,
     lease: Option<LeaseSettings>,
     shutdown: impl Future<Output = ()>,
@@ -64,7 +65,12 @@ pub async fn run(
         backoff: ConflictBackoff::default(),
     };
     let stores = Stores::new();
-    let cluster = Arc::new(Cluster { site, api, stores });
+    let cluster = Arc::new(Cluster {
+        site,
+        wrapper_image: wrapper_image.map(Arc::from),
+        api,
+        stores,
+    });
     let starting = "waiting for the API server; see the log".to_owned();
     let not_ready = Arc::new(Mutex::new(Some(starting)));
 

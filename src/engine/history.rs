@@ -3,7 +3,7 @@
 //! This is stored in an annotation on the object itself, so that it changes in the same write as
 //! the spec.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,12 +15,15 @@ use crate::api::labels;
 #[serde(rename_all = "camelCase", default)]
 pub struct RunHistory {
     /// The UID of the object that this history belongs to. A restored copy has another UID, and
-    /// keeps only `requested`.
+    /// keeps only `requested` and `replaced`.
     #[serde(skip_serializing_if = "Option::is_none")]
     uid: Option<String>,
     /// A hash of the claim's last request for a run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested: Option<String>,
+    /// The id of the request to replace a resource whose plan was applied, or came out empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,6 +62,16 @@ pub struct Failed {
     pub at: Option<Moment>,
     /// Its error, already cut and masked.
     pub message: String,
+}
+
+impl Failed {
+    /// Returns when the next apply may start, unless that is at once. The delay starts at `first`,
+    /// and doubles with each failure, up to the object's `interval`.
+    pub fn next_try(&self, first: SignedDuration, interval: SignedDuration) -> Option<Timestamp> {
+        let doubled = first.saturating_mul(1 << self.count.saturating_sub(1).min(20));
+        let delay = doubled.min(interval.max(first));
+        self.at?.time().checked_add(delay).ok()
+    }
 }
 
 /// One saved plan may be applied.
@@ -112,7 +125,10 @@ impl RunHistory {
         if stored.uid == object.uid {
             stored
         } else {
-            Self::new(Some(object), stored.requested)
+            Self {
+                replaced: stored.replaced,
+                ..Self::new(Some(object), stored.requested)
+            }
         }
     }
 

@@ -7,22 +7,28 @@
 
 mod command;
 mod desired;
+mod failure;
 mod history;
 mod mode;
 mod owner;
+mod prerequisite;
 mod run_state;
 mod tofu_controller;
+pub mod wrapper;
 
 pub use command::Command;
 pub use desired::{DesiredStage, File};
+pub use failure::Diagnostic;
 pub use history::{Applied, Failed, Moment, RunHistory};
 pub use mode::{Approval, Mode};
 pub use owner::{Owner, SecretRole, adopter};
+pub use prerequisite::EnvSource;
 pub use run_state::{LastApply, RunState};
 pub use tofu_controller::{
-    SETTINGS_HINT, SecretVariables, Source, SourceState, StateLocation, Terraform, check_file_path,
-    decode_outputs, how_to_install, inputs_name, inputs_number, is_public_key, maps_secret_files,
-    misspelt_settings, outputs_name, runner, secret_variables, settings, shared_state_key,
-    source_key, source_manifest, source_resource, source_secrets, stored_secrets, terraform_ref,
-    terraform_resource, use_bundled_providers, write_source, write_terraform,
+    RUNNER_POD_LABEL, RunnerPod, SETTINGS_HINT, SecretVariables, Source, SourceState,
+    StateLocation, Terraform, Wrapper, add_replacement, check_file_path, decode_outputs,
+    how_to_install, inputs_name, inputs_number, is_public_key, maps_secret_files,
+    misspelt_settings, outputs_name, runner, runner_pod_key, secret_variables, settings,
+    shared_state_key, source_key, source_manifest, source_resource, source_secrets, stored_secrets,
+    terraform_ref, terraform_resource, use_bundled_providers, write_source, write_terraform,
 };

@@ -20,6 +20,8 @@ pub enum SecretRole {
     Inputs,
     Outputs,
     Connection,
+    /// The output of a run, on its way from the wrapper to the controller.
+    Log,
 }
 
 impl SecretRole {
@@ -29,6 +31,7 @@ impl SecretRole {
             Self::Inputs => "inputs",
             Self::Outputs => "outputs",
             Self::Connection => "connection",
+            Self::Log => "log",
         }
     }
 

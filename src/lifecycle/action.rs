@@ -12,7 +12,7 @@ use super::record::{RecordDraft, StageChange};
 use super::snapshot::Snapshot;
 use crate::api::labels;
 use crate::engine::{Command, Terraform};
-use crate::objects::{Key, Kind, Write};
+use crate::objects::{Event, Key, Kind, Write};
 
 /// Something that a decision wants changed in the cluster.
 ///
@@ -249,6 +249,7 @@ pub struct Changes {
     /// Each change, with the name of the stage that it is for.
     pub record: Vec<(String, StageChange)>,
     pub actions: Vec<Action>,
+    pub events: Vec<Event>,
 }
 
 impl Changes {
@@ -261,5 +262,6 @@ impl Changes {
     pub fn append(&mut self, later: Self) {
         self.record.extend(later.record);
         self.actions.extend(later.actions);
+        self.events.extend(later.events);
     }
 }

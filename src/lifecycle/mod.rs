@@ -5,6 +5,7 @@
 
 mod action;
 mod claim;
+mod logs;
 mod mask;
 mod observed;
 mod readers;
@@ -19,7 +20,8 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use observed::{LiveRead, Observed, Readers, find_readers};
+pub use logs::LogToPublish;
+pub use observed::{Entries, LiveRead, Observed, Readers, find_readers};
 pub use reconcile::{Client, Reconciled, reconcile};
 pub use retry::RetryState;
 pub use stage::mistaken_identity;

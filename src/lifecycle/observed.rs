@@ -12,7 +12,7 @@ use crate::api::{ClaimRecord, Composition, PlanApproval, Standing};
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages};
 use crate::catalog::{SelectedRevision, Selection};
-use crate::engine::{Source, Terraform};
+use crate::engine::{RunnerPod, Source, Terraform};
 use crate::objects::{Key, Refusal};
 use crate::render::{Found, Reference, Subject};
 
@@ -32,6 +32,13 @@ pub struct Observed {
     pub terraforms: BTreeMap<Key, Arc<Terraform>>,
     pub sources: BTreeMap<Key, Arc<Source>>,
     pub secrets: BTreeMap<Key, Arc<Secret>>,
+    /// The runner pods of the `terraforms`.
+    pub pods: BTreeMap<Key, Arc<RunnerPod>>,
+    /// The objects that the runners need, as far as a step has asked for them. One that does not
+    /// exist is `None`. These were read within the last few seconds, and are not watched.
+    pub prerequisites: BTreeMap<Key, Option<Arc<Entries>>>,
+    /// The image that runners get the wrapper from, unless the wrapper is turned off.
+    pub wrapper_image: Option<Arc<str>>,
     /// The approvals in the claim's namespace that name the claim.
     pub approvals: BTreeMap<Key, Arc<PlanApproval>>,
     /// The packages that the record names.
@@ -45,6 +52,9 @@ pub struct Observed {
     pub live: Option<LiveRead>,
     pub last_write_error: Option<LastWriteError>,
 }
+
+/// The keys of an object's data. Those of a Secret come with their values, so that they can be masked.
+pub type Entries = BTreeMap<String, String>;
 
 /// Says which objects were read from the API server and not from the caches. The claim, its CRD,
 /// its namespace and its record always are among them.

@@ -4,11 +4,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::observed::Observed;
+use super::logs::LogToPublish;
+use super::observed::{Entries, Observed};
 use super::retry::{FIRST_RETRY, RetryState};
 use super::step::{Decision, Outcome, Tally, step};
 use crate::objects::{Event, Key, Kind, Refusal, Verb, Versions, Write, WriteError};
@@ -50,6 +52,9 @@ pub trait Client {
         references: BTreeSet<Reference>,
     ) -> Result<Option<Observed>, Self::Error>;
 
+    /// Returns the entries of an object that a runner needs, or `None` if it does not exist.
+    async fn look_up(&mut self, key: &Key) -> Result<Option<Arc<Entries>>, Self::Error>;
+
     /// Reads the claim, its record and these objects from the API server. Returns `None` if the
     /// claim has gone.
     async fn read_live(
@@ -63,6 +68,9 @@ pub trait Client {
 
     /// Publishes an Event about the claim.
     async fn publish(&mut self, observed: &Observed, event: Event);
+
+    /// Writes a `RunLog`, and deletes the Secret that it came from.
+    async fn publish_log(&mut self, log: LogToPublish);
 
     /// Notes the state that the named stage was in when a step decided for it.
     fn note_state(&mut self, stage: &str, state: &'static str) {
@@ -141,6 +149,14 @@ async fn take_steps<C: Client>(
                 next = client.load(observed, references).await.map_err(text)?;
                 continue;
             }
+            Decision::LookUp(keys) => {
+                for key in keys {
+                    let entries = client.look_up(&key).await.map_err(text)?;
+                    observed.prerequisites.insert(key, entries);
+                }
+                next = Some(observed);
+                continue;
+            }
             Decision::ReadLive(keys) => keys,
             Decision::Act(mut decided) => match write_all(client, &observed, &mut decided).await {
                 Ok(delayed) => {
@@ -189,6 +205,10 @@ async fn write_all<C: Client>(
 ) -> Result<Option<Duration>, Failure<C::Error>> {
     for (stage, state) in &decided.stage_states {
         client.note_state(stage, state);
+    }
+    // These come first, since the writes may end the record by which they are found.
+    for log in std::mem::take(&mut decided.logs) {
+        client.publish_log(log).await;
     }
     let (mut versions, mut delayed) = (Versions::default(), None);
     for (position, write) in decided.writes.iter().enumerate() {

@@ -55,8 +55,10 @@ pub enum StageChange {
         reviewed: bool,
         interruption: Option<String>,
     },
-    /// It has applied with no plan read, so its resources are taken for granted.
-    AutoApplied,
+    /// It has applied with no plan read. If it `has_state`, its resources are taken for granted.
+    AutoApplied { has_state: bool },
+    /// The request with this id to replace a resource has been acted on.
+    Replaced(String),
     /// It is wanted again, perhaps too late to cancel its destroy.
     WantedAgain,
     /// Its object has been repaired with this package.
@@ -113,7 +115,8 @@ impl StageChange {
             | Self::ApplyRunning
             | Self::ApplyInterrupted
             | Self::ApplyFinished { .. }
-            | Self::AutoApplied => false,
+            | Self::AutoApplied { .. }
+            | Self::Replaced(_) => false,
         }
     }
 
@@ -173,7 +176,11 @@ impl StageChange {
                     stage.reviewed_interruption = interruption.or(stage.reviewed_interruption);
                 }
             }
-            Self::AutoApplied => (stage.has_resources, stage.state_lost) = (true, false),
+            Self::AutoApplied { has_state } => {
+                stage.has_resources |= has_state;
+                stage.state_lost = false;
+            }
+            Self::Replaced(id) => stage.replaced = Some(id),
             Self::WantedAgain => stage.has_resources = stage.expects_resources(),
             Self::PackageReplaced(package) => stage.package = package,
             Self::DestroyStarted => stage.departure = Some(Departure::Destroying),

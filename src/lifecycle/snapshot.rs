@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::mask::Mask;
-use super::observed::Observed;
+use super::observed::{Entries, Observed};
 use super::secrets;
 use crate::api::{ClaimStatus, Composition, JsonMap, PlanApproval, Reason, Standing, labels};
 use crate::blueprint::Blueprint;
@@ -23,8 +23,8 @@ use crate::render::{Adopted, Outputs, Reference, Rendering, Subject, render};
 
 /// How long an object may show no change before the claim reports `NoProgress`.
 const NO_PROGRESS_AFTER: SignedDuration = SignedDuration::from_mins(10);
-/// Objects that are not ours are not watched, so the end of a conflict is found by looking again.
-const CONFLICT_RECHECK: Duration = Duration::from_secs(15);
+/// Objects that are not ours are not watched, so a change to one is found by looking again.
+const RECHECK: Duration = Duration::from_secs(15);
 
 /// What is known of one claim at one time.
 ///
@@ -46,6 +46,8 @@ pub struct Dependencies {
     pub keys: BTreeSet<Key>,
     /// The objects that the Composition's `reads` name.
     pub references: BTreeSet<Reference>,
+    /// The objects that its runners need.
+    pub prerequisites: BTreeSet<Key>,
     /// It used something that may lag behind the other objects, so no write is safe until all of
     /// them have been read live.
     pub may_lag: bool,
@@ -126,6 +128,25 @@ impl<'s> Snapshot<'s> {
         let live = self.observed.live.as_ref();
         self.used.borrow_mut().is_incomplete |= live.is_none_or(|it| !it.keys.contains(key));
         self.secret(key)
+    }
+
+    /// Returns the entries of an object that a runner needs, if it exists. If that has not been
+    /// looked up yet, the step does so and decides again.
+    pub fn prerequisite(&self, key: &Key) -> Option<&'s Entries> {
+        self.used.borrow_mut().prerequisites.insert(key.clone());
+        self.observed.prerequisites.get(key)?.as_deref()
+    }
+
+    /// Makes the step read these objects live before it writes anything.
+    pub fn confirm(&self, keys: impl IntoIterator<Item = Key>) {
+        let mut used = self.used.borrow_mut();
+        used.keys.extend(keys);
+        used.may_lag = true;
+    }
+
+    /// Requeues the claim, which waits for a change to an object that is not watched.
+    pub fn look_again_soon(&self) {
+        self.expire_in(RECHECK);
     }
 
     /// Returns the claim's Secrets with this role. Anyone can put our labels on a Secret of their
@@ -234,7 +255,7 @@ impl<'s> Snapshot<'s> {
 
     /// Returns the stall for an object that has the name that we need and is not ours.
     pub fn conflict(&self, key: &Key) -> Readiness {
-        self.expire_in(CONFLICT_RECHECK);
+        self.look_again_soon();
         let message = format!(
             "{key} exists and was not made for this claim, so it is left as it is; remove or \
              rename it"

@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::action::Action;
 use super::claim::{self, ClaimDecision};
+use super::logs::{LogToPublish, logs};
 use super::observed::Observed;
 use super::snapshot::Snapshot;
 use crate::catalog::Selection;
@@ -17,6 +18,8 @@ use crate::render::Reference;
 pub enum Decision {
     /// Look up these objects that the Composition reads, and step again.
     Load(BTreeSet<Reference>),
+    /// Look up these objects that the runners need, and step again.
+    LookUp(BTreeSet<Key>),
     /// Read the claim, its record and these objects from the API server, and step again.
     ReadLive(BTreeSet<Key>),
     /// Make these writes.
@@ -30,6 +33,7 @@ pub struct Outcome {
     /// The `Terraform` objects among them that are the first for their states.
     pub first_runs: Vec<Key>,
     pub events: Vec<Event>,
+    pub logs: Vec<LogToPublish>,
     pub requeue_after: Option<Duration>,
     /// A change to any of these objects calls for another step.
     pub references: BTreeSet<Reference>,
@@ -90,13 +94,19 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         writes.sort_by_key(|it| it.key.kind == Kind::Claim && it.verb == Verb::MergePatch);
     }
 
-    let used = snapshot.into_dependencies();
+    let logs = logs(&snapshot);
+    let mut used = snapshot.into_dependencies();
     if !used
         .references
         .iter()
         .all(|it| observed.objects.contains_key(it))
     {
         return Decision::Load(used.references);
+    }
+    used.prerequisites
+        .retain(|it| !observed.prerequisites.contains_key(it));
+    if !used.prerequisites.is_empty() {
+        return Decision::LookUp(used.prerequisites);
     }
     let is_live = observed
         .live
@@ -110,6 +120,7 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         writes,
         first_runs,
         events,
+        logs,
         requeue_after: used.expires_in,
         references: used.references,
         tally,

@@ -21,6 +21,9 @@ pub enum Kind {
     /// The object from which the engine fetches a package.
     Source,
     Secret,
+    Pod,
+    ConfigMap,
+    ServiceAccount,
     Composition,
     CompositionRevision,
     ModulePackage,

@@ -17,6 +17,7 @@ const ORDER: &[&str] = &[
     "objects",
     "plan",
     "engine",
+    "wrapper",
     "expr",
     "manifest",
     "package",

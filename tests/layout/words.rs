@@ -47,7 +47,8 @@ fn the_lifecycle_does_not_know_which_engine_it_has() {
 fn only_the_edges_do_input_and_output_or_read_the_clock() {
     let pattern =
         r"\b(tokio|reqwest|fs)::|kube::(Api|Client)\b|(Timestamp|Instant)::now|\be?println!";
-    let is_edge = |module: &str| ["cli", "controller", "manifest", "package"].contains(&module);
+    let is_edge =
+        |module: &str| ["cli", "controller", "manifest", "package", "wrapper"].contains(&module);
     assert_eq!(find(pattern, is_edge), [""; 0]);
 }
 

@@ -38,14 +38,27 @@ def configure_tofu(layout: Layout, tools: Tools) -> dict[str, str]:
     }
 
 
+def _runner_environment(layout: Layout, tools: Tools) -> dict[str, str]:
+    """Returns what a runner pod would give a run: OpenTofu on its PATH, and a way to the cluster.
+
+    The runner prefers a `terraform` to `tofu`, so linking claimform there installs the wrapper.
+    """
+    layout.runner_programs.mkdir()
+    (layout.runner_programs / "tofu").symlink_to(tools.bin / "tofu")
+    return {
+        "PATH": f"{layout.runner_programs}{os.pathsep}{os.defpath}",
+        "KUBECONFIG": str(layout.kubeconfig),
+    }
+
+
 def start_stand_in(
     supervisor: Supervisor, layout: Layout, tools: Tools, tofu_env: dict[str, str]
 ) -> None:
     directory = layout.state / "stand-in"
     supervisor.start(
         "stand-in",
-        [sys.executable, "-m", "standin", layout.kubeconfig, directory, tools.bin / "tofu"],
-        env=tofu_env | {"PYTHONPATH": str(SANDBOX_SOURCE)},
+        [sys.executable, "-m", "standin", layout.kubeconfig, directory],
+        env=tofu_env | _runner_environment(layout, tools) | {"PYTHONPATH": str(SANDBOX_SOURCE)},
     )
     supervisor.wait_until_ready("stand-in", (directory / "watching").exists)
 
@@ -99,10 +112,6 @@ class RealControllers:
         client.create(kube.NAMESPACE, {"metadata": {"name": "flux-system"}})
         storage = layout.state / "artifacts"
         storage.mkdir()
-        # The runner prefers any `terraform` on its PATH to `tofu`.
-        programs = layout.state / "runner-bin"
-        programs.mkdir()
-        (programs / "terraform").symlink_to(tools.bin / "tofu")
 
         storage_port, source_health, tofu_health = (supervisor.reserve_port() for _ in range(3))
         env = {"KUBECONFIG": str(layout.kubeconfig)}
@@ -119,10 +128,7 @@ class RealControllers:
             ],
             env=env,
         )
-        runner_env = tofu_env | {
-            "INSECURE_LOCAL_RUNNER": "1",
-            "PATH": f"{programs}{os.pathsep}{os.defpath}",
-        }
+        runner_env = tofu_env | _runner_environment(layout, tools) | {"INSECURE_LOCAL_RUNNER": "1"}
         supervisor.start(
             "tofu-controller",
             [

@@ -60,6 +60,11 @@ class Layout:
         return self.state / "home"
 
     @property
+    def runner_programs(self) -> Path:
+        """The first directory on the PATH of a run that has no pod."""
+        return self.state / "runner-bin"
+
+    @property
     def etcd_url(self) -> Path:
         """Holds etcd's URL, for a test that stores objects with their old UIDs."""
         return self.state / "etcd-url"

@@ -175,6 +175,8 @@ class _Startup:
 
     def _start_claimform(self, claimform: Path) -> None:
         port = self.supervisor.reserve_port()
+        if self.with_flux:
+            (self.layout.runner_programs / "terraform").symlink_to(claimform)
         diagnostics = {k: v for k, v in os.environ.items() if k in ("RUST_LOG", "RUST_BACKTRACE")}
         self.supervisor.start(
             "claimform",
@@ -183,6 +185,7 @@ class _Startup:
                 "controller",
                 *("--cluster-name", chart.CLUSTER_NAME),
                 *("--terraform-defaults", self.layout.terraform_defaults),
+                *("--wrapper-image", "localhost/claimform:sandbox"),
                 *("--listen", f"{LOOPBACK}:{port}"),
             ],
             env=diagnostics | {"KUBECONFIG": str(self.layout.controller_kubeconfig)},

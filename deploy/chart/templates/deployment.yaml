@@ -44,7 +44,14 @@ spec:
             - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
             - --lease-seconds={{ .Values.leaseSeconds }}
             - --log-format={{ .Values.log.format }}
+            {{- if dig "enabled" true (.Values.wrapper | default dict) }}
+            - --pod-name=$(POD_NAME)
+            {{- end }}
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
             - name: CLUSTER_NAME
               valueFrom:
                 configMapKeyRef:

@@ -53,7 +53,7 @@ metadata:
   annotations:
     {{- include "claimform.keep" $ | nindent 4 }}
 rules:
-  # State, plans, inputs and outputs.
+  # State, plans, inputs, outputs and logs.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, create, update, delete]
@@ -83,6 +83,28 @@ subjects:
   - kind: ServiceAccount
     name: tf-runner
     namespace: {{ $namespace | quote }}
+{{- if dig "createService" true $runner }}
+---
+# With usePodSubdomainResolution, which GKE Autopilot and IPv6 clusters need, tofu-controller finds
+# each runner under this name.
+apiVersion: v1
+kind: Service
+metadata:
+  name: tf-runner
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "claimform.labels" $ | nindent 4 }}
+  annotations:
+    {{- include "claimform.keep" $ | nindent 4 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: tf-runner
+  ports:
+    - name: grpc
+      port: 30000
+{{- end }}
 ---
 # A runner takes orders from any certificate of tofu-controller's one CA, whose key every runner
 # namespace holds. So only the network keeps one namespace's modules from another's runners.

@@ -10,6 +10,19 @@ rules:
     resources: [planapprovals]
     verbs: [get, list, watch]
 ---
+# A log shows the values of resources, so it is for those who may edit, and not for viewers.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: claimform:log-viewer
+  labels:
+    {{- include "claimform.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [claimform.dev]
+    resources: [runlogs]
+    verbs: [get, list, watch]
+---
 # Part of no other role, so that whoever may edit a claim cannot approve what the edit destroys.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

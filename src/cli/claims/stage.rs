@@ -40,6 +40,7 @@ pub fn make_printable(stage: &StageStatus) -> StageStatus {
         phase: stage.phase,
         message: stage.message.as_deref().and_then(non_empty),
         plan: stage.plan.as_ref().map(printable_plan),
+        retry: stage.retry,
         lock: stage.lock.as_ref().map(|lock| StateLock {
             id: printable(&lock.id),
             holder: printable(&lock.holder),

@@ -1,7 +1,7 @@
 //! Draws one claim as a tree of its stages.
 
 use crate::api::labels::PAUSED;
-use crate::api::{Reason, StagePhase, StageStatus};
+use crate::api::{Reason, Retry, StagePhase, StageStatus};
 use crate::cli::claims::{
     Claim, Commands, phase_name, plan_id, plan_lines, stage_name, terraform_object,
 };
@@ -121,6 +121,9 @@ fn next_step(claim: &Claim, commands: &Commands) -> Option<String> {
         }
         Reason::StateMoved
         | Reason::StateMissing
+        | Reason::StateNotSaved
+        | Reason::PrerequisiteMissing
+        | Reason::RunnerFailed
         | Reason::CannotDestroy
         | Reason::WriteRefused => "show this to the platform team",
         _ => return None,
@@ -136,6 +139,16 @@ fn about_stage(claim: &Claim, stage: &StageStatus, commands: &Commands) -> Vec<S
     };
     if let Some(message) = message {
         lines.push(message.to_owned());
+    }
+    if let Some(Retry { attempt, next_at }) = stage.retry {
+        lines.push(match next_at {
+            Some(at) => format!("that was attempt {attempt}, and the next is due at {at:.0}"),
+            None => format!("that was attempt {attempt}"),
+        });
+        lines.push(format!(
+            "its output: {}",
+            commands.on("claimform logs", claim)
+        ));
     }
     if let Some(why) = &stage.deprecated {
         lines.push(format!("the package is deprecated: {why}"));

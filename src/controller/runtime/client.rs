@@ -5,7 +5,7 @@ use std::time::Instant;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use k8s_openapi::api::events::v1 as events;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
@@ -15,7 +15,7 @@ use kube::api::{
 };
 use kube::core::{ApiResource, DynamicObject, ObjectMeta, Request, Status};
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Resource};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -24,6 +24,7 @@ use super::election::Leadership;
 use super::error::{DEADLINE, Error, WriteError};
 use super::metrics::Metrics;
 use super::wire::{self, Wire};
+use crate::api::RunLog;
 use crate::engine::{source_resource, terraform_resource};
 use crate::objects::{Event, Kind, Refusal, Verb, Write};
 
@@ -224,6 +225,35 @@ impl ApiClient {
         let created = timeout(DEADLINE, api.create(&PostParams::default(), &event)).await;
         if let Err(error) = created.map_err(Error::from).and_then(|answer| Ok(answer?)) {
             tracing::debug!(%error, "cannot create an Event");
+        }
+    }
+
+    /// Creates or replaces a `RunLog`. A failure is only logged, as for an Event.
+    pub async fn publish_log(&self, log: &RunLog) {
+        if !self.leadership.is_held() {
+            return;
+        }
+        let namespace = log.metadata.namespace.as_deref().unwrap_or_default();
+        let api = Api::<RunLog>::namespaced(self.client.clone(), namespace);
+        let (name, params) = (log.name_any(), PatchParams::apply(MANAGER).force());
+        let patch = Patch::Apply(log);
+        let written = timeout(DEADLINE, api.patch_metadata(&name, &params, &patch)).await;
+        if let Err(error) = written.map_err(Error::from).and_then(|answer| Ok(answer?)) {
+            tracing::info!(%error, "cannot write a RunLog");
+        }
+    }
+
+    /// Deletes the Secret that a log came in, unless a newer log has replaced it. A failing stage
+    /// makes this again and again, so it does not count as a write that someone keeps undoing.
+    pub async fn discard_log(&self, secret: &ObjectMeta) {
+        let (write, resource) = (
+            Write::delete(Kind::Secret, secret),
+            ApiResource::erase::<Secret>(&()),
+        );
+        if self.leadership.is_held()
+            && let Err(error) = self.send(&write, &resource).await
+        {
+            tracing::debug!(%error, "cannot delete the Secret of a log");
         }
     }
 

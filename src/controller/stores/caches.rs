@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret};
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::Resource;
@@ -21,7 +21,9 @@ use crate::catalog::ClaimReport;
 use crate::controller::runtime::cache::Cache;
 use crate::controller::runtime::queue::Priority;
 use crate::controller::runtime::work_queue::WorkQueue;
-use crate::engine::{Source, Terraform, source_resource, terraform_resource};
+use crate::engine::{
+    RUNNER_POD_LABEL, RunnerPod, Source, Terraform, source_resource, terraform_resource,
+};
 
 /// The last report of each claim. A restart reconciles every claim, which fills it again.
 pub type ClaimReports = HashMap<Arc<ClaimKey>, Arc<ClaimReport>>;
@@ -40,6 +42,7 @@ pub struct Stores {
     pub terraforms: Cache<Terraform>,
     /// Hand-written `Terraform` objects, which a claim may be told to adopt.
     pub unmanaged: Cache<Terraform>,
+    pub pods: Cache<RunnerPod>,
     pub approvals: Cache<PlanApproval>,
     pub sources: Cache<Source>,
     pub secrets: Cache<Secret>,
@@ -79,6 +82,7 @@ impl Stores {
             namespaces: Cache::new(typed::<Namespace>()),
             terraforms: Cache::new(terraform_resource()).with_label(CLAIM_ID),
             unmanaged: Cache::new(terraform_resource()).without_label(CLAIM_ID),
+            pods: Cache::new(typed::<Pod>()).with_label(RUNNER_POD_LABEL),
             approvals: Cache::new(typed::<PlanApproval>()),
             sources: Cache::new(source_resource()).with_label(SOURCE),
             secrets: Cache::new(typed::<Secret>()).with_label(CLAIM_ID),

@@ -14,7 +14,7 @@ use crate::base::identity::{ClaimKey, source_object};
 use crate::blueprint::Readable;
 use crate::controller::runtime::cache::Change;
 use crate::controller::runtime::queue::Priority;
-use crate::engine::{Source, Terraform, adopter};
+use crate::engine::{RunnerPod, Source, Terraform, adopter};
 
 /// Tells the catalog that one of its objects has changed.
 pub fn catalog<T>(stores: &Stores, _: &Change<T>) {
@@ -92,6 +92,26 @@ pub fn terraform(stores: &Stores, change: &Change<Terraform>) {
 pub fn unmanaged(stores: &Stores, change: &Change<Terraform>) {
     let claim_of = |it: &Terraform| Some(adopter(&it.meta)?.0);
     requeue_owner(stores, change, Priority::InProgress, claim_of);
+}
+
+/// Requeues the claim whose stage the pod runs, unless the pod is doing as well or as badly as before.
+pub fn pod(stores: &Stores, change: &Change<RunnerPod>) {
+    if let Change::Object(views) = change
+        && let [before, after] = views.as_slice()
+        && before.meta.resource_version != after.meta.resource_version
+        && before.problem == after.problem
+    {
+        return;
+    }
+    for_object(stores, change, |pod| {
+        let namespace = pod.meta.namespace.as_deref().unwrap_or_default();
+        let terraform = pod
+            .object_name()
+            .and_then(|it| stores.terraforms.get(namespace, it));
+        if let Some(claim) = terraform.and_then(|it| owner(&it.meta)) {
+            stores.queue.requeue(&claim, Priority::InProgress);
+        }
+    });
 }
 
 /// Requeues the claim that the approval names.

@@ -1,5 +1,7 @@
 //! Joins the API client to the stores, so that the reply to each write reaches its cache.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
 
@@ -12,6 +14,8 @@ use crate::objects::{Kind, Versions, Write};
 /// What every watch and reconciler works with.
 pub struct Cluster {
     pub site: Site,
+    /// The image that runners get the wrapper from, unless the wrapper is turned off.
+    pub wrapper_image: Option<Arc<str>>,
     pub api: ApiClient,
     pub stores: Stores,
 }
@@ -41,10 +45,12 @@ impl Cluster {
         Ok(())
     }
 
-    /// Returns the API resource of a kind. A claim's varies, and a plan has none.
+    /// Returns the API resource of a kind. A claim's varies, and some kinds are only read.
     fn resource(&self, kind: Kind) -> Option<&ApiResource> {
         Some(match kind {
-            Kind::Claim | Kind::Plan => return None,
+            Kind::Claim | Kind::Plan | Kind::Pod | Kind::ConfigMap | Kind::ServiceAccount => {
+                return None;
+            }
             Kind::PlanApproval => &self.stores.approvals.resource,
             Kind::ClaimRecord => &self.stores.records.resource,
             Kind::Terraform => &self.stores.terraforms.resource,
@@ -60,7 +66,7 @@ impl Cluster {
 
     fn learn(&self, kind: Kind, object: DynamicObject) -> Result<(), Error> {
         match kind {
-            Kind::Claim | Kind::Plan => Ok(()),
+            Kind::Claim | Kind::Plan | Kind::Pod | Kind::ConfigMap | Kind::ServiceAccount => Ok(()),
             Kind::PlanApproval => self.stores.approvals.learn(object).map(drop),
             Kind::ClaimRecord => self.stores.records.learn(object).map(drop),
             Kind::Terraform => self.stores.terraforms.learn(object).map(drop),

@@ -16,7 +16,7 @@ use crate::base::identity::{ClaimKey, hash};
 use crate::catalog::has_failed_to_move;
 use crate::controller::runtime::cache::{Cached, Stored};
 use crate::controller::runtime::wire::JsonText;
-use crate::engine::{Source, Terraform, adopter, shared_state_key};
+use crate::engine::{RunnerPod, Source, Terraform, adopter, shared_state_key};
 
 /// The index key of the records that have failed to move to a revision.
 pub const FAILED_TO_MOVE: &str = "failed-to-move";
@@ -158,5 +158,17 @@ impl Cached for Source {
 
     fn index_keys(&self) -> Vec<String> {
         self.meta.name.iter().cloned().collect()
+    }
+}
+
+impl Cached for RunnerPod {
+    type Stored = Arc<Self>;
+
+    fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
+        Ok(Self::read(object))
+    }
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.meta
     }
 }

@@ -40,6 +40,7 @@ impl Cluster {
             self.watch(|s| &s.namespaces, changes::namespace),
             self.watch(|s| &s.terraforms, changes::terraform),
             self.watch(|s| &s.unmanaged, changes::unmanaged),
+            self.watch(|s| &s.pods, changes::pod),
             self.watch(|s| &s.approvals, changes::approval),
             self.watch(|s| &s.sources, changes::source),
             self.watch(|s| &s.secrets, changes::secret),

@@ -1,14 +1,22 @@
-//! Cuts tofu-controller's error text down to its cause.
+//! Cuts tofu-controller's error text down to its causes.
 
-/// Returns each diagnostic's summary and explanation, on one line. Source excerpts and the values
-/// that OpenTofu prints beneath them are dropped: they can hold credentials that we never see,
-/// and so cannot mask.
-pub fn cause(message: &str) -> String {
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::engine::failure::Diagnostic;
+
+/// Returns the errors in the text. Source excerpts and the values that OpenTofu prints beneath them
+/// are dropped: they can hold credentials that we never see, and so cannot mask.
+pub fn diagnostics(message: &str) -> Vec<Diagnostic> {
     let lines: Vec<&str> = message.lines().map(without_frame).collect();
     let Some(first) = lines.iter().position(|line| line.contains("Error: ")) else {
-        return without_transport(lines.first().copied().unwrap_or_default());
+        return vec![Diagnostic {
+            text: without_transport(lines.first().copied().unwrap_or_default()),
+            ..Diagnostic::default()
+        }];
     };
-    let mut diagnostics: Vec<(&str, Vec<&str>)> = Vec::new();
+    let mut errors: Vec<(&str, Vec<&str>)> = Vec::new();
     let mut in_warning = false;
     for (position, line) in lines.iter().enumerate().skip(first) {
         let summary = if position == first {
@@ -17,25 +25,58 @@ pub fn cause(message: &str) -> String {
             line.strip_prefix("Error: ")
         };
         if let Some(summary) = summary {
-            diagnostics.push((summary.trim(), Vec::new()));
+            errors.push((summary.trim(), Vec::new()));
             in_warning = false;
         } else if line.starts_with("Warning: ") {
             in_warning = true;
-        } else if let Some((_, explanation)) = diagnostics.last_mut()
+        } else if let Some((_, body)) = errors.last_mut()
             && !in_warning
-            && is_prose(line)
         {
-            explanation.push(line.trim());
+            body.push(line);
         }
     }
-    let sentences = diagnostics.iter().map(|(summary, explanation)| {
-        if explanation.is_empty() {
-            (*summary).to_owned()
+    let errors = errors.iter();
+    errors.map(|(summary, body)| read(summary, body)).collect()
+}
+
+/// Reads one error from its summary and the lines that follow that.
+fn read(summary: &str, body: &[&str]) -> Diagnostic {
+    let prose = body.iter().filter(|line| is_prose(line));
+    let explanation: Vec<_> = prose.map(|line| line.trim()).collect();
+    let header = |start| body.iter().find_map(|line| line.strip_prefix(start));
+    let place = header("  on ").and_then(|place| {
+        let (file, rest) = place.split_once(" line ")?;
+        let line = rest.split([',', ':']).next()?.parse().ok()?;
+        Some((file.to_owned(), line))
+    });
+    // In a child module, `var.size` is that module's own variable.
+    let is_in_child = place.as_ref().is_some_and(|(file, _)| file.contains('/'));
+    Diagnostic {
+        text: if explanation.is_empty() {
+            summary.to_owned()
         } else {
             format!("{summary}: {}", explanation.join(" "))
-        }
-    });
-    sentences.collect::<Vec<_>>().join("; ")
+        },
+        resource: header("  with ").map(|it| it.trim_end_matches(',').to_owned()),
+        // The files that carry the variables are ours, and mean nothing to a reader.
+        place: place.filter(|(file, _)| !file.ends_with(".auto.tfvars.json")),
+        variables: if is_in_child {
+            Vec::new()
+        } else {
+            variables(&body.join("\n"))
+        },
+    }
+}
+
+/// Returns the names of the variables that the text refers to or declares.
+fn variables(text: &str) -> Vec<String> {
+    static VARIABLE: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r#"\b(?:var\.|variable ")([0-9A-Za-z_-]+)"#));
+    let found = VARIABLE.iter().flat_map(|it| it.captures_iter(text));
+    let mut names: Vec<_> = found.map(|it| it[1].to_owned()).collect();
+    names.sort();
+    names.dedup();
+    names
 }
 
 fn without_frame(line: &str) -> &str {
@@ -63,7 +104,7 @@ fn without_transport(line: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::cause;
+    use super::*;
 
     #[test]
     fn excerpts_values_and_warnings_are_dropped() {
@@ -87,17 +128,33 @@ Warning: Deprecated
 Do not use it.
 
 Error: No bucket
+
+  with module.store.aws_s3_bucket.this[0],
+  on modules/store/main.tf line 12, in resource \"aws_s3_bucket\" \"this\":
+  12:   bucket = var.name
 ";
-        assert_eq!(
-            cause(message),
-            "Invalid value for variable: The size must be even.; No bucket"
-        );
+        let expected = [
+            Diagnostic {
+                text: "Invalid value for variable: The size must be even.".into(),
+                resource: None,
+                place: Some(("main.tf".into(), 3)),
+                variables: vec!["size".into(), "token".into()],
+            },
+            Diagnostic {
+                text: "No bucket".into(),
+                resource: Some("module.store.aws_s3_bucket.this[0]".into()),
+                place: Some(("modules/store/main.tf".into(), 12)),
+                variables: Vec::new(),
+            },
+        ];
+        assert_eq!(diagnostics(message), expected);
     }
 
     #[test]
     fn other_errors_keep_their_first_line() {
+        let message = "error running Init: rpc error: code = Unknown desc = secret not found\nmore";
         assert_eq!(
-            cause("error running Init: rpc error: code = Unknown desc = secret not found\nmore"),
+            diagnostics(message)[0].text,
             "error running Init: secret not found"
         );
     }

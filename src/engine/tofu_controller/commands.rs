@@ -3,6 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::injection::Wrapper;
 use super::kinds::FINALIZER;
 use super::manifest::hold;
 use super::terraform::Terraform;
@@ -18,12 +19,18 @@ pub fn write_terraform(
     key: Key,
     current: Option<&Terraform>,
     manifest: Value,
+    wrapper: Option<&Wrapper>,
     now: Timestamp,
 ) -> Write {
-    written::write(key, current.map(|it| &it.meta), manifest, now)
+    written::write(key, current.map(|it| &it.meta), manifest, wrapper, now)
 }
 
 impl Terraform {
+    /// Returns the write that gives the object this manifest and another wrapper. It starts a plan.
+    pub fn rewrite(&self, manifest: Value, wrapper: Option<&Wrapper>, now: Timestamp) -> Write {
+        written::rewrite(&self.meta, manifest, wrapper, now)
+    }
+
     /// Returns the write that gives the object this command.
     pub fn write(&self, command: Command, now: Timestamp) -> Write {
         let meta = &self.meta;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::kinds::{FINALIZER, source_resource, terraform_resource};
@@ -24,6 +25,11 @@ const INPUTS_INFIX: &str = "-inputs-";
 /// only thing that makes tofu-controller drop a pending plan and plan again.
 pub(super) fn hold(generation: i64) -> String {
     format!("hold-{generation}")
+}
+
+/// Parses an object's `interval`.
+pub(super) fn parse_interval(text: &str) -> SignedDuration {
+    text.parse().unwrap_or(SignedDuration::from_hours(1))
 }
 
 impl DesiredStage {
@@ -117,7 +123,10 @@ impl DesiredStage {
 
     /// Returns the stage's variable files, followed by ours. A `-var-file` overrides every
     /// auto-loaded file, so ours must be named last for `vars` to win.
-    fn var_files_in_order(&self, has_inputs: bool) -> Vec<String> {
+    pub(super) fn var_files_in_order(&self, has_inputs: bool) -> Vec<String> {
+        if self.var_files.is_empty() {
+            return Vec::new();
+        }
         let ours = [VARS_FILE]
             .into_iter()
             .chain(has_inputs.then_some(INPUTS_PATH));
@@ -183,7 +192,14 @@ impl DesiredStage {
         StateLocation::of(&self.settings)
     }
 
-    fn secret_meta(&self, name: &str, role: SecretRole) -> kube::core::ObjectMeta {
+    /// Returns the time between its runs.
+    pub fn interval(&self) -> SignedDuration {
+        let text = self.settings.get("interval").and_then(Value::as_str);
+        parse_interval(text.unwrap_or_default())
+    }
+
+    /// Returns the metadata of one of its Secrets.
+    pub(super) fn secret_meta(&self, name: &str, role: SecretRole) -> kube::core::ObjectMeta {
         self.owner
             .meta(&self.namespace, name, Some(&self.stage), Some(role))
     }

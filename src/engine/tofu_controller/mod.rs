@@ -5,6 +5,7 @@ mod cause;
 mod commands;
 mod conditions;
 mod files;
+mod injection;
 mod kinds;
 mod last_apply;
 mod lock;
@@ -12,8 +13,11 @@ mod manifest;
 mod offline;
 mod outputs;
 mod pod;
+mod prerequisites;
 mod providers;
+mod retries;
 pub mod runner;
+mod runner_pod;
 mod saved_plan;
 mod secret_sources;
 pub mod settings;
@@ -26,11 +30,13 @@ mod written;
 
 pub use commands::write_terraform;
 pub use files::check_file_path;
+pub use injection::{Wrapper, add_replacement};
 pub use kinds::{how_to_install, source_resource, terraform_ref, terraform_resource};
 pub use manifest::{inputs_name, inputs_number, outputs_name, stored_secrets};
 pub use offline::SETTINGS_HINT;
 pub use outputs::decode_outputs;
 pub use providers::use_bundled_providers;
+pub use runner_pod::{RUNNER_POD_LABEL, RunnerPod, runner_pod_key};
 pub use secret_sources::{
     SecretVariables, is_public_key, maps_secret_files, secret_variables, source_secrets,
 };

@@ -6,17 +6,23 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::Value;
 
-use super::cause::cause;
+use super::cause::diagnostics;
 use super::conditions::{Conditions, time};
+use super::injection::InstalledWrapper;
 use super::kinds::FINALIZER;
-use super::manifest::{inputs_secret, outputs_name};
+use super::manifest::{inputs_secret, outputs_name, parse_interval};
+use super::prerequisites::named_secrets;
+use super::retries::retry;
+use super::runner_pod::RunUnderWay;
 use super::secret_sources::secret_sources;
 use super::state::StateLocation;
 use super::written;
-use crate::api::labels;
+use crate::api::{Operation, Retry, labels};
+use crate::engine::failure::Diagnostic;
 use crate::engine::history::RunHistory;
 use crate::engine::mode::Approval;
 use crate::engine::run_state::{LastApply, RunState};
+use crate::engine::wrapper::Refusal;
 use crate::objects::{Key, Kind};
 use crate::plan::Plan;
 
@@ -30,6 +36,9 @@ pub struct Terraform {
     pub inputs_secret: Option<String>,
     /// The other Secrets whose values its runner gives to the module.
     pub secret_sources: Vec<String>,
+    /// Every Secret that it names but its input Secret, each with whether it is optional.
+    pub named_secrets: Vec<(String, bool)>,
+    pub wrapper: InstalledWrapper,
     pub state: StateLocation,
     pub approval: Approval,
     pub destroys_on_deletion: bool,
@@ -37,6 +46,11 @@ pub struct Terraform {
     /// The first delay before a failed apply is tried again.
     pub retry_interval: SignedDuration,
     pub run_state: RunState,
+    pub run_under_way: Option<RunUnderWay>,
+    /// The attempts of a run that has failed, if the engine tries again by itself.
+    pub retry: Option<Retry>,
+    /// An apply has started at some time since the object was created.
+    pub has_ever_applied: bool,
     /// When the apply began, if one has not reported its end.
     pub applying_since: Option<Timestamp>,
     pub last_apply: LastApply,
@@ -69,9 +83,17 @@ impl Terraform {
             tracing::warn!(%object, line, column, "{annotation} does not parse, so it counts as empty");
         }
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let approval = Approval::of(spec);
         let settled = earlier.filter(|earlier| {
+            // A new wrapper makes a new generation, and must not make an applied stage look new.
+            let has_only_a_new_wrapper = || {
+                [earlier.approval, approval] == [Approval::Automatic; 2]
+                    && matches!(earlier.run_state, RunState::Applied { .. })
+                    && written::have_same_inputs(&earlier.meta, &object.metadata)
+            };
             earlier.meta.uid == object.metadata.uid
-                && earlier.meta.generation == object.metadata.generation
+                && (earlier.meta.generation == object.metadata.generation
+                    || has_only_a_new_wrapper())
         });
         let run_state = RunState::of(&object, settled.map(|earlier| &earlier.run_state));
         let planned_at = time(&status["lastPlanAt"]);
@@ -96,18 +118,30 @@ impl Terraform {
             && status["observedGeneration"].as_i64() != object.metadata.generation
             && spec["suspend"] != true
             && !failed_to_unlock;
+        let retry_interval = text(&spec["retryInterval"]).parse();
+        let retry_interval = retry_interval.unwrap_or(SignedDuration::from_secs(15));
+        let has_failed = matches!(run_state, RunState::Failed { .. });
+        let mut named_secrets = named_secrets(spec);
+        named_secrets.retain(|(name, _)| Some(name.as_str()) != inputs_secret(spec));
+        named_secrets.shrink_to_fit();
         Self {
+            named_secrets,
+            wrapper: InstalledWrapper::of(spec),
+            run_under_way: RunUnderWay::of(&conditions)
+                .filter(|_| !run_state.is_plan_ready() && spec["suspend"] != true),
+            retry: retry(&object, retry_interval)
+                .or(settled.and_then(|it| it.retry))
+                .filter(|_| has_failed),
+            has_ever_applied: !conditions.status("Apply").is_empty(),
             source: text(&spec["sourceRef"]["name"]),
             inputs_secret: inputs_secret(spec).map(str::to_owned),
             secret_sources: secret_sources(spec),
             state: spec.as_object().map(StateLocation::of).unwrap_or_default(),
-            approval: Approval::of(spec),
+            approval,
             destroys_on_deletion: spec["destroyResourcesOnDeletion"] == true,
             suspended: spec["suspend"] == true,
             spec_interval: text(&spec["interval"]),
-            retry_interval: text(&spec["retryInterval"])
-                .parse()
-                .unwrap_or(SignedDuration::from_secs(15)),
+            retry_interval,
             run_state,
             ready_changed_at: conditions.changed_at("Ready"),
             applying_since: conditions
@@ -160,10 +194,25 @@ impl Terraform {
         }
     }
 
-    /// Returns why its last run failed, if it did. The text has yet to be masked.
-    pub fn failure_cause(&self) -> Option<String> {
+    /// Returns the step in which its last run failed, and the errors, if it did fail.
+    pub fn failure(&self) -> Option<(Operation, Vec<Diagnostic>)> {
         match &self.run_state {
-            RunState::Failed { message, .. } => Some(cause(message)),
+            RunState::Failed { message, in_apply } => {
+                let operation = if *in_apply {
+                    Operation::Apply
+                } else {
+                    Operation::Plan
+                };
+                Some((operation, diagnostics(message)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Returns why the wrapper stopped its last run, if it did.
+    pub fn refusal(&self) -> Option<Refusal> {
+        match &self.run_state {
+            RunState::Failed { message, .. } => Refusal::find_in(message),
             _ => None,
         }
     }
@@ -205,9 +254,7 @@ impl Terraform {
 
     /// Returns the time between its runs.
     pub fn interval(&self) -> SignedDuration {
-        self.spec_interval
-            .parse()
-            .unwrap_or(SignedDuration::from_hours(1))
+        parse_interval(&self.spec_interval)
     }
 
     /// Returns when it was last written or deleted, or last reported a change.

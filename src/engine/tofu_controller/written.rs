@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::injection::Wrapper;
 use super::pod::with_pod_defaults;
 use crate::api::labels;
 use crate::base::identity::hash;
@@ -66,14 +67,39 @@ pub fn is_removal(meta: &ObjectMeta) -> bool {
     is_unedited(meta) && note_of(meta).is_some_and(|note| note.hash == REMOVAL)
 }
 
-/// Returns the write that creates the object, or gives the `current` one this manifest.
-pub fn write(key: Key, current: Option<&ObjectMeta>, manifest: Value, now: Timestamp) -> Write {
-    // The runner pod's defaults stay out of the hash, so that new ones make no object outdated.
-    let hash = spec_hash(&manifest);
-    let Some(meta) = current else {
-        return Write::create(key, with_note(with_pod_defaults(manifest), &hash, 1, now));
+/// Returns whether both objects are as we wrote them, from the same inputs.
+pub fn have_same_inputs(one: &ObjectMeta, other: &ObjectMeta) -> bool {
+    let hash = |meta| {
+        note_of(meta)
+            .filter(|_| is_unedited(meta))
+            .map(|it| it.hash)
     };
-    let same_spec = note_of(meta).filter(|note| note.hash == hash);
+    hash(one).is_some() && hash(one) == hash(other)
+}
+
+/// Returns the object as it is sent. The runner pod's defaults and the wrapper stay out of the
+/// hash, so that new ones make no object outdated.
+fn complete(manifest: Value, wrapper: Option<&Wrapper>, generation: i64, now: Timestamp) -> Value {
+    let hash = spec_hash(&manifest);
+    let mut object = with_pod_defaults(manifest);
+    if let Some(wrapper) = wrapper {
+        wrapper.add_to(&mut object);
+    }
+    with_note(object, &hash, generation, now)
+}
+
+/// Returns the write that creates the object, or gives the `current` one this manifest.
+pub fn write(
+    key: Key,
+    current: Option<&ObjectMeta>,
+    manifest: Value,
+    wrapper: Option<&Wrapper>,
+    now: Timestamp,
+) -> Write {
+    let Some(meta) = current else {
+        return Write::create(key, complete(manifest, wrapper, 1, now));
+    };
+    let same_spec = note_of(meta).filter(|note| note.hash == spec_hash(&manifest));
     if same_spec.is_some() && is_unedited(meta) {
         let ours = &manifest["metadata"];
         let patch = json!({"labels": ours["labels"], "annotations": ours["annotations"]});
@@ -85,10 +111,21 @@ pub fn write(key: Key, current: Option<&ObjectMeta>, manifest: Value, now: Times
     let generation = meta.generation.unwrap_or_default();
     let is_ahead = same_spec.is_some_and(|note| note.generation > generation);
     let generation = if is_ahead { generation } else { generation + 1 };
+    Write::replace(key.kind, meta, complete(manifest, wrapper, generation, now))
+}
+
+/// Returns the write that gives a `Terraform` object this manifest and another wrapper.
+pub fn rewrite(
+    meta: &ObjectMeta,
+    manifest: Value,
+    wrapper: Option<&Wrapper>,
+    now: Timestamp,
+) -> Write {
+    let generation = meta.generation.unwrap_or_default() + 1;
     Write::replace(
-        key.kind,
+        Kind::Terraform,
         meta,
-        with_note(with_pod_defaults(manifest), &hash, generation, now),
+        complete(manifest, wrapper, generation, now),
     )
 }
 

@@ -35,6 +35,7 @@ impl ClaimDecision {
             self.record.apply(&stage, &change);
         }
         self.actions.extend(changes.actions);
+        self.events.extend(changes.events);
     }
 
     /// Takes over the changes for the named stage, and returns what is left to show of it.

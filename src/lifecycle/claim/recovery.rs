@@ -59,7 +59,7 @@ pub fn recover_stages(
     found.sort_by_key(|(position, _)| *position);
     Changes {
         record: found.into_iter().map(|(_, change)| change).collect(),
-        actions: Vec::new(),
+        ..Changes::default()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::lifecycle::stage::{StageView, apply_result, blocked_by, follow_apply}
 
 /// Records each apply that may have made resources without saving them in its state, and keeps a
 /// running one from being repeated. The next plan would make those resources again, so it will
-/// wait for a person.
+/// wait for a person. It also records each replacement that has been applied.
 pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
     let (observed, mut changes) = (snapshot.observed, Changes::default());
     for stage in record.spec().stages.iter().filter(|it| !it.observe_only) {
@@ -23,6 +23,12 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
         };
         let is_running = terraform.last_apply == LastApply::Running;
         let is_news = !stage.apply_interrupted && is_interrupted(stage, terraform);
+        // Until its apply has ended, the request must stay among the object's inputs.
+        if let Some(id) = terraform.history().replaced
+            && terraform.approval != Approval::SavedPlan
+        {
+            changes.record(&stage.name, StageChange::Replaced(id));
+        }
         if is_running {
             changes.record(&stage.name, StageChange::ApplyRunning);
         }

@@ -141,6 +141,7 @@ pub fn stage_progress(
         phase: decision.phase,
         message: Some(shortened(&decision.readiness.message)).filter(|it| !it.is_empty()),
         plan: decision.plan,
+        retry: decision.retry,
         lock: terraform.and_then(|it| it.run_state.lock().cloned()),
         package: None,
         deprecated: None,

@@ -6,11 +6,13 @@ use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 
 use super::blockers::wait_for_source;
+use super::failures::runner_problem;
 use super::inputs::manifest;
 use super::moves::moved_field;
 use super::progress::StageDecision;
 use super::state::Repair;
 use super::view::StageView;
+use super::wrapper::{has_other_image, wrapper};
 use crate::api::Reason;
 use crate::engine::{Command, LastApply, Mode, RunState, Terraform, write_terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
@@ -46,17 +48,32 @@ pub fn rewrite(
         StageChange::PackageReplaced(package.name_any()),
     );
     let manifest = manifest(view.snapshot, desired, current, mode);
-    if !current.is_some_and(|it| it.is_deleting() && it.was_written(&manifest.object)) {
-        let current = current.map(AsRef::as_ref);
-        changes
-            .actions
-            .push(Action::RepairStage(Box::new(StageWrite {
-                inputs: manifest.inputs,
-                object: write_terraform(desired.key(), current, manifest.object, view.snapshot.now),
-                is_first_run: false,
-                may_duplicate: true,
-            })));
-    }
+    let (wrapper, now) = (wrapper(view, desired, mode), view.snapshot.now);
+    let object = match current {
+        // A destroy that is stuck may lack only the wrapper, or one that can be pulled.
+        Some(it) if it.is_deleting() && has_other_image(view, it) => {
+            it.rewrite(manifest.object, wrapper.as_ref(), now)
+        }
+        Some(it) if it.is_deleting() && it.was_written(&manifest.object) => return changes,
+        _ => {
+            let current = current.map(AsRef::as_ref);
+            write_terraform(
+                desired.key(),
+                current,
+                manifest.object,
+                wrapper.as_ref(),
+                now,
+            )
+        }
+    };
+    changes
+        .actions
+        .push(Action::RepairStage(Box::new(StageWrite {
+            inputs: manifest.inputs,
+            object,
+            is_first_run: false,
+            may_duplicate: true,
+        })));
     changes
 }
 
@@ -116,7 +133,8 @@ pub fn follow_destroy(view: StageView, terraform: &Arc<Terraform>) -> StageDecis
         RunState::Failed { .. } | RunState::Locked { .. } | RunState::NoSource => true,
         _ => {
             terraform.applying_since.is_none()
-                && snapshot.stuck_since(terraform.changed_at()).is_some()
+                && (snapshot.stuck_since(terraform.changed_at()).is_some()
+                    || runner_problem(snapshot, terraform).is_some())
         }
     };
     if let Some(repair) = repair(view).filter(|_| is_stuck) {

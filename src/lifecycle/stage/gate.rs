@@ -154,16 +154,9 @@ pub fn plan_is_older_than(view: StageView, terraform: &Terraform, age: SignedDur
         .is_some_and(|it| view.snapshot.has_elapsed(it, age))
 }
 
-/// Returns whether the delay after the last failed apply is still running. The delay doubles with
-/// each failure, up to the object's interval.
+/// Returns whether the delay after the last failed apply is still running.
 fn failed_recently(view: StageView, run: &Run) -> bool {
-    let Some(failed) = &run.history.failed else {
-        return false;
-    };
-    let first = run.terraform.retry_interval;
-    let doubled = first.saturating_mul(1 << failed.count.saturating_sub(1).min(20));
-    let delay = doubled.min(run.terraform.interval().max(first));
-    failed
-        .at
-        .is_some_and(|at| !view.snapshot.has_elapsed(at.time(), delay))
+    let (failed, terraform) = (run.history.failed.as_ref(), run.terraform);
+    let next = failed.and_then(|it| it.next_try(terraform.retry_interval, terraform.interval()));
+    next.is_some_and(|at| !view.snapshot.has_elapsed(at, SignedDuration::ZERO))
 }

@@ -7,6 +7,8 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 
 use super::state::Manifest;
+use crate::api::Operation;
+use crate::engine::wrapper::log_name;
 use crate::engine::{DesiredStage, Mode, SecretRole, Terraform, inputs_name, inputs_number};
 use crate::lifecycle::action::Action;
 use crate::lifecycle::snapshot::Snapshot;
@@ -61,6 +63,11 @@ pub fn manifest<'v>(
 
 /// Returns the actions that delete the input Secrets of an object that has gone.
 pub fn delete_inputs(snapshot: &Snapshot, terraform: &Key) -> Vec<Action> {
+    // The live read must also find the logs of its last run, which would otherwise stay for ever.
+    for operation in [Operation::Plan, Operation::Apply] {
+        let log = log_name(&terraform.name, operation);
+        snapshot.secret(&Kind::Secret.key(&terraform.namespace, &log));
+    }
     let unused = unused_inputs(snapshot, terraform, None);
     unused.into_iter().map(Action::DeleteInputs).collect()
 }

@@ -6,6 +6,7 @@ use super::inputs::delete_inputs;
 use super::progress::StageDecision;
 use super::state::Manifest;
 use super::view::StageView;
+use super::wrapper::wrapper;
 use crate::api::{ModulePackage, Reason, StagePhase, labels};
 use crate::engine::{DesiredStage, Mode, RunHistory, Terraform, write_terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
@@ -52,6 +53,10 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
     if is_recorded && view.recorded.key() != desired.key() {
         decision = decision.with(delete_inputs(snapshot, &view.recorded.key()));
     }
+    // An edit during the apply of a replacement drops the history that says so.
+    if let Some(id) = current.and_then(|it| it.history().replaced) {
+        decision = decision.recording(view, StageChange::Replaced(id));
+    }
     // The history is that of the inputs, so it survives a write that only undoes a hand edit.
     let mut history = match current.filter(|it| it.was_written(&manifest.object)) {
         Some(same_inputs) => same_inputs.history(),
@@ -67,13 +72,20 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
         object["metadata"]["annotations"][labels::FIRST_RUN_OF] =
             snapshot.observed.claim.uid().into();
     }
+    let wrapper = wrapper(view, desired, manifest.mode);
     let write = StageWrite {
         may_duplicate: match current {
             Some(current) => current.inputs_secret.is_some() && manifest.inputs.is_some(),
             None => is_recorded,
         },
         inputs: manifest.inputs,
-        object: write_terraform(desired.key(), current, object, snapshot.now),
+        object: write_terraform(
+            desired.key(),
+            current,
+            object,
+            wrapper.as_ref(),
+            snapshot.now,
+        ),
         is_first_run,
     };
     decision

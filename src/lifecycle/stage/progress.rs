@@ -2,7 +2,8 @@
 
 use super::state::Run;
 use super::view::StageView;
-use crate::api::{PlanSummary, Reason, StagePhase};
+use crate::api::{PlanSummary, Reason, Retry, StagePhase};
+use crate::engine::wrapper::Refusal;
 use crate::engine::{Approval, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
 use crate::lifecycle::record::StageChange;
@@ -15,6 +16,7 @@ pub struct StageDecision {
     pub phase: StagePhase,
     pub readiness: Readiness,
     pub plan: Option<PlanSummary>,
+    pub retry: Option<Retry>,
     pub changes: Changes,
 }
 
@@ -26,6 +28,7 @@ impl StageDecision {
             phase,
             readiness,
             plan: None,
+            retry: None,
             changes: Changes::default(),
         }
     }
@@ -63,7 +66,10 @@ impl StageDecision {
             StagePhase::Applying => "applying",
             _ => "planning",
         };
-        Self::new(phase, view.describe(terraform, doing))
+        Self {
+            retry: terraform.retry,
+            ..Self::new(phase, view.describe(terraform, doing))
+        }
     }
 
     /// Adds these actions.
@@ -102,8 +108,17 @@ pub fn last_result(view: StageView, run: &Run, phase: StagePhase) -> StageDecisi
     let has_found_its_state = run.pending.is_some_and(|plan| plan.summary.is_ok());
     if view.recorded.state_lost && !has_found_its_state {
         state_missing(view)
+    } else if terraform.refusal() == Some(Refusal::UnsavedState) {
+        StageDecision::running(view, terraform, StagePhase::Failed)
     } else if let Some(failed) = &history.failed {
-        StageDecision::waiting(Health::Failing.because(Reason::StageFailed, &failed.message))
+        let retry = Retry {
+            attempt: failed.count,
+            next_at: failed.next_try(terraform.retry_interval, terraform.interval()),
+        };
+        StageDecision {
+            retry: Some(retry),
+            ..StageDecision::waiting(Health::Failing.because(Reason::StageFailed, &failed.message))
+        }
     } else if history.applied.is_none() || history.vanished {
         StageDecision::running(view, terraform, phase)
     } else if history.drifted {

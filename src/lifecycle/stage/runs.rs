@@ -4,13 +4,14 @@ use super::approved_apply::{follow_apply, use_approvals};
 use super::gate::plan_is_older_than;
 use super::plan_text::{brief, plan_summary, request_for_approval, what_vanished};
 use super::progress::{StageDecision, last_result, state_missing};
+use super::replacement::planned_replacement;
 use super::state::{Run, WaitingPlan};
 use super::view::StageView;
-use crate::api::{PlanCause, PlanSummary, Reason, StagePhase};
+use crate::api::{PlanCause, PlanSummary, Reason, Retry, StagePhase};
 use crate::engine::{Approval, Command, RunHistory, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
 use crate::lifecycle::record::StageChange;
-use crate::objects::Health;
+use crate::objects::{Event, Health};
 use crate::plan::Plan;
 
 /// Returns what the record learns from the object's last run, whatever is done next.
@@ -24,7 +25,9 @@ pub fn findings(view: StageView, run: &Run) -> Changes {
     }
     let is_applied = matches!(run.terraform.run_state, RunState::Applied { .. });
     if is_applied && run.terraform.approval == Approval::Automatic {
-        changes.record(view.name(), StageChange::AutoApplied);
+        let has_state =
+            run.terraform.has_ever_applied || run.terraform.applied_outputs() == Some(true);
+        changes.record(view.name(), StageChange::AutoApplied { has_state });
     }
     changes
 }
@@ -46,7 +49,10 @@ fn apply_finished(view: StageView, terraform: &Terraform, history: &RunHistory) 
 }
 
 /// Lets exactly this saved plan apply.
-pub fn apply(view: StageView, run: Run, plan: &Plan) -> StageDecision {
+pub fn apply(view: StageView, mut run: Run, plan: &Plan) -> StageDecision {
+    if let Some(request) = planned_replacement(view, run.terraform) {
+        run.history.replaced = Some(request.id);
+    }
     let leaves_resources = plan.summary.as_ref().is_ok_and(|it| it.leaves_resources);
     let decision = last_result(view, &run, StagePhase::Applying);
     let command = Command::ApplyPlan {
@@ -75,14 +81,25 @@ pub fn end_apply(view: StageView, mut run: Run, result: RunHistory) -> StageDeci
 }
 
 /// Saves that a plan has come out empty, which counts as an apply.
-pub fn note_empty_plan(view: StageView, run: &Run, after: RunHistory) -> StageDecision {
+pub fn note_empty_plan(view: StageView, run: &Run, mut after: RunHistory) -> StageDecision {
     // An empty destroy plan is not stored, and means that the state is empty.
     let state = if view.is_leaving {
         StageChange::EmptyStateAccepted
     } else {
         state_seen(view.snapshot.plan(run.terraform))
     };
-    last_result(view, run, StagePhase::Planning)
+    let mut decision = last_result(view, run, StagePhase::Planning);
+    if let Some(request) = planned_replacement(view, run.terraform) {
+        let note = format!(
+            "{}: {} was not replaced. Either the state has no such resource, or the runner has no \
+             wrapper",
+            request.stage, request.address
+        );
+        let event = Event::new(true, "NothingReplaced", &note);
+        decision.changes.events.push(event);
+        after.replaced = Some(request.id);
+    }
+    decision
         .recording(view, state)
         .recording(
             view,
@@ -141,6 +158,10 @@ pub fn ask_for_approval(view: StageView, run: Run, waiting: &WaitingPlan) -> Sta
     } else {
         awaiting(Reason::AwaitingApproval, request)
     };
+    decision.retry = run.history.failed.as_ref().map(|failed| Retry {
+        attempt: failed.count,
+        next_at: None,
+    });
     decision.plan = Some(PlanSummary {
         id: Some(plan.id.clone()),
         ..plan_summary(view, plan, cause)

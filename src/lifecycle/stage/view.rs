@@ -2,15 +2,13 @@
 
 use serde_json::Value;
 
-use crate::api::{Reason, RecordedStage, labels};
+use crate::api::{RecordedStage, labels};
 use crate::base::identity::hash;
 use crate::blueprint::Gate;
-use crate::engine::{RunState, Terraform};
 use crate::lifecycle::mask::without_values;
 use crate::lifecycle::record::RecordDraft;
 use crate::lifecycle::secrets::exposes_secrets;
 use crate::lifecycle::snapshot::Snapshot;
-use crate::objects::{Health, Readiness};
 use crate::render::{RenderedStage, Rendering};
 
 /// One stage of a claim, with all that is known about it.
@@ -79,31 +77,5 @@ impl<'v> StageView<'v> {
         } else {
             self.snapshot.mask().apply(text)
         }
-    }
-
-    /// Says what an object that has not finished is `doing`, or why it is not getting there.
-    pub fn describe(&self, terraform: &Terraform, doing: &str) -> Readiness {
-        if let Some(cause) = terraform.failure_cause() {
-            // Masking comes last. A secret could otherwise hide the indentation or the quotes by
-            // which excerpts and values are recognised.
-            return Health::Failing.because(Reason::StageFailed, self.redact(&cause));
-        }
-        if matches!(terraform.run_state, RunState::Locked { .. }) {
-            let message = format!(
-                "its state is locked; if no run is under way, the platform team can release the \
-                 lock with: {}",
-                self.snapshot.cli_command("unlock")
-            );
-            return Health::Failing.because(Reason::StateLocked, message);
-        }
-        let Some(since) = self.snapshot.stuck_since(terraform.changed_at()) else {
-            return Health::Working.because(Reason::Progressing, doing);
-        };
-        let message = format!(
-            "{doing}, with no news since {since}; unless the run is just long, the platform team \
-             should check {}",
-            terraform.what_to_check()
-        );
-        Health::Failing.because(Reason::NoProgress, message)
     }
 }

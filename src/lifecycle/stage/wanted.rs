@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use super::blockers::{blocked_by, revocation, wait_for_source};
 use super::decide::decide;
+use super::failures::{missing_prerequisite, runner_problem};
 use super::gate::classify_gated;
-use super::inputs::{manifest, unused_inputs};
+use super::inputs::unused_inputs;
 use super::object::placement;
 use super::observing::classify_observing;
 use super::progress::StageDecision;
+use super::replacement::{open_replacement, wanted_manifest};
 use super::state::{Manifest, Run, StageState};
 use super::view::StageView;
+use super::wrapper::{needs_new_image, update_wrapper};
 use crate::api::{Adoption, ModulePackage, RecordedStage, StagePhase, labels};
+use crate::engine::wrapper::Refusal;
 use crate::engine::{Approval, Command, DesiredStage, Mode, RunState, SecretRole, Terraform};
 use crate::lifecycle::action::{Action, Changes};
 use crate::lifecycle::record::RecordDraft;
@@ -58,7 +62,7 @@ pub fn compare<'v>(
         Mode::AutoApply if needs_gate(snapshot, record, desired, current) => Mode::Gated,
         mode => mode,
     };
-    let manifest = manifest(snapshot, desired, current, mode);
+    let manifest = wanted_manifest(snapshot, record, desired, current, mode);
     match current {
         Some(terraform) if terraform.is_current(&manifest.object) => Comparison::Current(terraform),
         _ => Comparison::Differs(Box::new(manifest)),
@@ -81,6 +85,10 @@ fn needs_gate(
     if !state.saves_plans() {
         return false;
     }
+    let has_a_new_state = current.is_some_and(|it| it.refusal() == Some(Refusal::NewState));
+    if has_a_new_state || open_replacement(snapshot, record, desired, current).is_some() {
+        return true;
+    }
     // An object that is new, restored or moved has yet to show that it finds the stage's state.
     if recorded.is_some_and(RecordedStage::expects_resources)
         && current.is_none_or(|it| it.never_planned || it.state != state)
@@ -93,8 +101,8 @@ fn needs_gate(
         Approval::Automatic => false,
         Approval::SavedPlan => true,
         Approval::Withheld => {
-            !matches!(it.run_state, RunState::Applied { .. })
-                || !it.is_current(&manifest(snapshot, desired, current, Mode::Gated).object)
+            let gated = || wanted_manifest(snapshot, record, desired, current, Mode::Gated);
+            !matches!(it.run_state, RunState::Applied { .. }) || !it.is_current(&gated().object)
         }
     })
 }
@@ -126,12 +134,22 @@ pub fn reconcile_wanted(
     upkeep
         .actions
         .extend(source.and_then(|it| it.write).map(Action::WriteSource));
-    if !matches!(state, StageState::Blocked(_)) {
+    let is_blocked = matches!(state, StageState::Blocked(_));
+    if !is_blocked {
         upkeep.actions.extend(clean_up(view, terraform));
     }
-    let decision = decide(view, state).after(upkeep);
+    let is_due = needs_new_image(view, terraform, &state);
+    let mut decision = decide(view, state).after(upkeep);
     if decision.readiness.is_ready() && view.snapshot.outputs(terraform).is_none() {
-        return fetch_outputs_again(view, terraform, decision);
+        decision = fetch_outputs_again(view, terraform, decision);
+    }
+    if is_blocked {
+        return decision;
+    }
+    update_wrapper(view, desired, terraform, is_due, &mut decision);
+    // The last result stands while a run is under way, but not if that run will never end.
+    if let Some(problem) = runner_problem(view.snapshot, terraform) {
+        (decision.phase, decision.readiness) = (StagePhase::Failed, problem);
     }
     decision
 }
@@ -164,6 +182,9 @@ fn classify<'v>(
             let old_place = old_place.filter(|key| *key != desired.key());
             match old_place.and_then(|key| snapshot.own_terraform(&key)) {
                 Some(old_object) => StageState::Retaining(old_object),
+                None if let Some(missing) = missing_prerequisite(snapshot, desired) => {
+                    StageState::Blocked(missing)
+                }
                 None if manifest.current.is_none() => StageState::Absent(manifest),
                 None => StageState::Outdated(manifest),
             }

@@ -1,14 +1,17 @@
 //! Runs the real reconcile loop against a [`World`], with caches that are never behind.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 
 use super::world::{World, claim_key};
-use crate::lifecycle::{Client, LiveRead, Observed, Reconciled, RetryState, reconcile};
-use crate::objects::{Event, Key, Verb, Write, WriteError};
+use crate::lifecycle::{
+    Client, Entries, LiveRead, LogToPublish, Observed, Reconciled, RetryState, reconcile,
+};
+use crate::objects::{Event, Key, Kind, Verb, Write, WriteError};
 use crate::render::{Found, Reference};
 
 /// The reconcile loop's client for a [`World`]. It collects the writes that it is given.
@@ -52,6 +55,10 @@ impl Client for WorldClient<'_> {
         Ok(Some(observed))
     }
 
+    async fn look_up(&mut self, key: &Key) -> Result<Option<Arc<Entries>>, Self::Error> {
+        Ok(self.world.look_up(key))
+    }
+
     async fn read_live(
         &mut self,
         earlier: Observed,
@@ -92,6 +99,11 @@ impl Client for WorldClient<'_> {
 
     async fn publish(&mut self, _: &Observed, event: Event) {
         self.world.events.push(event.reason);
+    }
+
+    async fn publish_log(&mut self, LogToPublish { secret, log }: LogToPublish) {
+        self.world.logs.extend(log);
+        self.world.apply(&Write::delete(Kind::Secret, &secret));
     }
 
     fn note_state(&mut self, name: &str, state: &'static str) {

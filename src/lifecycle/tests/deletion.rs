@@ -136,7 +136,14 @@ fn an_old_copy_of_a_claim_that_has_gone_builds_nothing() {
         let old = world.objects[&claim_key()].clone();
         delete_claim(&mut world);
         world.objects.insert(claim_key(), old);
-        let decision = step(&world.observed(), world.now);
+        let (mut observed, account) = (
+            world.observed(),
+            Kind::ServiceAccount.key("runners", "tf-runner"),
+        );
+        observed
+            .prerequisites
+            .insert(account.clone(), world.look_up(&account));
+        let decision = step(&observed, world.now);
         assert!(matches!(decision, Decision::ReadLive(_)), "{policy}");
     }
 }

@@ -175,6 +175,6 @@ fn a_secret_of_spaces_does_not_bring_source_excerpts_into_view() {
     world.reconcile();
     assert_eq!(
         world.ready_condition()["message"],
-        "network: Invalid value: It is too short."
+        "network: the plan failed: Invalid value: It is too short."
     );
 }

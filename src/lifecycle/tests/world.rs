@@ -10,13 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::engine::FakeEngine;
-use crate::api::{ClaimRecord, Composition, JsonMap, ModulePackage};
+use crate::api::{ClaimRecord, Composition, JsonMap, ModulePackage, RunLog};
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::catalog::{SelectedRevision, Selection};
-use crate::engine::{Source, Terraform};
+use crate::engine::{RunnerPod, Source, Terraform};
 use crate::lifecycle::observed::LastWriteError;
-use crate::lifecycle::{Observed, find_readers};
+use crate::lifecycle::{Entries, Observed, find_readers};
 use crate::objects::{Key, Kind, Write};
 use crate::render::{Found, Reference};
 
@@ -74,6 +74,11 @@ pub struct World {
     /// The records of other claims.
     pub other_records: Vec<ClaimRecord>,
     pub namespace_is_deleted: bool,
+    /// What a look-up of a runner's Secret or ConfigMap finds, by its name. Service accounts exist.
+    pub prerequisites: BTreeMap<String, Entries>,
+    pub wrapper_image: Option<Arc<str>>,
+    /// Each `RunLog` that has been written.
+    pub logs: Vec<RunLog>,
     packages: Packages,
     /// The revision that the claim is rendered from.
     pub selected: Option<SelectedRevision>,
@@ -125,6 +130,9 @@ impl World {
             extra_plan_fields: json!({}),
             other_records: Vec::new(),
             namespace_is_deleted: false,
+            prerequisites: BTreeMap::new(),
+            wrapper_image: Some("claimform:1".into()),
+            logs: Vec::new(),
             packages: Packages::from([("data".to_owned(), Arc::new(package))]),
             selected: None,
             changes: Vec::new(),
@@ -244,6 +252,11 @@ impl World {
             approvals: of_kind(Kind::PlanApproval)
                 .map(|(key, object)| (key.clone(), Arc::new(parse(object))))
                 .collect(),
+            pods: of_kind(Kind::Pod)
+                .map(|(key, object)| (key.clone(), Arc::new(RunnerPod::read(parse(object)))))
+                .collect(),
+            prerequisites: BTreeMap::new(),
+            wrapper_image: self.wrapper_image.clone(),
             packages: self.packages.clone(),
             objects: self.readable.clone(),
             readers: find_readers(identity().claim(), reading),
@@ -252,6 +265,13 @@ impl World {
             unreadable: None,
             last_write_error: self.last_write_error.clone(),
         }
+    }
+
+    /// Returns the entries of an object that a runner needs, if it exists.
+    pub fn look_up(&self, key: &Key) -> Option<Arc<Entries>> {
+        let exists = key.kind == Kind::ServiceAccount || self.objects.contains_key(key);
+        let entries = self.prerequisites.get(&key.name).cloned();
+        entries.or(exists.then(Entries::new)).map(Arc::new)
     }
 
     /// Lets the controller and the engine take turns until neither has anything to do.

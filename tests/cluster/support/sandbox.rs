@@ -60,6 +60,9 @@ impl Sandbox {
             .unwrap();
         assert_eq!(line, "ready\n", "the sandbox did not start");
 
+        // This does what the init container does in a runner pod.
+        let wrapper = directory.join("state/runner-bin/terraform");
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_claimform"), wrapper).unwrap();
         let runtime = Runtime::new().unwrap();
         let client = connect(&runtime, &directory.join("kubeconfig"), true);
         let mut sandbox = Self {
@@ -135,6 +138,7 @@ impl Sandbox {
         vec![
             "controller".to_owned(),
             "--cluster-name=sandbox".to_owned(),
+            "--wrapper-image=localhost/claimform:sandbox".to_owned(),
             format!("--listen={address}"),
             format!("--terraform-defaults={}", defaults.display()),
         ]

@@ -91,6 +91,7 @@ impl TestEnv {
                 &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
             );
         }
+        add_runner_account(&env.runners);
         add_package(name, json!({}));
         env
     }
@@ -304,6 +305,12 @@ impl Drop for TestEnv {
             }
         }
     }
+}
+
+/// Creates the service account that runners use by default, as the chart does in its namespaces.
+fn add_runner_account(namespace: &str) {
+    let metadata = json!({"namespace": namespace, "name": "tf-runner"});
+    Object::apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
 }
 
 /// Applies a copy of the fixture package under this name, with these fields set in its spec.

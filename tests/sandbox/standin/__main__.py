@@ -1,4 +1,4 @@
-"""Wires watches to reconcilers: `python3 -m standin KUBECONFIG DIRECTORY TOFU`."""
+"""Wires watches to reconcilers: `python3 -m standin KUBECONFIG DIRECTORY`."""
 
 import logging
 import os
@@ -18,13 +18,13 @@ TERRAFORM_WORKERS, TERRAFORM_FIRST_BACKOFF = 4, 0.005
 SOURCE_WORKERS, SOURCE_FIRST_BACKOFF = 2, 0.75
 
 
-def main(kubeconfig: Path, directory: Path, tofu: Path) -> None:
+def main(kubeconfig: Path, directory: Path) -> None:
     storage, runs = directory / "artifacts", directory / "runs"
     storage.mkdir(parents=True)
     runs.mkdir()
     client = kube.Client(kubeconfig, "tf-controller")
     terraforms = WorkQueue(
-        TerraformReconciler(client, storage, runs, tofu).reconcile, TERRAFORM_FIRST_BACKOFF
+        TerraformReconciler(client, storage, runs).reconcile, TERRAFORM_FIRST_BACKOFF
     )
     sources = WorkQueue(
         SourceReconciler(kube.Client(kubeconfig, "source-controller"), storage).reconcile,

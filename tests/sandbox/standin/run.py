@@ -98,7 +98,7 @@ class Run:
 
     def _plan(self, destroy: bool) -> bool:
         """Makes and stores a plan. Returns False if it stores none, having nothing to destroy."""
-        self._terraform.report_progress("Planning")
+        self._terraform.report_progress("Terraform Planning")
         flags = [f"-out={PLAN_FILE}", f"-destroy={json.dumps(destroy)}"]
         if timeout := self._spec.get("tfstate", {}).get("lockTimeout"):
             flags.append(f"-lock-timeout={timeout}")

@@ -8,6 +8,7 @@ import kube
 from standin import clock
 from standin.outputs import OutputsSecret
 from standin.plans import PlanStore
+from standin.pod import runner_pod
 from standin.run import Run
 from standin.terraform_object import Terraform
 from standin.work_queue import Key, RunError
@@ -35,11 +36,10 @@ def source_of(terraform: kube.Json) -> Key:
 
 
 class TerraformReconciler:
-    def __init__(self, client: kube.Client, storage: Path, runs: Path, tofu: Path) -> None:
+    def __init__(self, client: kube.Client, storage: Path, runs: Path) -> None:
         self._client = client
         self._storage = storage
         self._runs = runs
-        self._tofu = tofu
 
     def reconcile(self, key: Key) -> float | None:
         obj = self._client.find(kube.TERRAFORM.path(*key))
@@ -80,7 +80,8 @@ class TerraformReconciler:
             terraform.forget_failures()
             terraform.publish()
         if terraform.deleting:
-            self._finalize(terraform, artifact)
+            with runner_pod(self._client, terraform.obj):
+                self._finalize(terraform, artifact)
             return None
 
         if terraform.pending and not terraform.approved:
@@ -93,8 +94,9 @@ class TerraformReconciler:
         if terraform.out_of_retries:
             terraform.mark_stalled("RetryLimitReached", "No retries are left")
             return None
-        delay = self._converge(terraform, artifact)
-        terraform.publish()
+        with runner_pod(self._client, terraform.obj):
+            delay = self._converge(terraform, artifact)
+            terraform.publish()
         return delay
 
     def _find_artifact(self, terraform: Terraform) -> kube.Json | None:
@@ -145,9 +147,13 @@ class TerraformReconciler:
         revision = artifact["revision"]
         try:
             _refuse_unsupported(terraform.spec)
-            with tempfile.TemporaryDirectory(dir=self._runs) as directory:
+            # Providers put sockets in TMPDIR, so its path must be short.
+            with (
+                tempfile.TemporaryDirectory(dir=self._runs) as directory,
+                tempfile.TemporaryDirectory() as temporary,
+            ):
                 workspace = Workspace(self._client, terraform.obj, Path(directory))
-                tofu = workspace.prepare(self._storage / artifact["path"], self._tofu)
+                tofu = workspace.prepare(self._storage / artifact["path"], temporary)
                 tofu.init(upgrade=terraform.spec.get("upgradeOnInit", True))
                 if (name := terraform.spec.get("workspace") or "default") != "default":
                     tofu.select_workspace(name)

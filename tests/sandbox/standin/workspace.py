@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import posixpath
+import shutil
 import tarfile
 import zlib
 from pathlib import Path
@@ -29,16 +30,17 @@ class Workspace:
         self._artifact_root = directory / "artifact"
         self._module = _inside(self._artifact_root, self._spec.get("path", ""))
 
-    def prepare(self, archive: Path, binary: Path) -> Tofu:
+    def prepare(self, archive: Path, temporary: str) -> Tofu:
         self._home.mkdir()
         self._extract(archive)
         self._write_backend()
-        env = self._environment()
+        env = self._environment() | {"TMPDIR": temporary}
         self._map_files()
         (self._module / GENERATED_VARIABLES).write_text(
             json.dumps(self._variables(), separators=(",", ":"), sort_keys=True)
         )
-        return Tofu(binary, self._module, env)
+        program = shutil.which("terraform", path=env["PATH"]) or shutil.which("tofu")
+        return Tofu(Path(program or "tofu"), self._module, env)
 
     def var_files(self) -> list[Path]:
         files = self._spec.get("tfVarsFiles", [])
@@ -90,7 +92,14 @@ class Workspace:
 
     def _environment(self) -> dict[str, str]:
         env = os.environ | {"HOME": str(self._home)}
-        for variable in self._spec.get("runnerPodTemplate", {}).get("spec", {}).get("env", []):
+        pod = self._spec.get("runnerPodTemplate", {}).get("spec", {})
+        for origin in pod.get("envFrom", []):
+            for field, kind in (("secretRef", "Secret"), ("configMapRef", "ConfigMap")):
+                if ref := origin.get(field):
+                    data = self._read(kind, ref["name"], INIT_FAILED, ref.get("optional", False))
+                    for key, value in data.items():
+                        env[origin.get("prefix", "") + key] = value.decode(errors="replace")
+        for variable in pod.get("env", []):
             name, origin = variable["name"], variable.get("valueFrom", {})
             if name.startswith(FORBIDDEN_ENV_PREFIXES):
                 raise RunError(INIT_FAILED, f"the runner's environment may not set {name}")

@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::DynamicObject;
 use kube::{Resource, ResourceExt};
 
+use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
 use super::{observe, reads};
 use crate::base::identity::{ClaimKey, Identity};
@@ -17,7 +18,7 @@ use crate::controller::runtime::wire::Wire;
 use crate::controller::stores::Cluster;
 use crate::controller::stores::indexes::FAILED_TO_MOVE;
 use crate::controller::stores::kinds::{CachedClaim, ClaimKind};
-use crate::lifecycle::{Client, Observed};
+use crate::lifecycle::{Client, Entries, LogToPublish, Observed};
 use crate::objects::{Event, Key, Kind, Verb, Write};
 use crate::render::Reference;
 
@@ -25,6 +26,7 @@ use crate::render::Reference;
 pub struct ClaimClient<'c> {
     pub cluster: &'c Cluster,
     pub reservations: &'c Reservations,
+    pub prerequisites: &'c Prerequisites,
     pub kind: &'c ClaimKind,
     pub key: &'c ClaimKey,
     pub cached: &'c CachedClaim,
@@ -58,7 +60,7 @@ impl Client for ClaimClient<'_> {
         let stores = &self.cluster.stores;
         let identity = Identity::new(&self.cluster.site.cluster_name, self.key.clone());
         let claim = self.cached.json.parse::<Wire>()?.into();
-        let observed = observe::from_caches(stores, identity, claim);
+        let observed = observe::from_caches(self.cluster, identity, claim);
         Ok(reads::from_caches(
             stores,
             observed,
@@ -105,6 +107,10 @@ impl Client for ClaimClient<'_> {
         }
     }
 
+    async fn look_up(&mut self, key: &Key) -> Result<Option<Arc<Entries>>, Error> {
+        self.prerequisites.look_up(&self.cluster.api, key).await
+    }
+
     async fn read_live(
         &mut self,
         observed: Observed,
@@ -142,6 +148,13 @@ impl Client for ClaimClient<'_> {
             }
             _ => self.cluster.write(write).await,
         }
+    }
+
+    async fn publish_log(&mut self, LogToPublish { secret, log }: LogToPublish) {
+        if let Some(log) = log {
+            self.cluster.api.publish_log(&log).await;
+        }
+        self.cluster.api.discard_log(&secret).await;
     }
 
     async fn publish(&mut self, observed: &Observed, event: Event) {

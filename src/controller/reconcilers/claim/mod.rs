@@ -2,6 +2,7 @@
 
 mod client;
 mod observe;
+mod prerequisites;
 mod reads;
 mod reconciler;
 mod reservations;

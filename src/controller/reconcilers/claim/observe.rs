@@ -14,17 +14,24 @@ use crate::controller::runtime::error::Error;
 use crate::controller::runtime::wire::{TooDeep, is_whole};
 use crate::controller::stores::indexes::reading;
 use crate::controller::stores::{Cluster, Stores};
-use crate::engine::Terraform;
+use crate::engine::{Terraform, runner_pod_key};
 use crate::lifecycle::{LiveRead, Observed, Readers, find_readers};
 use crate::objects::{Key, Kind};
 
 /// Returns the claim with its objects as the caches have them.
-pub fn from_caches(stores: &Stores, identity: Identity, claim: DynamicObject) -> Observed {
-    let claim_key = identity.claim().to_string();
+pub fn from_caches(cluster: &Cluster, identity: Identity, claim: DynamicObject) -> Observed {
+    let (stores, claim_key) = (&cluster.stores, identity.claim().to_string());
     // Ours come last, so that they win over a stale view of an object that was just adopted.
     let mut terraforms = stores.unmanaged.indexed(&claim_key);
     terraforms.extend(stores.terraforms.indexed(identity.id()));
+    let pods = terraforms.iter().filter_map(|terraform| {
+        let pod = runner_pod_key(&terraform.key());
+        stores.pods.get(&pod.namespace, &pod.name)
+    });
     Observed {
+        pods: by_key(Kind::Pod, pods),
+        prerequisites: BTreeMap::new(),
+        wrapper_image: cluster.wrapper_image.clone(),
         is_foreign: false,
         unreadable: unreadable(&claim),
         selection: Selection::default(),
@@ -127,6 +134,7 @@ pub async fn read_live(
             }
             Kind::Source => refresh(cluster, &stores.sources, key, &mut observed.sources).await?,
             Kind::Secret => refresh(cluster, &stores.secrets, key, &mut observed.secrets).await?,
+            Kind::Pod => refresh(cluster, &stores.pods, key, &mut observed.pods).await?,
             Kind::PlanApproval => {
                 refresh(cluster, &stores.approvals, key, &mut observed.approvals).await?;
             }
@@ -143,6 +151,8 @@ pub async fn read_live(
             | Kind::ClaimRecord
             | Kind::CompositionRevision
             | Kind::ModulePackage
+            | Kind::ConfigMap
+            | Kind::ServiceAccount
             | Kind::Crd
             | Kind::ClusterRole => {}
         }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinError;
 
 use super::client::ClaimClient;
+use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
 use crate::base::identity::ClaimKey;
 use crate::controller::runtime::queue::Next;
@@ -22,6 +23,7 @@ pub struct ClaimReconciler {
     cluster: Arc<Cluster>,
     retries: Mutex<HashMap<Arc<ClaimKey>, Retry>>,
     reservations: Reservations,
+    prerequisites: Prerequisites,
 }
 
 impl ClaimReconciler {
@@ -31,6 +33,7 @@ impl ClaimReconciler {
             cluster,
             retries: Mutex::default(),
             reservations: Reservations::default(),
+            prerequisites: Prerequisites::default(),
         });
         let queue = &this.cluster.stores.queue;
         queue.run(|key| Arc::clone(&this).reconcile(key)).await
@@ -54,6 +57,7 @@ impl ClaimReconciler {
         let mut client = ClaimClient {
             cluster: &self.cluster,
             reservations: &self.reservations,
+            prerequisites: &self.prerequisites,
             kind: &kind,
             key: &key,
             cached: &cached,

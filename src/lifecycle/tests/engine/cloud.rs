@@ -42,6 +42,8 @@ pub struct SavedPlan {
     vars: Value,
     had_outputs: bool,
     perpetual_diff: bool,
+    /// It was made with `-replace` for the resource.
+    pub replaces: bool,
 }
 
 impl SavedPlan {
@@ -51,6 +53,7 @@ impl SavedPlan {
             (None, Value::Null) => &["no-op"],
             (None, _) => &["create"],
             (Some(_), Value::Null) => &["delete"],
+            (Some(_), _) if self.replaces => &["delete", "create"],
             (Some(before), after) if before.vars == *after && !self.perpetual_diff => &["no-op"],
             (Some(before), after) if before.vars["size"] == after["size"] => &["update"],
             (Some(_), _) => &["delete", "create"],
@@ -154,6 +157,7 @@ impl Cloud {
             vars: vars.clone(),
             had_outputs: state.outputs.is_some(),
             perpetual_diff: self.perpetual_diff,
+            replaces: false,
         })
     }
 

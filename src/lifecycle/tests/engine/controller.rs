@@ -216,7 +216,12 @@ impl FakeEngine {
     fn plan(&mut self, run: &mut Run, now: Timestamp) -> Event {
         let destroy = is_deleting(&run.object) || run.spec()["destroy"] == true;
         let plan = match self.cloud.plan(&run.name.name, &run.vars, destroy) {
-            Ok(plan) => plan,
+            Ok(mut plan) => {
+                // This is what the wrapper does with a request to replace the one resource.
+                let env = run.spec()["runnerPodTemplate"]["spec"]["env"].to_string();
+                plan.replaces = env.contains("CLAIMFORM_REPLACE") && env.contains("t.this");
+                plan
+            }
             Err(error) => {
                 self.fail(run, "TFExecPlanFailed", &error, now);
                 return Event::PlanFailed;

@@ -1,7 +1,7 @@
 //! Runs the real reconcile loop in a simulation, with caches that may lag and writes that may fail.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use futures::FutureExt;
@@ -13,7 +13,7 @@ use super::simulation::Simulation;
 use super::watches::{Watches, show, version};
 use crate::lifecycle::tests::engine_driver::name_of;
 use crate::lifecycle::tests::world::{claim_key, identity};
-use crate::lifecycle::{Client, LiveRead, Observed, RetryState, reconcile};
+use crate::lifecycle::{Client, Entries, LiveRead, LogToPublish, Observed, RetryState, reconcile};
 use crate::objects::{Event, Key, Kind, Refusal, Verb, Write, WriteError};
 use crate::render::Reference;
 
@@ -190,6 +190,14 @@ impl Client for SimulationClient<'_> {
             }
         }
         lost()
+    }
+
+    async fn look_up(&mut self, key: &Key) -> Result<Option<Arc<Entries>>, Self::Error> {
+        Ok(self.simulation.world.look_up(key))
+    }
+
+    async fn publish_log(&mut self, _: LogToPublish) {
+        unreachable!("the fake engine has no wrapper, and so leaves no logs");
     }
 
     async fn publish(&mut self, _: &Observed, event: Event) {

@@ -1,0 +1,140 @@
+//! Turns the output that a runner's wrapper has left in a Secret into a `RunLog`, which those who
+//! may edit the claim can read.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::core::ObjectMeta;
+use regex::Regex;
+
+use super::mask::Mask;
+use super::secrets::{exposes_secrets, mask_for};
+use super::snapshot::Snapshot;
+use crate::api::{ClaimRef, Operation, RecordedStage, RunLog, RunLogSpec, labels};
+use crate::engine::wrapper::{LOG_KEY, Log, log_name};
+use crate::engine::{SecretRole, is_public_key};
+use crate::objects::Kind;
+
+/// One log to pass on. Losing it harms nothing, so it is no [`super::action::Action`], and a failure
+/// to write it holds up nothing.
+pub struct LogToPublish {
+    /// The wrapper's Secret, which is deleted afterwards.
+    pub secret: ObjectMeta,
+    /// It is `None` if there is nothing to show.
+    pub log: Option<RunLog>,
+}
+
+/// Returns the logs that the claim's runners have left.
+pub fn logs(snapshot: &Snapshot) -> Vec<LogToPublish> {
+    let (observed, mut logs) = (snapshot.observed, Vec::new());
+    for stage in observed.record.iter().flat_map(|it| &it.spec.stages) {
+        for operation in [Operation::Plan, Operation::Apply] {
+            let key = Kind::Secret.key(&stage.namespace, &log_name(&stage.object, operation));
+            if let Some(secret) = observed.secrets.get(&key)
+                && SecretRole::Log.is_on(&secret.metadata)
+                && snapshot.owner.owns(&secret.metadata)
+            {
+                logs.push(LogToPublish {
+                    secret: secret.metadata.clone(),
+                    log: run_log(snapshot, stage, operation, secret),
+                });
+            }
+        }
+    }
+    logs
+}
+
+fn run_log(
+    snapshot: &Snapshot,
+    stage: &RecordedStage,
+    operation: Operation,
+    secret: &Secret,
+) -> Option<RunLog> {
+    let observed = snapshot.observed;
+    let log: Log = serde_json::from_slice(&secret.data.as_ref()?.get(LOG_KEY)?.0).ok()?;
+    let (text, withheld) = match mask(snapshot, stage)? {
+        Ok(mask) => (
+            mask.apply(&lines_where(&log.text, |it| !is_excerpt(it))),
+            None,
+        ),
+        Err(why) => (lines_where(&log.text, is_count), Some(why.to_owned())),
+    };
+    let owner = observed.owner_reference();
+    let spec = RunLogSpec {
+        claim_ref: ClaimRef {
+            api_version: owner.api_version.clone(),
+            kind: owner.kind.clone(),
+            name: owner.name.clone(),
+        },
+        stage: stage.shown_name().to_owned(),
+        operation,
+        succeeded: log.succeeded,
+        finished_at: log.finished_at,
+        text,
+        withheld,
+    };
+    let name = log_name(&observed.identity.stage_object(&stage.name), operation);
+    let mut log = RunLog::new(&name, spec);
+    log.metadata.namespace = observed.claim.namespace();
+    log.labels_mut()
+        .insert(labels::CLAIM_UID.to_owned(), owner.uid.clone());
+    log.metadata.owner_references = Some(vec![owner]);
+    Some(log)
+}
+
+/// Returns a mask of every secret that the stage's runner had, or why no mask would be enough.
+/// Returns `None` if the stage's object has gone.
+fn mask(snapshot: &Snapshot, stage: &RecordedStage) -> Option<Result<Mask, &'static str>> {
+    let observed = snapshot.observed;
+    let terraform = observed.terraforms.get(&stage.key())?;
+    // A stage that gets a secret unmarked may pass parts of it to any other, in a plain output.
+    let mut stages = observed.record.iter().flat_map(|it| &it.spec.stages);
+    if stages.any(|it| exposes_secrets(observed, it)) {
+        return Some(Err(
+            "a secret feeds a variable that its module does not mark sensitive, so the output \
+             could hold parts of that secret",
+        ));
+    }
+    let mut mask = mask_for(observed);
+    for (name, is_optional) in &terraform.named_secrets {
+        match snapshot.prerequisite(&Kind::Secret.key(&stage.namespace, name)) {
+            Some(entries) => {
+                for (_, value) in entries.iter().filter(|(key, _)| !is_public_key(key)) {
+                    mask.add(&value.as_str().into());
+                }
+            }
+            None if *is_optional => {}
+            None => {
+                return Some(Err(
+                    "a Secret of the runner's has gone, so it cannot be masked",
+                ));
+            }
+        }
+    }
+    Some(Ok(mask))
+}
+
+fn lines_where(text: &str, keep: impl Fn(&str) -> bool) -> String {
+    text.split_inclusive('\n').filter(|it| keep(it)).collect()
+}
+
+/// Returns whether a line of an error quotes the source, or a value beneath that. These can hold
+/// credentials that we never see, such as those in the backend's configuration.
+fn is_excerpt(line: &str) -> bool {
+    let line = line.trim_start();
+    let number = line.split_once(':').map(|(number, _)| number);
+    line.starts_with(['├', '│']) || number.is_some_and(|it| it.parse::<u32>().is_ok())
+}
+
+/// Returns whether a line is OpenTofu's count of changes, which has only its own words and numbers.
+fn is_count(line: &str) -> bool {
+    static COUNT: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        let action =
+            "to (add|change|destroy|forget|import)|added|changed|destroyed|forgotten|imported";
+        Regex::new(&format!(
+            r"^(Plan|Apply complete! Resources):( [0-9]{{1,4}} ({action})[,.])+\n?$"
+        ))
+    });
+    COUNT.as_ref().is_ok_and(|it| it.is_match(line))
+}

@@ -1,0 +1,97 @@
+//! Reads and writes Secrets in the runner's namespace, with the runner's own rights.
+
+use std::env;
+use std::time::Duration;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::{DeleteParams, PostParams};
+use kube::core::ObjectMeta;
+use kube::{Api, Client, Config, ResourceExt};
+
+use super::error::Error;
+use crate::engine::EnvSource;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// The Secrets of the runner's namespace.
+pub struct Secrets {
+    client: Client,
+    namespace: String,
+}
+
+impl Secrets {
+    /// Connects as the pod's service account. A Composition may have set KUBECONFIG for a provider,
+    /// so that is used only outside a pod.
+    pub async fn connect(namespace: &str) -> Result<Self, Error> {
+        let mut config = match Config::incluster() {
+            Ok(config) => config,
+            Err(_) => Config::infer().await.map_err(kube::Error::InferConfig)?,
+        };
+        (config.connect_timeout, config.read_timeout) = (Some(DEADLINE), Some(DEADLINE));
+        Ok(Self {
+            client: Client::try_from(config)?,
+            namespace: namespace.to_owned(),
+        })
+    }
+
+    fn api(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Returns the Secret of this name, if there is one.
+    pub async fn get(&self, name: &str) -> Result<Option<Secret>, Error> {
+        Ok(self.api().get_opt(name).await?)
+    }
+
+    /// Creates or replaces a Secret with one key. The runner has no right to patch.
+    pub async fn put(&self, metadata: ObjectMeta, key: &str, value: Vec<u8>) -> Result<(), Error> {
+        let secret = Secret {
+            metadata,
+            data: Some([(key.to_owned(), ByteString(value))].into()),
+            ..Secret::default()
+        };
+        let (api, params) = (self.api(), PostParams::default());
+        match api.create(&params, &secret).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => {
+                api.replace(&secret.name_any(), &params, &secret).await?
+            }
+            answer => answer?,
+        };
+        Ok(())
+    }
+
+    /// Deletes the Secret of this name.
+    pub async fn delete(&self, name: &str) -> Result<(), Error> {
+        self.api().delete(name, &DeleteParams::default()).await?;
+        Ok(())
+    }
+
+    /// Fails unless the runner's environment has what it should get from this object. The pod starts
+    /// without it, and a provider that lacks its credentials could use those of the node.
+    pub async fn check(&self, source: &EnvSource) -> Result<(), Error> {
+        let name = &source.name;
+        let (kind, keys): (_, Option<Vec<String>>) = if source.is_secret {
+            let data = self.get(name).await?.map(|it| it.data.unwrap_or_default());
+            ("Secret", data.map(|it| it.into_keys().collect()))
+        } else {
+            let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+            let data = api
+                .get_opt(name)
+                .await?
+                .map(|it| it.data.unwrap_or_default());
+            ("ConfigMap", data.map(|it| it.into_keys().collect()))
+        };
+        let is_set = |key: &String| env::var_os(format!("{}{key}", source.prefix)).is_some();
+        let cause = match (keys, &source.key) {
+            (None, _) => "does not exist".to_owned(),
+            (Some(keys), Some(key)) if !keys.contains(key) => format!("has no key {key}"),
+            (Some(keys), None) if !keys.is_empty() && !keys.iter().any(is_set) => {
+                "did not exist when the pod started".to_owned()
+            }
+            _ => return Ok(()),
+        };
+        let detail = format!("{kind} {}/{name} {cause}.", self.namespace);
+        Err(Error::new("The runner's environment is incomplete", detail))
+    }
+}
