@@ -5,6 +5,7 @@ standard library.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -23,3 +24,5 @@ async def install(prefix: Path, scratch: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    # rattler's threads can crash Python while it shuts down, which would fail a good installation.
+    os._exit(0)
