@@ -17,7 +17,7 @@ from project import CHECKOUT, PACKAGE, VERSION
 def sbom(architecture: str) -> str:
     tree = output_of(
         *("cargo", "tree", "--locked", "--target", TARGETS[architecture]),
-        *("--edges=normal,no-proc-macro", "--prefix=none", "--no-dedupe", "--format={l}|{p}"),
+        *("--edges=normal,no-proc-macro", "--prefix=none", "--format={l}|{p}"),
         cwd=CHECKOUT,
     )
     locked = tomllib.loads((CHECKOUT / "Cargo.lock").read_text())["package"]
