@@ -6,6 +6,7 @@ IMAGE = target/image
 DIST = target/dist
 CLAIMFORM = $(or $(CARGO_TARGET_DIR),target)/debug/claimform
 BENCH = cargo bench --locked --features internal-bench
+STATIC = $(shell uname -m)-unknown-linux-musl
 CHART = deploy/chart
 STALE = { echo 'a generated file is stale; run `make crds`' >&2; exit 1; }
 # Renders every template but config.yaml, so that the plain manifests hold no cluster name.
@@ -13,7 +14,7 @@ PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
 	$(foreach name,crds controller-roles user-roles runners restore-policy deployment metrics,--show-only templates/$(name).yaml)
 
-.PHONY: build binary image publish release demo sandbox test bench faults catalog crds check-crds check-install lint
+.PHONY: build binary image publish release demo sandbox node test bench faults catalog crds check-crds check-install lint
 
 build:
 	cargo build --locked
@@ -53,6 +54,11 @@ test:
 	cargo test --locked
 	$(PYTHON) -m unittest discover --start-directory tests/sandbox/selftest --top-level-directory tests/sandbox
 	$(PYTHON) -m unittest discover --start-directory tests/release
+
+# Starts a sandbox in which the controller and the runners are pods. It needs root.
+node:
+	cargo build --locked --target $(STATIC)
+	exec $(SANDBOX) up --node --claimform "$(or $(CARGO_TARGET_DIR),target)/$(STATIC)/debug/claimform"
 
 # Runs the fault tests at their full size. `make test` runs a seeded sample of them.
 faults:

@@ -16,6 +16,7 @@ if sys.version_info < (3, 11) or sys.platform != "linux":
 import chart
 from demo import run_demo
 from layout import Layout
+from node.isolation import isolate
 from tools import RELEASE_PINS, SANDBOX_PINS, ensure_tools
 from up import running_sandbox
 
@@ -65,7 +66,11 @@ def parse_arguments() -> argparse.Namespace:
     up.add_argument(
         "--until-stdin-closes", action="store_true", help="also stop at the end of standard input"
     )
-    up.add_argument(
+    engine = up.add_mutually_exclusive_group()
+    engine.add_argument(
+        "--node", action="store_true", help="run the controller and the runners as pods; needs root"
+    )
+    engine.add_argument(
         "--no-flux", action="store_true", help="run nothing that fetches sources or runs Terraform"
     )
 
@@ -84,10 +89,13 @@ def executable(text: str) -> Path:
 
 def stay_up(arguments: argparse.Namespace) -> None:
     layout, claimform = Layout(arguments.dir), arguments.claimform
+    if arguments.node:
+        isolate()
     if arguments.until_stdin_closes:
         threading.Thread(target=stop_when_stdin_closes, daemon=True).start()
-    with running_sandbox(layout, claimform, with_flux=not arguments.no_flux) as sandbox:
-        print(f"sandbox: in another shell, run `. {layout.env}`", file=sys.stderr)
+    with running_sandbox(layout, claimform, not arguments.no_flux, arguments.node) as sandbox:
+        enter = f"`nsenter --net --target {os.getpid()}` and then " if arguments.node else ""
+        print(f"sandbox: in another shell, run {enter}`. {layout.env}`", file=sys.stderr)
         if claimform:
             print(
                 f"sandbox: Compositions may use the group {chart.CLAIM_GROUP}; grant another with "

@@ -2,6 +2,7 @@
 
 import json
 
+import kube
 from layout import CHECKOUT, Layout
 from supervisor import Supervisor
 from tools import Tools
@@ -17,8 +18,8 @@ HOW_TO_GRANT = (
 )
 
 
-def install(supervisor: Supervisor, layout: Layout, tools: Tools) -> None:
-    """Installs the chart. With no nodes its pod never starts, so the controller runs locally."""
+def install(supervisor: Supervisor, layout: Layout, tools: Tools, values: kube.Json) -> None:
+    """Installs the chart with these further values. Its pod starts only if there is a node."""
     supervisor.run(
         [
             *(tools.bin / "helm", "install", "claimform", CHECKOUT / "deploy/chart"),
@@ -27,5 +28,5 @@ def install(supervisor: Supervisor, layout: Layout, tools: Tools) -> None:
             "--create-namespace",
             "--values=-",
         ],
-        stdin=json.dumps({"clusterName": CLUSTER_NAME, "claimGroups": [CLAIM_GROUP]}),
+        stdin=json.dumps({"clusterName": CLUSTER_NAME, "claimGroups": [CLAIM_GROUP]} | values),
     )

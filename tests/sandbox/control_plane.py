@@ -20,6 +20,16 @@ CONTROLLERS = (
     "namespace-controller",
     "serviceaccount-controller",
 )
+# With a node, these run too. They make a Deployment's pods, and what pods need.
+NODE_CONTROLLERS = (
+    "deployment-controller",
+    "replicaset-controller",
+    "resourcequota-controller",
+    "root-ca-certificate-publisher-controller",
+    "serviceaccount-token-controller",
+)
+# Pods expect the API server on this port. A sandbox with a node has a network of its own.
+IN_CLUSTER_PORT = 443
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -29,12 +39,15 @@ AUDIT_POLICY = {
 
 
 class ControlPlane:
-    def __init__(self, supervisor: Supervisor, layout: Layout, tools: Tools) -> None:
+    def __init__(
+        self, supervisor: Supervisor, layout: Layout, tools: Tools, with_node: bool
+    ) -> None:
         self._supervisor = supervisor
         self._layout = layout
         self._tools = tools
         self._directory = layout.state / "kubernetes"
-        self._port = supervisor.reserve_port()
+        self._port = IN_CLUSTER_PORT if with_node else supervisor.reserve_port()
+        self._controllers = CONTROLLERS + NODE_CONTROLLERS if with_node else CONTROLLERS
         self._admin_token = secrets.token_hex(24)
 
     def start_api_server(self) -> None:
@@ -101,7 +114,9 @@ class ControlPlane:
             [
                 self._tools.bin / "kube-controller-manager",
                 f"--kubeconfig={self._layout.kubeconfig}",
-                f"--controllers={','.join(CONTROLLERS)}",
+                f"--controllers={','.join(self._controllers)}",
+                f"--service-account-private-key-file={self._directory / 'service-accounts.key'}",
+                f"--root-ca-file={self._directory / 'apiserver.crt'}",
                 "--leader-elect=false",
                 "--secure-port=0",
             ],

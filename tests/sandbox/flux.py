@@ -4,7 +4,7 @@ import json
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,10 @@ from tools import Tools
 
 BINARY_VARIABLES = ("CLAIMFORM_TOFU_CONTROLLER", "CLAIMFORM_SOURCE_CONTROLLER")
 RUNNER_PORT = 30000
+NAMESPACE = "flux-system"
+# With runner pods, tofu-controller gets more workers than its default of 4, because tests run side
+# by side. It also gets the larger message size that the catalog's bundled provider needs.
+POD_MODE_FLAGS = ("--concurrent=8", "--runner-grpc-max-message-size=32")
 
 
 def configure_tofu(layout: Layout, tools: Tools) -> dict[str, str]:
@@ -107,9 +111,11 @@ class RealControllers:
         tools: Tools,
         tofu_env: dict[str, str],
         client: kube.Client,
-    ) -> None:
+        with_node: bool,
+    ) -> Callable[[], None]:
+        """Starts both controllers, and returns a function that restarts tofu-controller."""
         # tofu-controller keeps its runner's certificate here.
-        client.create(kube.NAMESPACE, {"metadata": {"name": "flux-system"}})
+        client.create(kube.NAMESPACE, {"metadata": {"name": NAMESPACE}})
         storage = layout.state / "artifacts"
         storage.mkdir()
 
@@ -128,26 +134,37 @@ class RealControllers:
             ],
             env=env,
         )
-        runner_env = tofu_env | _runner_environment(layout, tools) | {"INSECURE_LOCAL_RUNNER": "1"}
+        if with_node:
+            env, flags = env | {"RUNTIME_NAMESPACE": NAMESPACE}, POD_MODE_FLAGS
+        else:
+            env |= tofu_env | _runner_environment(layout, tools) | {"INSECURE_LOCAL_RUNNER": "1"}
+            # The in-process runner can hold one run at a time.
+            flags = ("--concurrent=1",)
         supervisor.start(
             "tofu-controller",
             [
+                # The environment is part of the command, so that a restart keeps it.
+                *("env", *(f"{name}={value}" for name, value in env.items())),
                 self.tofu_controller,
                 "--metrics-addr=0",
                 f"--health-addr={LOOPBACK}:{tofu_health}",
-                # The in-process runner can hold one run at a time.
-                "--concurrent=1",
+                *flags,
             ],
-            env=env | runner_env,
         )
         supervisor.wait_until_ready(
             "source-controller",
             lambda: answers_ok(source_health, "/readyz") and _is_listening(storage_port),
         )
-        supervisor.wait_until_ready(
-            "tofu-controller",
-            lambda: answers_ok(tofu_health, "/readyz") and _is_listening(RUNNER_PORT),
-        )
+
+        def is_ready() -> bool:
+            return answers_ok(tofu_health, "/readyz") and (with_node or _is_listening(RUNNER_PORT))
+
+        def restart() -> None:
+            supervisor.restart("tofu-controller")
+            supervisor.wait_until_ready("tofu-controller", is_ready)
+
+        supervisor.wait_until_ready("tofu-controller", is_ready)
+        return restart
 
 
 def _is_listening(port: int) -> bool:

@@ -33,9 +33,11 @@ class Kind(NamedTuple):
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 NAMESPACE = Kind("v1", "Namespace", "namespaces")
+NODE = Kind("v1", "Node", "nodes")
 POD = Kind("v1", "Pod", "pods")
 SECRET = Kind("v1", "Secret", "secrets")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 OCI_REPOSITORY = Kind("source.toolkit.fluxcd.io/v1", "OCIRepository", "ocirepositories")
 TERRAFORM = Kind("infra.contrib.fluxcd.io/v1alpha2", "Terraform", "terraforms")
@@ -80,6 +82,9 @@ class Client:
         body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
         return self._json("POST", kind.path(obj["metadata"].get("namespace", "")), body)
 
+    def post(self, path: str, body: Json) -> Json:
+        return self._json("POST", path, body)
+
     def token(self, namespace: str, account: str, seconds: int) -> str:
         path = f"{SERVICE_ACCOUNT.path(namespace, account)}/token"
         return self._json("POST", path, {"spec": {"expirationSeconds": seconds}})["status"]["token"]
@@ -90,8 +95,8 @@ class Client:
     def merge(self, path: str, patch: Json) -> Json:
         return self._json("PATCH", path, patch)
 
-    def delete(self, path: str) -> None:
-        self._json_unless_absent("DELETE", path)
+    def delete(self, path: str, options: Json | None = None) -> None:
+        self._json_unless_absent("DELETE", path, options)
 
     def watch(self, path: str, since: str) -> Iterator[tuple[str, Json]]:
         """Yields each event's type and object, until the server ends the watch."""
@@ -103,9 +108,9 @@ class Client:
                     raise ApiError(event["object"]["code"], event["object"]["message"])
                 yield event["type"], event["object"]
 
-    def _json_unless_absent(self, method: str, path: str) -> Json | None:
+    def _json_unless_absent(self, method: str, path: str, body: Json | None = None) -> Json | None:
         try:
-            return self._json(method, path)
+            return self._json(method, path, body)
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None

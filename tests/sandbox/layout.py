@@ -36,10 +36,9 @@ class Layout:
     def audit_log(self) -> Path:
         return self.root / "audit.log"
 
-    @property
-    def restart_request(self) -> Path:
-        """Creating this file restarts the API server. It is removed once that is ready."""
-        return self.root / "restart-api-server"
+    def restart_request(self, program: str) -> Path:
+        """Creating this file restarts a program. It is removed once the program is ready."""
+        return self.root / f"restart-{program}"
 
     @property
     def lock(self) -> Path:
@@ -77,7 +76,8 @@ class Layout:
         """Removes the files of an earlier run."""
         self.remove_env()
         self.audit_log.unlink(missing_ok=True)
-        self.restart_request.unlink(missing_ok=True)
+        for program in ("api-server", "tofu-controller"):
+            self.restart_request(program).unlink(missing_ok=True)
         for directory in (self.logs, self.state):
             if directory.exists():
                 shutil.rmtree(directory)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -130,11 +130,12 @@ class Supervisor:
             time.sleep(0.1)
         raise SandboxError(f"{name} was not ready after {DEADLINE_SECONDS} s{self._tail(name)}")
 
-    def wait_for_file(self, path: Path) -> None:
-        """Waits with no deadline, but fails if a program dies."""
-        while not path.exists():
+    def wait_for_file(self, paths: Collection[Path]) -> Path:
+        """Returns the first path to exist. It has no deadline, but fails if a program dies."""
+        while not (found := [path for path in paths if path.exists()]):
             self.check_children()
             time.sleep(0.2)
+        return found[0]
 
     def check_children(self) -> None:
         for name, child in self._children.items():

@@ -30,6 +30,7 @@ PACKAGES = (
     "python=3.13",
     "ruff=0.16.9",
     "shellcheck=0.11.0",
+    "terraform-provider-archive=2.8.0",
     "terraform-provider-aws=6.46.0",
     "terraform-provider-kubernetes=3.1.0",
     "terraform-provider-local=2.9.0",
@@ -58,6 +59,7 @@ PROGRAMS = (
 )
 PROVIDERS = (
     "cyrilgdn/postgresql",
+    "hashicorp/archive",
     "hashicorp/aws",
     "hashicorp/kubernetes",
     "hashicorp/local",

@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +20,7 @@ from chart import RUNNER_NAMESPACE
 from control_plane import ControlPlane
 from errors import SandboxError
 from layout import Layout, write_private
+from node.setup import Node, admit_pods_to_postgres, wait_for_deployment
 from postgres import Admin, start_postgres
 from supervisor import LOOPBACK, Supervisor, answers_ok
 from tools import Tools, ensure_tools
@@ -34,30 +35,36 @@ class Sandbox:
     layout: Layout
     client: kube.Client
     env: dict[str, str]
-    control_plane: ControlPlane
+    # The function that restarts each program, by the file that asks for it.
+    restarts: dict[Path, Callable[[], None]]
 
     def stay_up(self) -> NoReturn:
         """Runs until one of the sandbox's programs dies."""
         while True:
-            self.supervisor.wait_for_file(self.layout.restart_request)
-            self.control_plane.restart_api_server(self.client)
-            self.layout.restart_request.unlink(missing_ok=True)
+            request = self.supervisor.wait_for_file(self.restarts)
+            self.restarts[request]()
+            request.unlink(missing_ok=True)
 
 
 @contextmanager
 def running_sandbox(
-    layout: Layout, claimform: Path | None, with_flux: bool = True
+    layout: Layout, claimform: Path | None, with_flux: bool = True, with_node: bool = False
 ) -> Iterator[Sandbox]:
     with ExitStack() as stack:
         lock = stack.enter_context(_exclusive_use(layout))
         layout.reset()
         real_controllers = flux.RealControllers.from_environment() if with_flux else None
+        node = Node.from_environment(claimform) if with_node else None
+        if node and not real_controllers:
+            raise SandboxError(
+                f"the node needs the real controllers; set {' and '.join(flux.BINARY_VARIABLES)}"
+            )
         if real_controllers:
             stack.enter_context(real_controllers.runner_port())
         supervisor = stack.enter_context(Supervisor(layout, lock))
         tools = ensure_tools(supervisor.process_group)
         tofu_env = flux.configure_tofu(layout, tools)
-        startup = _Startup(supervisor, layout, tools, tofu_env, with_flux)
+        startup = _Startup(supervisor, layout, tools, tofu_env, with_flux, node)
         yield startup.run(real_controllers, claimform)
 
 
@@ -91,28 +98,38 @@ class _Startup:
     tools: Tools
     tofu_env: dict[str, str]
     with_flux: bool
+    node: Node | None
 
     def run(self, real_controllers: flux.RealControllers | None, claimform: Path | None) -> Sandbox:
         print(f"sandbox: starting, with logs in {self.layout.logs}", file=sys.stderr)
-        control_plane = ControlPlane(self.supervisor, self.layout, self.tools)
+        control_plane = ControlPlane(self.supervisor, self.layout, self.tools, bool(self.node))
         control_plane.start_api_server()
         # These two start while the API server, which takes longest, is still on its way.
         registry = self._start_registry()
         admin = start_postgres(self.supervisor, self.tools)
+        values = self.node.push_image(self.supervisor, self.tools, registry) if self.node else {}
         client = control_plane.connect()
+        request = self.layout.restart_request
+        restarts = {request("api-server"): lambda: control_plane.restart_api_server(client)}
 
         self._install_flux_crds(real_controllers is not None)
-        chart.install(self.supervisor, self.layout, self.tools)
+        chart.install(self.supervisor, self.layout, self.tools, values)
         self._wait_for_crds(client)
         control_plane.start_controller_manager()
         control_plane.log_controller_in(client)
         self._set_up_platform(client, admin)
         if real_controllers:
             print("sandbox: using the real tofu-controller and source-controller", file=sys.stderr)
-            real_controllers.start(self.supervisor, self.layout, self.tools, self.tofu_env, client)
+            restarts[request("tofu-controller")] = real_controllers.start(
+                self.supervisor, self.layout, self.tools, self.tofu_env, client, bool(self.node)
+            )
         elif self.with_flux:
             flux.start_stand_in(self.supervisor, self.layout, self.tools, self.tofu_env)
-        if claimform:
+        if self.node:
+            admit_pods_to_postgres(self.supervisor, self.tools, admin)
+            self.node.start(self.supervisor, self.layout, self.tools, self.tofu_env, registry)
+            wait_for_deployment(self.supervisor, client)
+        elif claimform:
             self._start_claimform(claimform)
         control_plane.wait_for_controller_manager(client)
 
@@ -120,7 +137,7 @@ class _Startup:
         write_private(self.layout.env_json, json.dumps(env, indent=2) + "\n")
         exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         write_private(self.layout.env, "".join(exports))
-        return Sandbox(self.supervisor, self.layout, client, env, control_plane)
+        return Sandbox(self.supervisor, self.layout, client, env, restarts)
 
     def _start_registry(self) -> str:
         port = self.supervisor.reserve_port()
