@@ -18,7 +18,7 @@ use super::plan_files::{Listing, PlanFiles};
 use super::secrets::Secrets;
 use super::tofu::{self, Tofu};
 use super::{unsaved_state, var_files};
-use crate::api::{Operation, Replacement};
+use crate::api::{JsonMap, Operation, Replacement};
 use crate::engine::wrapper::{
     LOG_KEY, Log, REPLACE_VARIABLE, Refusal, SETTINGS_VARIABLE, Settings, log_name,
 };
@@ -198,7 +198,7 @@ fn state_is_new() -> Result<bool, Error> {
     struct State {
         serial: u64,
         resources: Vec<IgnoredAny>,
-        outputs: std::collections::BTreeMap<String, IgnoredAny>,
+        outputs: JsonMap,
     }
     // With no state at all, the output is empty.
     let text = tofu::read(&["state", "pull"], None)?;

@@ -30,7 +30,7 @@ impl Listing {
     pub fn of(directory: &Path) -> Self {
         let entries = WalkDir::new(directory).into_iter().flatten();
         let files = entries.filter_map(|entry| {
-            let metadata = entry.metadata().ok().filter(|it| it.is_file())?;
+            let metadata = entry.metadata().ok().filter(walkdir::Metadata::is_file)?;
             Some((
                 entry.into_path(),
                 (metadata.len(), metadata.modified().ok()),

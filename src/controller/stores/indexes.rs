@@ -1,6 +1,6 @@
 //! Says how each shared kind is held in its cache, and under which index keys it is found.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::api::rbac::v1::ClusterRole;
@@ -134,13 +134,15 @@ impl Cached for Terraform {
 
 impl Stored<Terraform> for (JsonText, Terraform) {
     fn pack(terraform: &Arc<Terraform>) -> serde_json::Result<Self> {
+        static NO_METADATA: LazyLock<Arc<ObjectMeta>> = LazyLock::new(Arc::default);
         let mut rest = Terraform::clone(terraform);
-        Ok((JsonText::of(&std::mem::take(&mut rest.meta))?, rest))
+        rest.meta = Arc::clone(&NO_METADATA);
+        Ok((JsonText::of(&*terraform.meta)?, rest))
     }
 
     fn unpack(&self) -> Option<Arc<Terraform>> {
         let (meta, mut terraform) = (&self.0, self.1.clone());
-        terraform.meta = meta.parse().ok()?;
+        terraform.meta = Arc::new(meta.parse().ok()?);
         Some(Arc::new(terraform))
     }
 }

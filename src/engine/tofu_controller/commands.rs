@@ -22,7 +22,7 @@ pub fn write_terraform(
     wrapper: Option<&Wrapper>,
     now: Timestamp,
 ) -> Write {
-    written::write(key, current.map(|it| &it.meta), manifest, wrapper, now)
+    written::write(key, current.map(|it| &*it.meta), manifest, wrapper, now)
 }
 
 impl Terraform {

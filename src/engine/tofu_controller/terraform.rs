@@ -30,7 +30,8 @@ use crate::plan::Plan;
 #[derive(Clone, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Terraform {
-    pub meta: ObjectMeta,
+    /// It is behind a pointer so that a cache, which keeps it as text, needs no room for it.
+    pub meta: Arc<ObjectMeta>,
     /// The name of its package's source.
     pub source: String,
     pub inputs_secret: Option<String>,
@@ -159,7 +160,7 @@ impl Terraform {
                     .all(|kind| conditions.status(kind).is_empty()),
             run_requested,
             is_unlocking,
-            meta: object.metadata,
+            meta: Arc::new(object.metadata),
         }
     }
 

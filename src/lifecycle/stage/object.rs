@@ -60,7 +60,7 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
     // The history is that of the inputs, so it survives a write that only undoes a hand edit.
     let mut history = match current.filter(|it| it.was_written(&manifest.object)) {
         Some(same_inputs) => same_inputs.history(),
-        None => RunHistory::new(current.map(|it| &it.meta), view.run_request()),
+        None => RunHistory::new(current.map(|it| &*it.meta), view.run_request()),
     };
     if !current.is_some_and(Terraform::is_unedited) {
         history.approved_apply = None;

@@ -79,7 +79,7 @@ impl Client for ClaimClient<'_> {
             stage_objects: &observed
                 .terraforms
                 .values()
-                .map(|it| &it.meta)
+                .map(|it| &*it.meta)
                 .collect::<Vec<_>>(),
             stored: &stores.compositions.indexed(&self.kind.name.0),
         };
