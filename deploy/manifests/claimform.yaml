@@ -1195,9 +1195,12 @@ spec:
                       nullable: true
                       type: string
                     replaced:
-                      description: The id of the last request to replace a resource that has been acted on.
-                      nullable: true
-                      type: string
+                      description: |-
+                        The ids of the last requests to replace a resource that have been acted on. Several are
+                        kept, because a GitOps tool may put an earlier request back on the claim.
+                      items:
+                        type: string
+                      type: array
                     retainedBecause:
                       description: >-
                         Says why the stage was retained, if neither its policy nor a person asked for
@@ -1506,7 +1509,7 @@ rules:
     verbs: [get, list, watch]
 ---
 # Source: claimform/templates/user-roles.yaml
-# A log shows the values of resources, so it is for those who may edit, and not for viewers.
+# A log shows what provisioners print, so it is for those who may edit, and not for viewers.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

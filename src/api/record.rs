@@ -186,9 +186,10 @@ pub struct RecordedStage {
     /// The id of the last interrupted apply that needs no more attention.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviewed_interruption: Option<String>,
-    /// The id of the last request to replace a resource that has been acted on.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replaced: Option<String>,
+    /// The ids of the last requests to replace a resource that have been acted on. Several are
+    /// kept, because a GitOps tool may put an earlier request back on the claim.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<String>,
     /// True if a secret is passed to the module without being marked as sensitive. Resource
     /// addresses and errors may then contain parts of it.
     #[serde(default, skip_serializing_if = "is_false")]

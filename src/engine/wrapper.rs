@@ -11,7 +11,7 @@ use crate::api::Operation;
 /// The environment variable that holds the wrapper's [`Settings`], as JSON. Without it, the wrapper
 /// only runs OpenTofu.
 pub const SETTINGS_VARIABLE: &str = "CLAIMFORM_WRAPPER";
-/// The environment variable that holds a [`crate::api::Replacement`], as JSON. It is apart from the
+/// The environment variable that holds a [`crate::api::Replacement`] or null, as JSON. It is apart from the
 /// settings because it changes the plan, and so is one of the stage's inputs.
 pub const REPLACE_VARIABLE: &str = "CLAIMFORM_REPLACE";
 /// The name under which the binary acts as the wrapper. The runner prefers it to `tofu`.
@@ -34,6 +34,9 @@ pub struct Settings {
     /// The objects that the runner's environment comes from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env_sources: Vec<EnvSource>,
+    /// The state is someone else's, and must not be written.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub observes_only: bool,
     /// From this time on, a plan that would build in a state that was never used is refused. It is
     /// set only if the engine applies plans by itself, since the controller checks any other plan.
     #[serde(skip_serializing_if = "Option::is_none")]

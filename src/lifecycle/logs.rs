@@ -54,11 +54,11 @@ fn run_log(
     let observed = snapshot.observed;
     let log: Log = serde_json::from_slice(&secret.data.as_ref()?.get(LOG_KEY)?.0).ok()?;
     let (text, withheld) = match mask(snapshot, stage)? {
-        Ok(mask) => (
-            mask.apply(&lines_where(&log.text, |it| !is_excerpt(it))),
-            None,
-        ),
-        Err(why) => (lines_where(&log.text, is_count), Some(why.to_owned())),
+        Ok(mask) => (mask.apply(&without_attributes(&log.text)), None),
+        Err(why) => {
+            let counts = log.text.split_inclusive('\n').filter(|it| is_count(it));
+            (counts.collect(), Some(why.to_owned()))
+        }
     };
     let owner = observed.owner_reference();
     let spec = RunLogSpec {
@@ -97,8 +97,8 @@ fn mask(snapshot: &Snapshot, stage: &RecordedStage) -> Option<Result<Mask, &'sta
         ));
     }
     let mut mask = mask_for(observed);
-    for (name, is_optional) in &terraform.named_secrets {
-        match snapshot.prerequisite(&Kind::Secret.key(&stage.namespace, name)) {
+    for (secret, is_optional) in &terraform.named_secrets {
+        match snapshot.prerequisite(secret) {
             Some(entries) => {
                 for (_, value) in entries.iter().filter(|(key, _)| !is_public_key(key)) {
                     mask.add(&value.as_str().into());
@@ -115,16 +115,28 @@ fn mask(snapshot: &Snapshot, stage: &RecordedStage) -> Option<Result<Mask, &'sta
     Some(Ok(mask))
 }
 
-fn lines_where(text: &str, keep: impl Fn(&str) -> bool) -> String {
-    text.split_inclusive('\n').filter(|it| keep(it)).collect()
-}
-
-/// Returns whether a line of an error quotes the source, or a value beneath that. These can hold
-/// credentials that we never see, such as those in the backend's configuration.
-fn is_excerpt(line: &str) -> bool {
-    let line = line.trim_start();
-    let number = line.split_once(':').map(|(number, _)| number);
-    line.starts_with(['├', '│']) || number.is_some_and(|it| it.parse::<u32>().is_ok())
+/// Returns the output without the values of resources and outputs, and without source excerpts.
+///
+/// These can hold secrets that no mask knows: a password that the module has made, one from before
+/// a rotation, or the backend's credentials. OpenTofu's marks do not cover an attribute that a
+/// provider computes from a sensitive one.
+fn without_attributes(text: &str) -> String {
+    let mut kept = String::new();
+    for line in text.lines().take_while(|line| *line != "Outputs:") {
+        let is_heading = ["  # ", "  with ", "  on "]
+            .iter()
+            .any(|it| line.starts_with(it));
+        let number = line.split_once(':').map(|(number, _)| number);
+        // A line of JSON is the state, which OpenTofu prints if it can save it nowhere.
+        let has_values = line.starts_with([' ', '{', '-', '+'])
+            || number.is_some_and(|it| it.parse::<u32>().is_ok());
+        let is_second_gap = line.is_empty() && kept.ends_with("\n\n");
+        if (is_heading || !has_values) && !is_second_gap {
+            kept += line.split_once(" [id=").map_or(line, |(before, _)| before);
+            kept += "\n";
+        }
+    }
+    kept
 }
 
 /// Returns whether a line is OpenTofu's count of changes, which has only its own words and numbers.

@@ -31,7 +31,7 @@ pub struct Mask {
 
 impl Mask {
     /// Adds each string and number in the value as a secret, in every form in which OpenTofu and
-    /// providers print it: bare, quoted, wrapped, or split into lines.
+    /// providers print it: bare, quoted, wrapped, split into lines, or in Base64.
     pub fn add(&mut self, secret: &Value) {
         match secret {
             Value::String(text) => {
@@ -41,6 +41,9 @@ impl Mask {
                 for spelling in BTreeSet::from([text, escaped, &as_hcl]) {
                     self.add_spelling(spelling);
                     self.add_spelling(&spelling.split_whitespace().collect::<Vec<_>>().join(" "));
+                }
+                if text.len() >= SHORTEST_INSIDE_A_WORD {
+                    self.add_spelling(&data_encoding::BASE64.encode(text.as_bytes()));
                 }
                 let lines = text.lines().map(str::trim);
                 (lines.filter(|line| line.len() >= SHORTEST_INSIDE_A_WORD))
@@ -76,7 +79,14 @@ impl Mask {
 
     /// Returns the text with each run of hidden characters replaced by `***`.
     pub fn apply(&self, text: &str) -> String {
-        let hidden = self.hidden_bytes(text);
+        let mut hidden = self.hidden_bytes(text);
+        // OpenTofu wraps long lines, by putting a line break in place of a space.
+        if text.contains('\n') {
+            let unwrapped = self.hidden_bytes(&text.replace('\n', " "));
+            for (is_hidden, is_too) in hidden.iter_mut().zip(unwrapped) {
+                *is_hidden |= is_too;
+            }
+        }
         let (mut masked, mut was_hidden) = (String::new(), false);
         for (start, character) in text.char_indices() {
             let is_hidden = hidden[start..start + character.len_utf8()].contains(&true);
@@ -190,6 +200,8 @@ mod tests {
             (r#"got "pa\"ss$${x}""#, r#"got "***""#),
             ("key line one line two.", "key ***."),
             ("near line two", "near ***"),
+            ("wrapped line\ntwo.", "wrapped ***."),
+            ("encoded cGEic3Mke3h9", "encoded ***"),
             ("pin 42, not 1420", "pin ***, not 1420"),
         ] {
             assert_eq!(mask.apply(text), expected);

@@ -14,6 +14,9 @@ use crate::base::identity::are_siblings;
 use crate::engine::StateLocation;
 use crate::objects::{Key, Kind, Write};
 
+/// How many used requests to replace a resource a stage remembers.
+const MAX_REPLACEMENTS: usize = 50;
+
 /// Something that has happened to a stage, and that its record must remember. A stage's flags
 /// change only through these.
 #[derive(Clone)]
@@ -180,7 +183,11 @@ impl StageChange {
                 stage.has_resources |= has_state;
                 stage.state_lost = false;
             }
-            Self::Replaced(id) => stage.replaced = Some(id),
+            Self::Replaced(id) if stage.replaced.contains(&id) => {}
+            Self::Replaced(id) => {
+                stage.replaced.insert(0, id);
+                stage.replaced.truncate(MAX_REPLACEMENTS);
+            }
             Self::WantedAgain => stage.has_resources = stage.expects_resources(),
             Self::PackageReplaced(package) => stage.package = package,
             Self::DestroyStarted => stage.departure = Some(Departure::Destroying),

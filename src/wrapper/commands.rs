@@ -56,7 +56,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8, Error> {
 
 fn from_env<T: DeserializeOwned>(name: &str) -> Result<Option<T>, Error> {
     let text = env::var(name).ok();
-    let parsed = text.map(|it| serde_json::from_str(&it)).transpose();
+    let parsed = serde_json::from_str(text.as_deref().unwrap_or("null"));
     parsed.map_err(|error| Error::new("claimform's wrapper cannot read its settings", error))
 }
 
@@ -143,8 +143,7 @@ impl Run {
     }
 
     async fn plan(&mut self) -> Result<u8, Error> {
-        // A stage that only observes takes no lock, and must not write the state.
-        if self.flags("-lock=false").next().is_none() {
+        if !self.settings.observes_only {
             unsaved_state::save(&self.secrets, &self.object, &mut self.tofu).await?;
         }
         let destroys = self.flags("-destroy").any(|it| it != "-destroy=false");

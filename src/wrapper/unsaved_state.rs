@@ -4,17 +4,18 @@
 //! of what the apply made.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use kube::core::ObjectMeta;
+use serde_json::Value;
 
 use super::error::Error;
 use super::secrets::Secrets;
-use super::tofu::Tofu;
+use super::tofu::{self, Tofu};
 use crate::api::labels;
 use crate::engine::wrapper::{Refusal, unsaved_state_name};
 
@@ -77,12 +78,18 @@ pub async fn save(secrets: &Secrets, object: &str, tofu: &mut Tofu) -> Result<()
                 .0,
         );
     }
-    let mut file = tempfile::NamedTempFile::new_in(".")?;
-    io::copy(&mut GzDecoder::new(zipped.as_slice()), &mut file)
+    let mut state = Vec::new();
+    GzDecoder::new(zipped.as_slice())
+        .read_to_end(&mut state)
         .map_err(|_| refusal(object, "The copy is damaged."))?;
-    let push = [Path::new("state"), Path::new("push"), file.path()];
-    if tofu.run(&push).await? != 0 {
-        return Err(refusal(object, "The backend refuses it."));
+    if !is_saved(&state) {
+        let file = tempfile::NamedTempFile::new_in(".")?;
+        fs::write(&file, state)?;
+        // The runner finds the id of a lock only in an error that has no colours.
+        let push = ["state", "push", "-no-color"].map(Path::new);
+        if tofu.run(&[&push[..], &[file.path()]].concat()).await? != 0 {
+            return Err(refusal(object, "The backend refuses it."));
+        }
     }
     for name in names {
         secrets.delete(&name).await?;
@@ -90,6 +97,20 @@ pub async fn save(secrets: &Secrets, object: &str, tofu: &mut Tofu) -> Result<()
     // A runner that stays between runs must not keep this state again.
     let _ = fs::remove_file(FILE);
     Ok(())
+}
+
+/// Returns whether the backend has this state already, as it does if a run ended before it could
+/// delete the copy. Saving raises the serial, so OpenTofu would refuse the same state again.
+fn is_saved(state: &[u8]) -> bool {
+    let contents = |text: &[u8]| {
+        let mut state: Value = serde_json::from_slice(text).ok()?;
+        let contents = ["resources", "outputs"].map(|field| state.get_mut(field).map(Value::take));
+        Some(contents).filter(|it| it.iter().all(Option::is_some))
+    };
+    let saved = tofu::read(&["state", "pull"], None).ok();
+    saved
+        .and_then(|it| contents(&it))
+        .is_some_and(|it| Some(it) == contents(state))
 }
 
 /// Returns the error that stalls the claim.

@@ -129,7 +129,7 @@ fn var_files_win_and_a_resource_is_replaced_once_and_its_log_is_masked() {
     let rotated = claim.until("a new id", |it| it["status"]["login"]["id"] != first["id"]);
     assert_eq!(condition(&rotated, "Ready")["reason"], "Ready");
     let spec = env.terraform("preset").get()["spec"].to_string();
-    assert!(!spec.contains("CLAIMFORM_REPLACE"), "{spec}");
+    assert!(!spec.contains("terraform_data.login"), "{spec}");
 
     // The pod starts without the Secret, so that it holds no worker, and its run fails.
     env.runner_secret("login").delete();

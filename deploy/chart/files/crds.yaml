@@ -1159,9 +1159,12 @@ spec:
                       nullable: true
                       type: string
                     replaced:
-                      description: The id of the last request to replace a resource that has been acted on.
-                      nullable: true
-                      type: string
+                      description: |-
+                        The ids of the last requests to replace a resource that have been acted on. Several are
+                        kept, because a GitOps tool may put an earlier request back on the claim.
+                      items:
+                        type: string
+                      type: array
                     retainedBecause:
                       description: >-
                         Says why the stage was retained, if neither its policy nor a person asked for

@@ -10,7 +10,7 @@ rules:
     resources: [planapprovals]
     verbs: [get, list, watch]
 ---
-# A log shows the values of resources, so it is for those who may edit, and not for viewers.
+# A log shows what provisioners print, so it is for those who may edit, and not for viewers.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -85,12 +85,14 @@ fn without_frame(line: &str) -> &str {
 }
 
 /// Returns whether a line explains the error. Excerpts are indented, except for the number of a line past 999.
+/// A line of JSON is the state, which OpenTofu prints if it can save it nowhere.
 fn is_prose(line: &str) -> bool {
     let numbered = line
         .split_once(':')
         .is_some_and(|(number, _)| number.parse::<u32>().is_ok());
     !(line.is_empty()
         || line.starts_with(char::is_whitespace)
+        || line.starts_with('{')
         || numbered
         || line.starts_with("This was checked by the validation rule"))
 }
@@ -120,6 +122,7 @@ Error: Invalid value for variable
 
 The size must be
 even.
+{\"resources\": [\"hunter2\"]}
 
 This was checked by the validation rule at main.tf:5,3-13.
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::settings;
 use crate::api::Replacement;
 use crate::engine::desired::DesiredStage;
+use crate::engine::mode::Mode;
 use crate::engine::owner::SecretRole;
 use crate::engine::prerequisite::EnvSource;
 use crate::engine::wrapper::{REPLACE_VARIABLE, SETTINGS_VARIABLE, Settings};
@@ -40,6 +41,7 @@ impl DesiredStage {
                 .collect(),
             package_root,
             env_sources: Vec::new(),
+            observes_only: self.mode == Mode::PlanOnly,
             needs_state_from,
         };
         Wrapper {
@@ -52,9 +54,15 @@ impl DesiredStage {
 impl Wrapper {
     /// Adds the wrapper to a `Terraform` manifest.
     pub(super) fn add_to(&self, manifest: &mut Value) {
+        let has_own_account = manifest["spec"]["serviceAccountName"].is_string();
         let pod = &mut manifest["spec"]["runnerPodTemplate"]["spec"];
+        // A pod that stays between runs keeps any variable that the spec no longer sets.
+        if !items_mut(pod, "env").any(|it| it["name"] == REPLACE_VARIABLE) {
+            let none = variable(REPLACE_VARIABLE, &Value::Null);
+            settings::merge_value(pod, json!({"env": [none]}));
+        }
         let settings = Settings {
-            env_sources: make_env_optional(pod),
+            env_sources: make_env_optional(pod, has_own_account),
             ..self.settings.clone()
         };
         for variable in items_mut(pod, "env") {
@@ -114,7 +122,9 @@ fn items_mut<'v>(pod: &'v mut Value, list: &str) -> impl Iterator<Item = &'v mut
 /// Lets the pod start without the objects that its environment comes from, and returns those, for
 /// the wrapper to insist on. A pod that cannot start would hold one of tofu-controller's workers
 /// until it could, whereas a run that fails frees its worker.
-fn make_env_optional(pod: &mut Value) -> Vec<EnvSource> {
+///
+/// Every runner may read Secrets, but one that `has_own_account` may lack the right to ConfigMaps.
+fn make_env_optional(pod: &mut Value, has_own_account: bool) -> Vec<EnvSource> {
     let mut sources = Vec::new();
     for (list, place, is_secret) in [
         ("env", "/valueFrom/secretKeyRef", true),
@@ -122,7 +132,7 @@ fn make_env_optional(pod: &mut Value) -> Vec<EnvSource> {
         ("envFrom", "/secretRef", true),
         ("envFrom", "/configMapRef", false),
     ] {
-        for item in items_mut(pod, list) {
+        for item in items_mut(pod, list).filter(|_| is_secret || !has_own_account) {
             let prefix = item["prefix"].as_str().unwrap_or_default().to_owned();
             let Some(Value::Object(reference)) = item.pointer_mut(place) else {
                 continue;
@@ -206,6 +216,10 @@ mod tests {
         assert_eq!(pod["env"][0]["value"], "/usr/local/sbin:/opt/bin");
         assert_eq!(pod["env"][2]["valueFrom"]["secretKeyRef"]["optional"], true);
         assert_eq!(pod["envFrom"][0]["configMapRef"]["optional"], true);
+        assert_eq!(
+            pod["env"][3],
+            json!({"name": REPLACE_VARIABLE, "value": "null"})
+        );
         let text = pod["env"][1]["value"].as_str().unwrap();
         assert!(!text.contains('$'), "{text}");
         let written: Value = serde_json::from_str(text).unwrap();

@@ -11,6 +11,8 @@ const STATE_NOT_SAVED: &[&str] = &[
     "Failed to save state",
     "Failed to persist state",
     "Plugin did not respond",
+    "Plugin error",
+    "Request cancelled",
     "Two interrupts received",
 ];
 

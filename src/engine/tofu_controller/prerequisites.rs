@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::injection::written_settings;
+use super::manifest::inputs_secret;
 use crate::engine::desired::DesiredStage;
 use crate::engine::prerequisite::Prerequisite;
-use crate::objects::Kind;
+use crate::objects::{Key, Kind};
 
 const DEFAULT_ACCOUNT: &str = "tf-runner";
 
@@ -20,20 +21,22 @@ impl DesiredStage {
     }
 }
 
-/// Returns the names of the Secrets that a spec names, each with whether it is optional.
-pub(super) fn named_secrets(spec: &Value) -> Vec<(String, bool)> {
-    let all = named("", |name| &spec[name]).into_iter();
-    let mut secrets: Vec<_> = all
-        .filter(|(it, _)| it.object.kind == Kind::Secret)
-        .map(|(it, is_optional)| (it.object.name, is_optional))
-        .collect();
+/// Returns the Secrets that the spec of an object in this namespace names, each with whether it is
+/// optional.
+pub(super) fn named_secrets(namespace: &str, spec: &Value) -> Vec<(Key, bool)> {
     // These are optional only for the pod, and the wrapper insists on them.
     let sources = written_settings(spec).env_sources;
-    for (name, is_optional) in &mut secrets {
-        *is_optional &= !sources.iter().any(|it| it.is_secret && it.name == *name);
+    let is_checked = |key: &Key| sources.iter().any(|it| it.is_secret && it.name == key.name);
+    let mut secrets = Vec::new();
+    for (Prerequisite { object, .. }, is_optional) in named(namespace, |name| &spec[name]) {
+        if object.kind == Kind::Secret && Some(object.name.as_str()) != inputs_secret(spec) {
+            let is_optional = is_optional && !is_checked(&object);
+            secrets.push((object, is_optional));
+        }
     }
     secrets.sort();
     secrets.dedup();
+    secrets.shrink_to_fit();
     secrets
 }
 

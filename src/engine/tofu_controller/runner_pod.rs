@@ -13,10 +13,10 @@ use crate::objects::{Key, Kind, shortened};
 /// The label that every runner pod has.
 pub const RUNNER_POD_LABEL: &str = "infra.contrib.fluxcd.io/terraform";
 const POD_SUFFIX: &str = "-tf-runner";
-/// How long a pod may be absent, unscheduled or unreachable before the claim says so.
+/// How long a pod may be absent or unreachable before the claim says so.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
-/// The same for a pod that is starting and reports no error. It may be pulling a large image.
-const PATIENCE_WHILE_STARTING: SignedDuration = SignedDuration::from_secs(50);
+/// The same for a pod that may only be waiting for an autoscaler's new node, or for a large image.
+const PATIENCE_WHILE_STARTING: SignedDuration = SignedDuration::from_mins(3);
 /// The messages of the Ready condition that come only after the pod has been created.
 const STEPS_IN_THE_POD: &[&str] = &["Initializing", "Terraform Planning", "Applying"];
 /// The reasons for which a container waits while nothing is wrong.
@@ -160,7 +160,7 @@ fn find_problem(pod: &DynamicObject) -> Option<RunnerProblem> {
              The scheduler says: {}",
             conditions.message("PodScheduled")
         );
-        (created, PATIENCE, message)
+        (created, PATIENCE_WHILE_STARTING, message)
     } else if status["phase"] == "Pending" && pod.data["spec"]["nodeName"].is_string() {
         let message = format!(
             "its runner, {key}, has not started yet. A large image or a volume that cannot be \
@@ -218,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn each_way_for_a_pod_to_fail_shows_within_a_minute() {
+    fn a_failed_pod_shows_within_a_minute_and_a_slow_one_later() {
         let waits = |reason| {
             let state = json!({"waiting": {"reason": reason, "message": "no such Secret"}});
             json!({"phase": "Pending", "initContainerStatuses": [{"image": "ours", "state": state}]})
@@ -241,7 +241,8 @@ mod tests {
         ] {
             let problem = problem_of(&status, None).unwrap();
             assert!(problem.message.contains(words), "{}", problem.message);
-            assert!(problem.patience < SignedDuration::from_mins(1));
+            let may_be_slow = ["has not started yet", "says: no room"].contains(&words);
+            assert_eq!(problem.patience > SignedDuration::from_mins(1), may_be_slow);
         }
         let healthy = is("Running", "Ready", "True");
         assert_eq!(problem_of(&healthy, None), None);

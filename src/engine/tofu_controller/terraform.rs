@@ -38,7 +38,7 @@ pub struct Terraform {
     /// The other Secrets whose values its runner gives to the module.
     pub secret_sources: Vec<String>,
     /// Every Secret that it names but its input Secret, each with whether it is optional.
-    pub named_secrets: Vec<(String, bool)>,
+    pub named_secrets: Vec<(Key, bool)>,
     pub wrapper: InstalledWrapper,
     pub state: StateLocation,
     pub approval: Approval,
@@ -122,11 +122,9 @@ impl Terraform {
         let retry_interval = text(&spec["retryInterval"]).parse();
         let retry_interval = retry_interval.unwrap_or(SignedDuration::from_secs(15));
         let has_failed = matches!(run_state, RunState::Failed { .. });
-        let mut named_secrets = named_secrets(spec);
-        named_secrets.retain(|(name, _)| Some(name.as_str()) != inputs_secret(spec));
-        named_secrets.shrink_to_fit();
+        let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
         Self {
-            named_secrets,
+            named_secrets: named_secrets(namespace, spec),
             wrapper: InstalledWrapper::of(spec),
             run_under_way: RunUnderWay::of(&conditions)
                 .filter(|_| !run_state.is_plan_ready() && spec["suspend"] != true),

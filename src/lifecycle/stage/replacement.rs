@@ -28,10 +28,8 @@ pub fn open_replacement(
     let is_for_it = request.stage == desired.shown_stage;
     request.id = hash(&[&request.address, &request.id]);
     let id = Some(&request.id);
-    let is_recorded = record
-        .stage(&desired.stage)
-        .and_then(|it| it.replaced.as_ref())
-        == id;
+    let recorded = record.stage(&desired.stage);
+    let is_recorded = recorded.is_some_and(|it| it.replaced.contains(&request.id));
     // Changing the inputs during the apply would call it off.
     let has_applied = current.is_some_and(|it| {
         it.history().replaced.as_ref() == id && it.approval != Approval::SavedPlan

@@ -9,12 +9,19 @@ use crate::api::RunLogSpec;
 use crate::lifecycle::Entries;
 use crate::objects::{Kind, Write};
 
-const OUTPUT: &str = r#"terraform_data.user["hunt"]: Creating...
+const OUTPUT: &str = r#"terraform_data.user["hunt"]: Refreshing state... [id=never seen]
+  # terraform_data.user["hunt"] must be replaced
+-/+ resource "terraform_data" "user" {
+      ~ output = "never seen" -> (known after apply)
+    }
 Plan: 1 to add, 0 to change, 0 to destroy.
 Error: hunter2 and cloud-key are refused by db.example.com
   on backend_override.tf line 3:
    3: password = "never seen"
     │ local.key is "never seen"
+{"resources": ["never seen"]}
+Outputs:
+key = "never seen"
 "#;
 
 /// Leaves a log as the wrapper would, in this namespace, and returns what is published of it.
@@ -54,10 +61,11 @@ fn with_password(module: &str, variable: &str) -> World {
 }
 
 #[test]
-fn a_log_hides_the_claims_secrets_and_the_runners_and_all_excerpts() {
+fn a_log_hides_the_claims_secrets_and_the_runners_and_all_attributes() {
     let mut world = with_password("database", "token");
     let log = published(&mut world, "runners").unwrap();
-    let expected = r#"terraform_data.user["hunt"]: Creating...
+    let expected = r#"terraform_data.user["hunt"]: Refreshing state...
+  # terraform_data.user["hunt"] must be replaced
 Plan: 1 to add, 0 to change, 0 to destroy.
 Error: *** and *** are refused by db.example.com
   on backend_override.tf line 3:

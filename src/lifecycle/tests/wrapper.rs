@@ -147,9 +147,18 @@ fn a_request_can_be_withdrawn_and_one_for_no_resource_is_reported_and_dropped() 
     assert_eq!(world.ready_condition()["reason"], "Ready");
     let reports = world.events.iter().filter(|it| *it == "NothingReplaced");
     assert_eq!(reports.count(), 1);
-    assert!(record(&world)["stages"][0]["replaced"].is_string());
+    assert!(record(&world)["stages"][0]["replaced"][0].is_string());
 
     ask_to_replace(&mut world, "3", "-destroy");
     assert!(world.writes_from(world.observed()).is_empty());
     assert_eq!(world.journal, ["create network"]);
+}
+
+#[test]
+fn an_earlier_request_that_comes_back_replaces_nothing() {
+    let mut world = World::ready_with(without_database);
+    for (id, approvals) in [("in Git", 1), ("by hand", 1), ("in Git", 0)] {
+        ask_to_replace(&mut world, id, "t.this");
+        assert_eq!(settle_approving(&mut world), approvals, "{id}");
+    }
 }

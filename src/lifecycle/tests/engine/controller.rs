@@ -219,7 +219,7 @@ impl FakeEngine {
             Ok(mut plan) => {
                 // This is what the wrapper does with a request to replace the one resource.
                 let env = run.spec()["runnerPodTemplate"]["spec"]["env"].to_string();
-                plan.replaces = env.contains("CLAIMFORM_REPLACE") && env.contains("t.this");
+                plan.replaces = env.contains("t.this");
                 plan
             }
             Err(error) => {
