@@ -3,9 +3,12 @@
 import base64
 import http.client
 import json
+import queue
+import select
 import ssl
+import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,7 +53,10 @@ class ApiError(http.client.HTTPException):
 
 
 class Client:
-    """A client that threads can share, because each request has its own connection."""
+    """A client that threads can share, because a connection serves one request at a time.
+
+    It keeps connections open, since a TLS handshake costs more than most requests do.
+    """
 
     def __init__(self, kubeconfig: Path, field_manager: str = "sandbox") -> None:
         config = json.loads(kubeconfig.read_text())
@@ -58,6 +64,8 @@ class Client:
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self._tls = ssl.create_default_context(cadata=authority)
         self._server = urlsplit(cluster["server"]).netloc
+        self._idle: queue.SimpleQueue[http.client.HTTPSConnection] = queue.SimpleQueue()
+        weakref.finalize(self, _close_all, self._idle)
         self._headers = {
             "Authorization": f"Bearer {config['users'][0]['user']['token']}",
             # The API server names a write's field manager after this.
@@ -65,8 +73,8 @@ class Client:
         }
 
     def is_ready(self) -> bool:
-        with self._request("GET", "/readyz"):
-            return True
+        self._request("GET", "/readyz")
+        return True
 
     def get(self, path: str) -> Json:
         return self._json("GET", path)
@@ -101,8 +109,8 @@ class Client:
     def watch(self, path: str, since: str) -> Iterator[tuple[str, Json]]:
         """Yields each event's type and object, until the server ends the watch."""
         query = urlencode({"watch": 1, "resourceVersion": since, "timeoutSeconds": WATCH_SECONDS})
-        with self._request("GET", f"{path}?{query}", timeout=2 * WATCH_SECONDS) as response:
-            for line in response:
+        with closing(self._connect(2 * WATCH_SECONDS)) as connection:
+            for line in self._send(connection, "GET", f"{path}?{query}"):
                 event = json.loads(line)
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"]["code"], event["object"]["message"])
@@ -117,24 +125,57 @@ class Client:
             raise
 
     def _json(self, method: str, path: str, body: Json | None = None) -> Json:
-        with self._request(method, path, body) as response:
-            return json.load(response)
+        return json.loads(self._request(method, path, body))
 
-    @contextmanager
-    def _request(
-        self, method: str, path: str, body: Json | None = None, timeout: int = REQUEST_SECONDS
-    ) -> Iterator[http.client.HTTPResponse]:
+    def _request(self, method: str, path: str, body: Json | None = None) -> bytes:
+        connection = self._idle_connection() or self._connect(REQUEST_SECONDS)
+        try:
+            answer = self._send(connection, method, path, body).read()
+        except ApiError:
+            self._idle.put(connection)
+            raise
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.put(connection)
+        return answer
+
+    def _idle_connection(self) -> http.client.HTTPSConnection | None:
+        """Returns a connection from an earlier request that the server has not closed since."""
+        with suppress(queue.Empty):
+            while True:
+                connection = self._idle.get_nowait()
+                # Between requests, a socket is readable only once the server has closed it.
+                if connection.sock and not select.select([connection.sock], [], [], 0)[0]:
+                    return connection
+                connection.close()
+        return None
+
+    def _connect(self, timeout: int) -> http.client.HTTPSConnection:
+        return http.client.HTTPSConnection(self._server, context=self._tls, timeout=timeout)
+
+    def _send(
+        self,
+        connection: http.client.HTTPSConnection,
+        method: str,
+        path: str,
+        body: Json | None = None,
+    ) -> http.client.HTTPResponse:
+        """Sends a request. If the server refuses it, reads the whole answer and raises it."""
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        connection = http.client.HTTPSConnection(self._server, context=self._tls, timeout=timeout)
-        with closing(connection):
-            payload = None if body is None else json.dumps(body)
-            connection.request(method, path, payload, self._headers | {"Content-Type": media_type})
-            response = connection.getresponse()
-            if response.status >= HTTPStatus.BAD_REQUEST:
-                text = response.read().decode(errors="replace")
-                is_status = response.getheader("Content-Type") == "application/json"
-                raise ApiError(response.status, json.loads(text)["message"] if is_status else text)
-            yield response
+        payload = None if body is None else json.dumps(body)
+        connection.request(method, path, payload, self._headers | {"Content-Type": media_type})
+        response = connection.getresponse()
+        if response.status >= HTTPStatus.BAD_REQUEST:
+            text = response.read().decode(errors="replace")
+            is_status = response.getheader("Content-Type") == "application/json"
+            raise ApiError(response.status, json.loads(text)["message"] if is_status else text)
+        return response
+
+
+def _close_all(connections: queue.SimpleQueue[http.client.HTTPSConnection]) -> None:
+    while not connections.empty():
+        connections.get().close()
 
 
 def condition(obj: Json, condition_type: str) -> Json:

@@ -148,6 +148,8 @@ class Supervisor:
     ) -> dict[str, Any]:
         """Passes on none of the caller's environment, and so none of their credentials."""
         base = {
+            # By default, the Go programs spend a fifth of their time collecting garbage.
+            "GOGC": "400",
             "HOME": str(self._layout.home),
             "PATH": os.defpath,
             "TMPDIR": str(self.scratch / "tmp"),

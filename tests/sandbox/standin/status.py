@@ -28,6 +28,7 @@ class Subject:
         self.generation: int = obj["metadata"]["generation"]
         self.deleting = "deletionTimestamp" in obj["metadata"]
         self._published = copy.deepcopy(self.status)
+        self._last_written: kube.Json | None = None
 
     @property
     def generation_observed(self) -> bool:
@@ -113,20 +114,25 @@ class Subject:
         return {"status": {"conditions": sorted(conditions, key=_position)}}
 
     def _amend(self, subresource: str, patch_for: Callable[[kube.Json], kube.Json]) -> None:
-        """Patches the object as it is now, unless it is gone."""
+        """Patches the object as it is now, unless it is gone.
+
+        It reads the object again only if the API server says that it changed after the last patch.
+        """
         path = self._kind.path_of(self.obj)
         uid = self.obj["metadata"]["uid"]
-        while (live := self._client.find(path)) and live["metadata"]["uid"] == uid:
+        live = self._last_written or self._client.find(path)
+        while live and live["metadata"]["uid"] == uid:
             patch = patch_for(live)
             patch.setdefault("metadata", {})["resourceVersion"] = live["metadata"][
                 "resourceVersion"
             ]
             try:
-                self._client.merge(path + subresource, patch)
+                self._last_written = self._client.merge(path + subresource, patch)
                 return
             except kube.ApiError as error:
                 if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                     raise
+            live = self._client.find(path)
 
 
 def _position(condition: kube.Json) -> tuple[int, int, str]:
