@@ -11,7 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use self::table::{Behaviour, REQUESTED_AT, SOURCE, Seen, Step};
-use crate::support::{Object, SANDBOX, TestEnv, condition, eventually};
+use crate::support::{Object, SANDBOX, TestEnv, condition, eventually, in_this_sandbox};
 
 #[test]
 fn the_engine_behaves_as_the_table_says() {
@@ -37,7 +37,7 @@ fn the_engine_behaves_as_the_table_says() {
             let script = Script::new(&env.runners, &format!("behaviour-{number}"));
             let thread = thread::Builder::new().name(behaviour.name.clone());
             thread
-                .spawn_scoped(scope, move || script.play(&behaviour))
+                .spawn_scoped(scope, in_this_sandbox(move || script.play(&behaviour)))
                 .unwrap();
         }
     });

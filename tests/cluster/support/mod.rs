@@ -3,6 +3,7 @@
 mod api;
 pub mod chart;
 mod plans;
+mod pool;
 mod sandbox;
 mod test_env;
 
@@ -13,7 +14,8 @@ use serde_json::Value;
 
 pub use api::{Object, may};
 pub use plans::spec_without_hold;
-pub use sandbox::{SANDBOX, free_address, readiness, stderr_of, stdout_of};
+pub use pool::{SANDBOX, in_this_sandbox};
+pub use sandbox::{free_address, readiness, stderr_of, stdout_of};
 pub use test_env::{TestEnv, add_package, condition, phases, secret_text};
 
 /// How long any wait may take. It is long because the real tofu-controller runs one object at a

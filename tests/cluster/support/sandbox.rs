@@ -1,4 +1,4 @@
-//! Starts the one sandbox and the one controller that all cluster tests share.
+//! Starts a sandbox, and the controller that the tests in it share.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -6,7 +6,6 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -15,10 +14,8 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use super::pool::inherit_sandbox;
 use super::{eventually, yaml_documents};
-
-/// The shared sandbox. It starts on first use, and stops when the test process ends.
-pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(Sandbox::start);
 
 /// A shell script that runs a command, and sends it the signal `$0` when standard input closes.
 /// That happens however the test process ends, so no controller is left behind.
@@ -32,7 +29,7 @@ pub struct Sandbox {
     pub runtime: Runtime,
     pub client: kube::Client,
     /// Each test holds this lock for reading. A test that stops the controller holds it for
-    /// writing, so that it runs alone.
+    /// writing, so that no other test uses this sandbox meanwhile.
     pub test_lock: RwLock<()>,
     /// The address at which the shared controller listens.
     address: Mutex<Option<SocketAddr>>,
@@ -44,8 +41,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    fn start() -> Self {
-        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cluster");
+    pub(super) fn start(directory: PathBuf) -> Self {
         let mut process = Command::new("python3")
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["tests/sandbox", "up", "--until-stdin-closes", "--dir"])
@@ -63,7 +59,9 @@ impl Sandbox {
         // This does what the init container does in a runner pod.
         let wrapper = directory.join("state/runner-bin/terraform");
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_claimform"), wrapper).unwrap();
-        let runtime = Runtime::new().unwrap();
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.enable_all().on_thread_start(inherit_sandbox());
+        let runtime = builder.build().unwrap();
         let client = connect(&runtime, &directory.join("kubeconfig"), true);
         let mut sandbox = Self {
             env: serde_json::from_slice(&fs::read(directory.join("env.json")).unwrap()).unwrap(),

@@ -28,7 +28,8 @@ impl TestEnv {
         Self::create(name, Box::new(SANDBOX.test_lock.read()))
     }
 
-    /// Sets up for a test that stops the controller. No other test runs until this is dropped.
+    /// Sets up for a test that stops the controller. No other test uses its sandbox until this is
+    /// dropped.
     pub fn exclusive(name: &str) -> Self {
         Self::create(name, Box::new(SANDBOX.test_lock.write()))
     }

@@ -23,7 +23,7 @@ use self::lifecycle::PHASES;
 use self::run::{PhaseResult, Run};
 use self::schedule::{FAULTS, Injection, Schedule};
 use super::is_full_size;
-use crate::support::SANDBOX;
+use crate::support::{SANDBOX, in_this_sandbox};
 
 const SEED: &str = "CLAIMFORM_SEED";
 const FULL_RECORDINGS: usize = 3;
@@ -55,7 +55,7 @@ fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() 
     thread::scope(|scope| {
         let start = |number| {
             let (sender, results) = mpsc::channel();
-            scope.spawn(move || record(number, &sender));
+            scope.spawn(in_this_sandbox(move || record(number, &sender)));
             results
         };
         let results: Vec<_> = (1..=recordings).map(start).collect();
@@ -63,13 +63,13 @@ fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() 
         let planning = scope.spawn(move || sweep.plan(&results, seed));
         for _ in 0..concurrency {
             let first = sweep.schedule.lock().register();
-            scope.spawn(move || {
+            scope.spawn(in_this_sandbox(move || {
                 let mut next = Some(first);
                 while let Some(number) = next {
                     sweep.run_with_faults(recordings + number);
                     next = sweep.schedule.lock().register_if_needed();
                 }
-            });
+            }));
         }
         let planned = planning.join();
         for state in &sweep.states {

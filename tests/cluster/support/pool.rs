@@ -1,0 +1,98 @@
+//! Gives each test one of a few sandboxes, so that a test that must run alone holds up no other.
+
+use std::cell::{Cell, OnceCell};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::thread;
+
+use parking_lot::Mutex;
+
+use super::sandbox::Sandbox;
+
+/// The most sandboxes that start. If more tests than this run at once, they share them.
+const MAX_SANDBOXES: usize = 4;
+
+/// The calling test's sandbox. It starts on first use, serves later tests too, and stops when the
+/// test process ends.
+pub static SANDBOX: CurrentSandbox = CurrentSandbox;
+
+static SANDBOXES: [LazyLock<Sandbox>; MAX_SANDBOXES] =
+    [const { LazyLock::new(|| Sandbox::start(directory(current_index()))) }; MAX_SANDBOXES];
+
+/// How many tests are using each sandbox.
+static USERS: Mutex<[usize; MAX_SANDBOXES]> = Mutex::new([0; MAX_SANDBOXES]);
+
+thread_local! {
+    /// The reservation of the test that runs on this thread. It ends with the thread.
+    static RESERVATION: OnceCell<Reservation> = const { OnceCell::new() };
+    /// The index of the sandbox that this thread was given by the thread that started it.
+    static INHERITED: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Dereferences to the sandbox of the calling thread.
+pub struct CurrentSandbox;
+
+impl Deref for CurrentSandbox {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &SANDBOXES[current_index()]
+    }
+}
+
+/// Wraps the body of a new thread, so that it uses the sandbox of the calling thread.
+pub fn in_this_sandbox<T>(body: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let inherit = inherit_sandbox();
+    move || {
+        inherit();
+        body()
+    }
+}
+
+/// Returns a function that gives any thread that calls it the sandbox of the calling thread.
+pub(super) fn inherit_sandbox() -> impl Fn() + Send + Sync + 'static {
+    let index = current_index();
+    move || INHERITED.set(Some(index))
+}
+
+fn current_index() -> usize {
+    let reserved = || RESERVATION.with(|it| it.get_or_init(Reservation::new).index);
+    INHERITED.get().unwrap_or_else(reserved)
+}
+
+fn directory(index: usize) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cluster-{}", index + 1))
+}
+
+/// One test's use of a sandbox.
+struct Reservation {
+    index: usize,
+}
+
+impl Reservation {
+    /// Chooses the first of the sandboxes that have the fewest users.
+    fn new() -> Self {
+        // The test harness names each thread after its test.
+        let is_a_test = |name: &str| name == "main" || name.contains("::");
+        assert!(
+            thread::current().name().is_some_and(is_a_test),
+            "this thread has no sandbox; wrap its body in `in_this_sandbox`"
+        );
+        // The real tofu-controller needs a fixed port, so only one sandbox can run it.
+        let is_real =
+            std::env::var_os("CLAIMFORM_TOFU_CONTROLLER").is_some_and(|it| !it.is_empty());
+        let count = if is_real { 1 } else { MAX_SANDBOXES };
+        let mut users = USERS.lock();
+        let index = (0..count).min_by_key(|index| users[*index]).unwrap();
+        users[index] += 1;
+        println!("the logs are in {}/logs", directory(index).display());
+        Self { index }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        USERS.lock()[self.index] -= 1;
+    }
+}
