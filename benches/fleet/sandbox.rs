@@ -29,6 +29,8 @@ impl Sandbox {
                 "--dir",
             ])
             .arg(&directory)
+            // Measure an API server that collects garbage as often as a real cluster's does.
+            .env("GOGC", "100")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

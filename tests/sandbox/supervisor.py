@@ -146,10 +146,10 @@ class Supervisor:
     def _isolation(
         self, env: Mapping[str, str] | None, user: pwd.struct_passwd | None
     ) -> dict[str, Any]:
-        """Passes on none of the caller's environment, and so none of their credentials."""
+        """Passes on only GOGC of the caller's environment, and so none of their credentials."""
         base = {
             # By default, the Go programs spend a fifth of their time collecting garbage.
-            "GOGC": "400",
+            "GOGC": os.environ.get("GOGC", "400"),
             "HOME": str(self._layout.home),
             "PATH": os.defpath,
             "TMPDIR": str(self.scratch / "tmp"),
