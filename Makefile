@@ -8,6 +8,8 @@ CLAIMFORM = $(or $(CARGO_TARGET_DIR),target)/debug/claimform
 BENCH = cargo bench --locked --features internal-bench
 STATIC = $(shell uname -m)-unknown-linux-musl
 CHART = deploy/chart
+# This is more than the number of cores, because a cluster test spends much of its time waiting.
+TEST_THREADS ?= $(shell echo $$(($$(nproc) + 2)))
 STALE = { echo 'a generated file is stale; run `make crds`' >&2; exit 1; }
 # Renders every template but config.yaml, so that the plain manifests hold no cluster name.
 PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
@@ -51,7 +53,7 @@ sandbox: build
 # The tools come first, so that downloading them does not count against a test's deadline.
 test:
 	$(SANDBOX) tools
-	cargo test --locked
+	cargo test --locked -- --test-threads=$(TEST_THREADS)
 	$(PYTHON) -m unittest discover --start-directory tests/sandbox/selftest --top-level-directory tests/sandbox
 	$(PYTHON) -m unittest discover --start-directory tests/release
 
