@@ -26,7 +26,7 @@ impl Replica {
         let address = free_address();
         let log = SANDBOX.directory.join(format!("logs/{name}.log"));
         let flags =
-            "controller --cluster-name sandbox --log-format json --lease-seconds 6 --listen";
+            "controller --cluster-name sandbox --log-format json --lease-seconds 12 --listen";
         let process = (SANDBOX.claimform().args(flags.split(' ')))
             .arg(address.to_string())
             .arg("--terraform-defaults")
