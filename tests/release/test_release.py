@@ -161,4 +161,4 @@ class ReleaseTest(unittest.TestCase):
         components = json.loads((dist / f"{stem}.cdx.json").read_text())["components"]
         names = {component["name"] for component in components}
         self.assertLessEqual({"kube", "ring", "libmimalloc-sys"}, names)
-        self.assertFalse(names & {"proptest", "cc", "windows-sys"})
+        self.assertFalse(names & {"proptest", "cc", "serde_derive", "windows-sys"})
