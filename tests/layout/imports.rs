@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree};
@@ -25,13 +26,17 @@ struct Module {
 }
 
 impl Imports {
-    /// Reads `src/` of the current directory, which is the package's root under `cargo test`.
-    pub fn read() -> Self {
-        let mut imports = Self {
-            modules: BTreeMap::new(),
-        };
-        imports.read_module(Vec::new(), Path::new("src/lib.rs"));
-        imports
+    /// Reads `src/` of the current directory, which is the package's root under `cargo test`. It
+    /// does so once for all tests, because parsing takes seconds.
+    pub fn read() -> &'static Self {
+        static IMPORTS: LazyLock<Imports> = LazyLock::new(|| {
+            let mut imports = Imports {
+                modules: BTreeMap::new(),
+            };
+            imports.read_module(Vec::new(), Path::new("src/lib.rs"));
+            imports
+        });
+        &IMPORTS
     }
 
     fn read_module(&mut self, path: ModulePath, file: &Path) {
