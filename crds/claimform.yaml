@@ -67,6 +67,28 @@ spec:
               insecure:
                 description: Lets Flux reach the registry over plain HTTP.
                 type: boolean
+              moduleProviders:
+                additionalProperties:
+                  additionalProperties:
+                    description: One provider configuration that a module uses.
+                    properties:
+                      configured:
+                        description: True if the module, or one that it calls, has its own `provider` block for it.
+                        type: boolean
+                      indirect:
+                        description: True if the module uses the provider only through the modules that it calls.
+                        type: boolean
+                      source:
+                        description: The provider's source address, such as `hashicorp/aws`.
+                        type: string
+                    required:
+                    - source
+                    type: object
+                  type: object
+                description: |-
+                  The provider configurations that each module uses, by the module's directory. A
+                  Composition's `providers` are checked against them, unless the module is not listed here.
+                type: object
               modules:
                 additionalProperties:
                   description: The variables and outputs of one module.
@@ -465,6 +487,13 @@ spec:
                 description: The name of the ModulePackage for stages that do not name their own.
                 nullable: true
                 type: string
+              providers:
+                description: |-
+                  Provider configurations for modules that have no `provider` block. Each key is `NAME` or
+                  `NAME.ALIAS`, and each value has that block's arguments and nested blocks, which may contain
+                  templates. A stage gets the providers that its module uses.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               reads:
                 additionalProperties:
                   description: A Kubernetes object that templates may read.
@@ -618,6 +647,12 @@ spec:
                         `package`.
                       nullable: true
                       type: string
+                    providers:
+                      description: |-
+                        Provider configurations for this stage's module. They are merged over the Composition's
+                        `providers`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     renamedFrom:
                       description: The original name of a renamed stage. Set it so that the stage keeps its state.
                       nullable: true

@@ -23,6 +23,10 @@ spec:
         token:
           sensitive: true
           description: The token.
+  moduleProviders:
+    token:
+      random:
+        source: hashicorp/random
   providers:
     registry.opentofu.org/hashicorp/random:
     - "3.9.0"

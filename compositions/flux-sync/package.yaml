@@ -77,3 +77,12 @@ spec:
       outputs:
         kustomization:
           description: Name of the Kustomization, whose status says how the sync is going.
+  moduleProviders:
+    core:
+      kubernetes:
+        source: hashicorp/kubernetes
+        configured: true
+    sync:
+      kubernetes:
+        source: hashicorp/kubernetes
+        configured: true

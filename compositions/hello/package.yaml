@@ -16,3 +16,5 @@ spec:
       outputs:
         message:
           description: The greeting.
+  moduleProviders:
+    ".": {}

@@ -49,3 +49,10 @@ spec:
           description: Port of the server.
         username:
           description: The role that owns the database.
+  moduleProviders:
+    database:
+      postgresql:
+        source: cyrilgdn/postgresql
+        configured: true
+      random:
+        source: hashicorp/random

@@ -42,3 +42,8 @@ spec:
           description: Name of the bucket.
         region:
           description: Its region.
+  moduleProviders:
+    bucket:
+      aws:
+        source: hashicorp/aws
+        configured: true

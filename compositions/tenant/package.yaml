@@ -66,3 +66,12 @@ spec:
         token:
           sensitive: true
           description: A token that is admin in the namespace, and nothing outside it.
+  moduleProviders:
+    contents:
+      kubernetes:
+        source: hashicorp/kubernetes
+        configured: true
+    namespace:
+      kubernetes:
+        source: hashicorp/kubernetes
+        configured: true

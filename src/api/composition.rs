@@ -55,6 +55,12 @@ pub struct CompositionSpec {
     #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
     #[schemars(schema_with = "any_object")]
     pub terraform: JsonMap,
+    /// Provider configurations for modules that have no `provider` block. Each key is `NAME` or
+    /// `NAME.ALIAS`, and each value has that block's arguments and nested blocks, which may contain
+    /// templates. A stage gets the providers that its module uses.
+    #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub providers: JsonMap,
     /// Other Kubernetes objects that templates may read, as `reads.NAME`. A claim is rendered again
     /// whenever one of them changes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -311,6 +317,11 @@ pub struct Stage {
     #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
     #[schemars(schema_with = "any_object")]
     pub terraform: JsonMap,
+    /// Provider configurations for this stage's module. They are merged over the Composition's
+    /// `providers`.
+    #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub providers: JsonMap,
     /// Replaces the Composition's `autoApprove` for this stage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "cel_or_boolean")]

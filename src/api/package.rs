@@ -12,6 +12,11 @@ use super::json::{JsonMap, any_object, is_false};
 /// bundles providers.
 pub const BUNDLED_CLI_CONFIG: &str = ".claimform.tfrc";
 
+/// The file in a module's directory to which a stage's `providers` are written.
+pub const PROVIDERS_FILE: &str = "claimform_providers.tf.json";
+/// The file that gives the source of each of those providers that only a called module declares.
+pub const PROVIDER_SOURCES_FILE: &str = "claimform_providers_override.tf.json";
+
 /// Pins an OCI artifact of Terraform modules by digest, and records each module's variables and
 /// outputs. `claimform package push` prints this object.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +57,12 @@ pub struct ModulePackageSpec {
     /// immutable.
     #[x_kube(validation = Rule::new("self == oldSelf").message("the modules are immutable; make another ModulePackage"))]
     pub modules: BTreeMap<String, Module>,
+    /// The provider configurations that each module uses, by the module's directory. A
+    /// Composition's `providers` are checked against them, unless the module is not listed here.
+    // This is not part of `modules`, which is immutable, so that a package that lacks it can be
+    // pushed and applied again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub module_providers: BTreeMap<String, UsedProviders>,
     /// The `.tfvars` files in the artifact, by path from its root, each with the variables that it
     /// sets. A stage's `varFiles` must be in this list, but are not checked if the list is empty.
     /// This field is immutable.
@@ -111,6 +122,30 @@ pub struct Module {
     /// The module's outputs, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, Output>,
+}
+
+/// The provider configurations that one module uses, by `NAME` or `NAME.ALIAS`.
+pub type UsedProviders = BTreeMap<String, UsedProvider>;
+
+/// One provider configuration that a module uses.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct UsedProvider {
+    /// The provider's source address, such as `hashicorp/aws`.
+    pub source: String,
+    /// True if the module, or one that it calls, has its own `provider` block for it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub configured: bool,
+    /// True if the module uses the provider only through the modules that it calls.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub indirect: bool,
+}
+
+/// Splits the address of a provider configuration, such as `aws.replica`, into its name and alias.
+pub fn split_provider_address(address: &str) -> (&str, Option<&str>) {
+    match address.split_once('.') {
+        Some((name, alias)) => (name, Some(alias)),
+        None => (address, None),
+    }
 }
 
 /// One input variable of a module.

@@ -18,8 +18,8 @@ mod tests;
 
 pub use check::{MAX_READS, TypeMismatches};
 pub use model::{
-    Blueprint, Connection, DEFAULTS_ROOT, Dependencies, Fields, ForEach, Gate, Limits, Node,
-    ObjectRead, Packages, Parsed, PolicyTemplate, Readable, Site, Stage, StageCode, Step, Tree,
-    is_reserved_key, missing_package, not_a_collection, parse_namespace, parse_object_name,
+    Blueprint, Connection, DEFAULTS_ROOT, Fields, ForEach, Gate, Limits, Node, ObjectRead,
+    Packages, Parsed, PolicyTemplate, ProviderArgument, Readable, Site, Stage, StageCode, Step,
+    Tree, is_reserved_key, missing_package, not_a_collection, parse_namespace, parse_object_name,
     parse_policy,
 };

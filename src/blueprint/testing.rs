@@ -17,6 +17,14 @@ modules:
     outputs: {host: {}, ids: {}, password: {sensitive: true}}
   strict:
     variables: {name: {required: true}}
+  cloud: {}
+  peering: {}
+  own: {}
+moduleProviders:
+  cloud: {aws: {source: hashicorp/aws}, pg: {source: acme/pg, indirect: true}}
+  peering: {aws: {source: hashicorp/aws}, aws.peer: {source: hashicorp/aws}}
+  own: {aws: {source: hashicorp/aws, configured: true}}
+  strict: {}
 varFiles: {envs/dev.tfvars: [name], envs/prod.tfvars: [v]}
 ";
 

@@ -312,3 +312,19 @@ fn settings_that_bypass_approval_or_share_a_state_are_refused() {
         NONE
     );
 }
+
+#[test]
+fn a_variable_is_traced_back_to_the_fields_of_the_claim() {
+    let fields = "locals: {disk: '{{ claim.spec.size * 2 }}', unused: '{{ claim.spec.flag }}'},
+        reads: {login: {apiVersion: v1, kind: Secret, name: '{{ claim.spec.text }}'}},
+        stages: [{name: a, forEach: {items: '{{ claim.spec.list }}'}, vars: {
+          v: {disk: '{{ locals.disk }}', name: '{{ claim.metadata.name }}-{{ claim.spec.size }}'},
+          w: '{{ item }}', token: '{{ reads.login.data.token }}'}}]";
+    let blueprint = compile(fields, "").unwrap();
+    let (stage, _) = blueprint.stages().next().unwrap();
+    let feeding = |variable| blueprint.fields_feeding(stage, variable);
+    assert_eq!(feeding("v"), ["metadata.name", "spec.size"]);
+    assert_eq!(feeding("w"), ["spec.list"]);
+    assert_eq!(feeding("token"), ["spec.text"]);
+    assert_eq!(feeding("unset"), NONE);
+}

@@ -137,7 +137,11 @@ impl StageComparison<'_> {
                         .strip_prefix(prefix)
                         .is_some_and(|name| names.contains(name))
                 };
-                is_in("vars.", &stage.sensitive_vars) || is_in("files.", &stage.sensitive_files)
+                is_in("vars.", &stage.sensitive_vars)
+                    || is_in("files.", &stage.sensitive_files)
+                    || stage.provider_arguments().any(|(name, argument)| {
+                        argument.sensitive && field.strip_prefix("providers.") == Some(&name)
+                    })
             })
         });
         let may_be_removed = changes.iter().any(|it| {

@@ -108,6 +108,7 @@ fn describe(
     omissions::report(tree, graph, findings);
     vet::warn_of_test_files(tree, graph, findings);
     vet::check_backends(tree, graph, findings);
+    vet::check_reserved_files(tree, graph, findings);
     vet::warn_of_risky_blocks(tree, graph, findings);
     let providers = providers::bundled_versions(tree, graph, findings);
     // Bundled providers need no lock file, because the package's digest pins them.
@@ -119,7 +120,9 @@ fn describe(
         return None;
     }
     let interface = interface?;
+    let used_by = |module: &String| (module.clone(), providers::configurations_of(graph, module));
     Some(ModulePackageSpec {
+        module_providers: interface.modules.keys().map(used_by).collect(),
         modules: interface.modules,
         var_files: interface.var_files,
         providers,

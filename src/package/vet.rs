@@ -8,6 +8,7 @@ use super::module_files::{is_override, is_test_file};
 use super::outline::{Block, Outline, Traversal};
 use super::paths::{file_name, join, parent, split};
 use super::tree::FileTree;
+use crate::api::{PROVIDER_SOURCES_FILE, PROVIDERS_FILE};
 use crate::base::fault::Problem;
 use crate::engine::runner::{BACKEND_FILE, HIDES_BACKEND_FILE, NAME};
 
@@ -106,6 +107,28 @@ fn backend_is_replaced(kind: &str) -> Problem {
         "if this state is in use, name it in the stage's `terraform.backendConfig` or \
          `terraform.cloud`; then remove the block, or pass --allow-backend",
     )
+}
+
+/// Adds an error for each file of a listed module that a stage's `providers` would overwrite, or
+/// that OpenTofu would load instead of them.
+pub fn check_reserved_files(tree: &FileTree, graph: &CallGraph, findings: &mut Findings) {
+    for directory in &graph.listed {
+        for ours in [PROVIDERS_FILE, PROVIDER_SOURCES_FILE] {
+            for name in [ours, &ours.replace(".tf.", ".tofu.")] {
+                let path = join(directory, name);
+                if tree.files.contains_key(&path) {
+                    let cause = format!(
+                        "a Composition's `providers` are written to {ours}, and only one of the \
+                         two files would load"
+                    );
+                    let problem = Problem::new(cause, "rename or remove it");
+                    findings
+                        .errors
+                        .push(Finding::new(tree.place(&path), problem));
+                }
+            }
+        }
+    }
 }
 
 /// Warns of each test file that `tofu init` would load for a listed module. A push leaves test

@@ -11,6 +11,7 @@ mod for_each;
 mod objects;
 mod outputs;
 mod preview;
+mod providers;
 mod reads;
 mod renderer;
 mod rendering;
@@ -26,6 +27,7 @@ mod unresolved;
 pub use objects::{Found, Reference, is_ready_for_readers};
 pub use outputs::Outputs;
 pub use preview::{Known, Preview};
+pub use providers::PROVIDER_SECRETS;
 pub use renderer::render;
 pub use rendering::{Outcome, RenderedStage, Rendering};
 pub use selection::{

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::evaluate::Evaluator;
+use super::providers::render_argument;
 use super::rendering::{Outcome, RenderedStage, Rendering};
 use super::stage::render_settings;
 use super::unresolved::Unresolved;
-use crate::blueprint::{Blueprint, Dependencies, Node, Parsed, Stage, StageCode, Step, Tree};
+use crate::blueprint::{Blueprint, Node, Parsed, Stage, StageCode, Tree};
 use crate::expr::{self, Cel, ClaimBudget, Read};
 
 /// What is known about one field.
@@ -33,8 +34,8 @@ pub enum Known {
 pub type Preview = BTreeMap<String, Known>;
 
 impl Rendering<'_> {
-    /// Returns the `vars`, `files`, `varFiles` and `terraform` of a stage. It includes `when` and
-    /// `forEach` only while they are not known.
+    /// Returns the `vars`, `files`, `varFiles`, `providers` and `terraform` of a stage. It includes
+    /// `when` and `forEach` only while they are not known.
     pub fn preview(&self, rendered: &RenderedStage) -> Preview {
         let _budget = ClaimBudget::open();
         let stage = rendered.stage;
@@ -60,6 +61,7 @@ impl Rendering<'_> {
         for (index, tree) in stage.var_files.iter().enumerate() {
             builder.add_field(format!("varFiles[{index}]"), tree);
         }
+        builder.add_providers(stage);
         builder.add_settings(stage, rendered.code);
         builder.fields
     }
@@ -113,6 +115,21 @@ impl<'b> PreviewBuilder<'b> {
         }
     }
 
+    /// Adds each argument of each provider. A provider that has none is a field itself.
+    fn add_providers(&mut self, stage: &'b Stage) {
+        for (address, _) in stage.providers.iter().filter(|(_, it)| it.is_empty()) {
+            let name = format!("providers.{address}");
+            self.fields.insert(name, Known::Value(json!({})));
+        }
+        for (name, argument) in stage.provider_arguments() {
+            let name = format!("providers.{name}");
+            match render_argument(&self.evaluator, argument) {
+                Ok(value) => self.fields.extend(value.map(|it| (name, Known::Value(it)))),
+                Err(unresolved) => self.add_awaited(name, unresolved, argument.trees().collect()),
+            }
+        }
+    }
+
     /// Adds each merged setting, or the single field `terraform` if any setting is not known.
     fn add_settings(&mut self, stage: &'b Stage, code: &StageCode) {
         match render_settings(&self.evaluator, stage, code) {
@@ -144,14 +161,13 @@ impl<'b> PreviewBuilder<'b> {
     /// no key for which to render its other fields.
     fn add_unexpanded_stage(&mut self, stage: &'b Stage, on: BTreeSet<String>) {
         let trees = stage
-            .for_each_trees()
-            .chain(stage.vars.values())
-            .chain(stage.files.values())
+            .inputs()
             .chain(&stage.var_files)
             .chain(stage.settings_trees());
         let mut basis = self.basis(trees.collect(), BTreeSet::new());
         let names = stage.vars.keys().chain(stage.files.keys());
-        basis.extend(names.map(|name| json!(name)));
+        basis.extend(names.chain(stage.providers.keys()).map(|name| json!(name)));
+        basis.extend(stage.provider_arguments().map(|(name, _)| json!(name)));
         self.fields
             .insert("forEach".to_owned(), Known::Awaited { on, basis });
     }
@@ -166,23 +182,9 @@ impl<'b> PreviewBuilder<'b> {
     }
 
     /// Describes `trees`, and every local and read that they or `nodes` depend on, even indirectly.
-    fn basis(&self, mut trees: Vec<&'b Tree>, mut nodes: BTreeSet<Node>) -> Vec<Value> {
-        for tree in &trees {
-            nodes.extend(Dependencies::of_tree(tree).nodes);
-        }
-        // Each step comes after its dependencies, so one pass in reverse finds them all.
-        for step in self.blueprint.steps.iter().rev() {
-            let (node, tree) = match step {
-                Step::Local { name, value, .. } => (Node::Local(name.clone()), &**value),
-                Step::Read(read) => (Node::Read(read.name.clone()), &read.object_name),
-                Step::Stage(_) => continue,
-            };
-            if nodes.contains(&node) {
-                nodes.extend(Dependencies::of_tree(tree).nodes);
-                trees.push(tree);
-            }
-        }
-        trees
+    fn basis(&self, trees: Vec<&'b Tree>, nodes: BTreeSet<Node>) -> Vec<Value> {
+        self.blueprint
+            .with_sources(trees, nodes)
             .into_iter()
             .map(|tree| self.describe_tree(tree))
             .collect()

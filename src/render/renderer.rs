@@ -10,6 +10,7 @@ use super::evaluate::Evaluator;
 use super::for_each::{Expansion, expand};
 use super::objects::{FindObject, Lookups};
 use super::outputs::{Outputs, Visibility, stage_value};
+use super::providers::RenderedProviders;
 use super::reads::read_object;
 use super::rendering::{Outcome, RenderedStage, Rendering};
 use super::shared_state::shared_state_fault;
@@ -210,6 +211,7 @@ impl<'b, 's, 'o> Renderer<'b, 's, 'o> {
             item,
             deletion_policy: None,
             outcome: Outcome::Skipped,
+            providers: RenderedProviders::new(),
             dropped_attributes: Vec::new(),
         };
         // A skipped stage needs its policy too, because it may have resources from before.
@@ -226,6 +228,7 @@ impl<'b, 's, 'o> Renderer<'b, 's, 'o> {
             Ok(None) => {}
             Ok(Some(complete)) => {
                 entry.outcome = Outcome::Rendered(Box::new(complete.desired));
+                entry.providers = complete.providers;
                 entry.dropped_attributes = complete.dropped_attributes;
             }
             Err(unresolved) => entry.outcome = self.record_failure(unresolved, key.as_deref()),

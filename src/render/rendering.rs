@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::evaluate::Evaluator;
 use super::objects::Lookups;
+use super::providers::RenderedProviders;
 use super::unresolved::Missing;
 use crate::api::{DeletionPolicy, JsonMap};
 use crate::base::fault::Fault;
@@ -55,6 +56,8 @@ pub struct RenderedStage<'b> {
     /// Its rendered `deletionPolicy`, or `None` if that is not known.
     pub deletion_policy: Option<DeletionPolicy>,
     pub outcome: Outcome,
+    /// Its provider configurations, if it was rendered completely. They may hold secrets.
+    pub providers: RenderedProviders,
     /// A warning for each attribute of its variables that looks misspelt, and that Terraform would
     /// drop.
     pub dropped_attributes: Vec<Fault>,

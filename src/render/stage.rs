@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::evaluate::Evaluator;
+use super::providers::{RenderedProviders, add_providers, render_providers};
 use super::unresolved::{Unresolved, fail_at};
 use crate::api::JsonMap;
 use crate::base::fault::{Fault, Problem};
@@ -32,6 +33,8 @@ pub struct Target {
 /// A stage that was rendered completely.
 pub struct CompleteStage {
     pub desired: DesiredStage,
+    /// The provider configurations that `desired` holds as files.
+    pub providers: RenderedProviders,
     /// A warning for each misspelt attribute that Terraform would drop.
     pub dropped_attributes: Vec<Fault>,
 }
@@ -64,6 +67,9 @@ pub fn render_stage(
         .record(render_vars(evaluator, stage, code, var_files.as_deref()))
         .unwrap_or_default();
     let files = unresolved.record(render_files(evaluator, stage));
+    let providers = unresolved
+        .record(render_providers(evaluator, stage))
+        .unwrap_or_default();
 
     if let Some(state) = &target.adopted_state {
         state.pin(&mut settings);
@@ -71,7 +77,7 @@ pub fn render_stage(
     let (sensitive_vars, plain_vars) = vars
         .into_iter()
         .partition(|(name, _)| stage.sensitive_vars.contains(name));
-    let desired = DesiredStage {
+    let mut desired = DesiredStage {
         owner: target.owner,
         stage: target.id,
         shown_stage: target.name,
@@ -88,6 +94,7 @@ pub fn render_stage(
         var_files: var_files.unwrap_or_default(),
         files: files.unwrap_or_default(),
     };
+    add_providers(&mut desired, &providers, stage, code);
     if desired.size() > MAX_VALUE_BYTES {
         let problem = Problem::new(
             "the rendered stage is larger than the limit of 1 MiB",
@@ -97,6 +104,7 @@ pub fn render_stage(
     }
     unresolved.into_result(Some(CompleteStage {
         desired,
+        providers,
         dropped_attributes,
     }))
 }

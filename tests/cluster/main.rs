@@ -25,6 +25,7 @@ mod install;
 mod interrupted_applies;
 mod operations;
 mod ownership;
+mod providers;
 mod rbac;
 mod restarts;
 mod rollouts;

@@ -47,8 +47,13 @@ fn expected(strings: &[String]) -> Value {
 
 /// Returns the file of sensitive variables that the runner is given.
 fn inputs_file(objects: &[Value]) -> Vec<u8> {
+    stored_file(objects, "inputs.json")
+}
+
+/// Returns one key of the stage's input Secret.
+fn stored_file(objects: &[Value], key: &str) -> Vec<u8> {
     let secret = objects.iter().find(|object| object["kind"] == "Secret");
-    let encoded = secret.unwrap()["data"]["inputs.json"].as_str().unwrap();
+    let encoded = secret.unwrap()["data"][key].as_str().unwrap();
     BASE64.decode(encoded.as_bytes()).unwrap()
 }
 
@@ -105,5 +110,43 @@ proptest! {
         for found in serde_json::from_str::<[Value; 2]>(&both).unwrap() {
             assert_arrived(&found, &strings);
         }
+    }
+
+    /// A provider does not show what it was given, so its arguments are evaluated as an output.
+    #[test]
+    fn opentofu_reads_the_same_strings_in_providers(mut strings in strings(SYNTAX)) {
+        let code = ["//", "dynamic", "alias", "for_each", "version", "\r${1}", "\u{feff}a", "$$${"];
+        strings.extend(code.map(str::to_owned));
+        let text = expected(&strings).to_string();
+        let object = |kind: &str, field: &str| json!({
+            "apiVersion": "v1", "kind": kind, field: {"all": text},
+            "metadata": {"name": "a", "namespace": "p", "labels": {"claimform.dev/readable": "true"}},
+        });
+        let read = |kind: &str| json!({"apiVersion": "v1", "kind": kind, "namespace": "p", "name": "a"});
+        let fields = json!({
+            "reads": {"plain": read("ConfigMap"), "secret": read("Secret")},
+            "providers": {"cloud": {
+                "plain": "{{ reads.plain.data.all | fromjson }}",
+                "secret": "{{ reads.secret.data.all | fromjson }}",
+            }},
+            "stages": [{"name": "s"}],
+        });
+        let input = format!("{}{}", platform(fields), claim("a", json!({})));
+        let (plain, secret) = (object("ConfigMap", "data"), object("Secret", "stringData"));
+        let (plain, secret) = (plain.to_string(), secret.to_string());
+        let files = [("in.json", &*input), ("plain.json", &*plain), ("secret.json", &*secret)];
+        let objects = render("in.json plain.json secret.json -o json", &files).items();
+
+        let mut module: Value = serde_json::from_slice(&stored_file(&objects, "file-0")).unwrap();
+        let providers = module.as_object_mut().unwrap().remove("provider").unwrap();
+        module["output"]["block"] = json!({"value": providers["cloud"][0], "sensitive": true});
+        let home = TempDir::new().unwrap();
+        fs::write(home.path().join("main.tf.json"), module.to_string()).unwrap();
+        fs::write(home.path().join("secret.auto.tfvars.json"), inputs_file(&objects)).unwrap();
+        stdout_of(tool("tofu", home.path()).args(["apply", "-auto-approve"]));
+        let block = stdout_of(tool("tofu", home.path()).args(["output", "-json", "block"]));
+        let block: Value = serde_json::from_str(&block).unwrap();
+        assert_arrived(&block["plain"], &strings);
+        assert_arrived(&block["secret"], &strings);
     }
 }

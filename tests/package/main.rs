@@ -8,6 +8,7 @@ mod ignored;
 mod inspect;
 mod listing;
 mod mock;
+mod module_providers;
 mod providers;
 mod push;
 mod registry;

@@ -65,6 +65,7 @@ fn push_and_inspect_print_the_same_package_and_kubectl_reads_it() {
             "url": crane.url("platform/data"),
             "digest": digest,
             "insecure": true,
+            "moduleProviders": {".": {}, "db": {}},
             "modules": {
                 ".": {"variables": {"on": on}},
                 "db": {"outputs": {"password": {"sensitive": true}}},

@@ -32,8 +32,8 @@ pub struct DataFlow {
     taints: BTreeMap<Node, Taint>,
 }
 
-/// Works out the taint of each node, and records in each stage which of its variables and files a
-/// secret can reach. Adds a warning for each secret that goes to a variable that is not sensitive.
+/// Works out the taint of each node, and records in each stage which of its inputs a secret can
+/// reach. Adds a warning for each secret that goes to a variable that is not sensitive.
 ///
 /// `order` must list each node after its dependencies.
 pub fn trace_data_flow(
@@ -201,6 +201,10 @@ impl DataFlow {
             if holds_secret(contents) {
                 stage.sensitive_files.insert(path.clone());
             }
+        }
+        for argument in stage.providers.values_mut().flat_map(|it| it.values_mut()) {
+            let sensitive = argument.trees().any(holds_secret);
+            argument.sensitive = sensitive;
         }
         let warnings = match code {
             Some(code) => unmarked_secret_warnings(stage, &code.module),

@@ -72,6 +72,9 @@ fn stage_faults(flow: &DataFlow, stage: &Stage) -> Vec<Fault> {
     for tree in stage.settings_trees().chain(&stage.var_files) {
         faults.extend(tree_faults(flow, tree, &[Secrets, FreeText]));
     }
+    for tree in stage.provider_trees() {
+        faults.extend(tree_faults(flow, tree, &[FreeText]));
+    }
     // A `forEach` key is shown in the claim's status and in its record.
     for tree in stage.for_each_trees() {
         faults.extend(tree_faults(flow, tree, &[Secrets]));
@@ -127,7 +130,8 @@ impl Forbidden {
         match self {
             Self::Secrets | Self::NamedSecrets => Problem::new(
                 format!("it depends on `{source}`, which is sensitive"),
-                "pass sensitive values only to `vars`, `files` and `connectionSecret.data`",
+                "pass sensitive values only to `vars`, `files`, `providers` and \
+                 `connectionSecret.data`",
             ),
             Self::FreeText => Problem::new(
                 format!(

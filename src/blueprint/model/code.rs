@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::{Module, ModulePackage};
+use crate::api::{Module, ModulePackage, UsedProviders};
 use crate::base::fault::Problem;
 use crate::base::hcl_type::HclType;
 
@@ -27,6 +27,12 @@ pub struct StageCode {
 }
 
 impl StageCode {
+    /// Returns the provider configurations that the module uses, or `None` if its package does not
+    /// say.
+    pub fn used_providers(&self) -> Option<&UsedProviders> {
+        self.package.spec.module_providers.get(&self.directory)
+    }
+
     /// Checks a rendered item of `varFiles`, and returns its path from the package's root.
     ///
     /// A `ModulePackage` that was written by hand may list no variable files. Any well-formed path

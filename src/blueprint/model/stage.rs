@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::gate::Gate;
+use super::providers::{ProviderArgument, Providers};
 use super::tree::{FieldDependencies, Fields, Node, Parsed, Tree};
 use crate::api::{DeletionPolicy, JsonMap, Module};
 use crate::base::fault::{Fault, FieldPath, Problem};
@@ -45,6 +46,8 @@ pub struct Stage {
     pub files: Fields,
     /// The paths in `files` whose contents a secret can reach.
     pub sensitive_files: BTreeSet<String>,
+    /// The Composition's `providers` that its module uses, with its own.
+    pub providers: Providers,
     /// Whether a secret may reach the module without being marked sensitive: in a variable, in a
     /// file, or through an earlier stage's outputs. OpenTofu may print such a secret.
     pub exposes_secrets: bool,
@@ -148,10 +151,27 @@ impl Stage {
         })
     }
 
-    /// Returns the values that can affect the stage's outputs: its `vars`, `files` and `forEach`.
+    /// Returns the values that can affect the stage's outputs: its `vars`, `files`, `providers` and
+    /// `forEach`.
     pub fn inputs(&self) -> impl Iterator<Item = &Tree> {
         let values = self.vars.values().chain(self.files.values());
-        values.chain(self.for_each_trees())
+        values
+            .chain(self.provider_trees())
+            .chain(self.for_each_trees())
+    }
+
+    /// Returns each argument of each of its providers, with a name such as `aws.replica.region`.
+    pub fn provider_arguments(&self) -> impl Iterator<Item = (String, &ProviderArgument)> {
+        self.providers.iter().flat_map(|(address, arguments)| {
+            let arguments = arguments.iter();
+            arguments.map(move |(name, argument)| (format!("{address}.{name}"), argument))
+        })
+    }
+
+    /// Returns every value in its `providers`.
+    pub fn provider_trees(&self) -> impl Iterator<Item = &Tree> {
+        let arguments = self.providers.values().flat_map(|it| it.values());
+        arguments.flat_map(ProviderArgument::trees)
     }
 
     /// Returns the `items` and `key` of its `forEach`, as far as it has them.

@@ -8,6 +8,7 @@ use super::connection::parse_connection;
 use super::declarations::Scope;
 use super::names::check_name;
 use super::parser::Parser;
+use super::providers::parse_shared_providers;
 use super::reads::parse_read;
 use super::rollout::parse_rollout;
 use super::stage::{Inherited, parse_gate, parse_policy_template, parse_stage};
@@ -50,6 +51,7 @@ pub fn parse_composition(
             Arc::new(parser.settings(&site.terraform_defaults, FieldPath::dotted(DEFAULTS_ROOT))),
             Arc::new(parser.settings(&spec.terraform, path("terraform"))),
         ],
+        providers: parse_shared_providers(parser, spec, code_by_stage),
         deletion_policy: parse_policy_template(
             parser,
             &spec.deletion_policy,

@@ -6,6 +6,7 @@ mod connection;
 mod declarations;
 mod names;
 mod parser;
+mod providers;
 mod reads;
 mod rollout;
 mod stage;

@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::declarations::{ForEachNames, Scope};
 use super::names::check_name;
 use super::parser::Parser;
+use super::providers::parse_stage_providers;
 use crate::api;
 use crate::base::fault::{FieldPath, Problem};
 use crate::blueprint::model::{
-    Dependencies, Fields, ForEach, Gate, Node, PolicyTemplate, SettingsLayer, Stage, StageCode,
-    Tree, not_a_collection, parse_policy,
+    Dependencies, Fields, ForEach, Gate, Node, PolicyTemplate, Providers, SettingsLayer, Stage,
+    StageCode, Tree, not_a_collection, parse_policy,
 };
 use crate::engine::check_file_path;
 use crate::expr::Read;
@@ -24,6 +25,8 @@ const DEFAULT_AUTO_APPROVE: &str = "plan.destroy == 0 && plan.forget == 0";
 pub struct Inherited {
     /// The layers of settings below the stage's own, lowest first.
     pub settings: Vec<Arc<SettingsLayer>>,
+    /// The Composition's `providers`.
+    pub providers: Providers,
     /// The policy of a stage that sets no `deletionPolicy`.
     pub deletion_policy: Arc<PolicyTemplate>,
     /// The gate of a stage that sets no `autoApprove`.
@@ -71,6 +74,14 @@ pub fn parse_stage(
             .collect(),
         var_files: parse_var_files(parser, &stage.var_files, &path.key("varFiles"), code),
         files: parse_files(parser, &stage.files, &path.key("files")),
+        providers: parse_stage_providers(
+            parser,
+            &stage.name,
+            &stage.providers,
+            &path.key("providers"),
+            code,
+            &inherited.providers,
+        ),
         vars_naming_secrets: BTreeSet::new(),
         sensitive_files: BTreeSet::new(),
         exposes_secrets: false,

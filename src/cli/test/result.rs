@@ -11,7 +11,7 @@ use crate::base::fault::Problem;
 use crate::blueprint::{Blueprint, Tree};
 use crate::engine::DesiredStage;
 use crate::expr::{JsonPath, Step};
-use crate::render::{Outcome, RenderedStage, Rendering};
+use crate::render::{Outcome, PROVIDER_SECRETS, RenderedStage, Rendering};
 
 const ROOTS: [&str; 6] = [
     "stages",
@@ -21,9 +21,10 @@ const ROOTS: [&str; 6] = [
     "composition",
     "id",
 ];
-const STAGE_FIELDS: [&str; 6] = [
+const STAGE_FIELDS: [&str; 7] = [
     "vars",
     "files",
+    "providers",
     "terraform",
     "deletionPolicy",
     "runnerNamespace",
@@ -122,13 +123,17 @@ impl<'r> TestResult<'r> {
 
 fn of_stage(rendered: &RenderedStage, desired: &DesiredStage) -> Value {
     let vars = desired.plain_vars.iter().chain(&desired.sensitive_vars);
+    // `providers` shows what the generated variable and files hold.
+    let vars = vars.filter(|(name, _)| *name != PROVIDER_SECRETS);
     let files = desired.files.iter().map(|(path, file)| (path, &file.text));
+    let files = files.filter(|(path, _)| rendered.stage.files.contains_key(*path));
     json!({
         "id": desired.name,
         "runnerNamespace": desired.namespace,
         "deletionPolicy": rendered.deletion_policy,
         "vars": vars.collect::<BTreeMap<_, _>>(),
         "files": files.collect::<BTreeMap<_, _>>(),
+        "providers": rendered.providers,
         "terraform": desired.initial_spec(),
     })
 }

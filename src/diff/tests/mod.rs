@@ -106,6 +106,23 @@ fn a_sensitive_value_is_only_said_to_change() {
 }
 
 #[test]
+fn a_change_to_a_provider_is_shown_without_its_secrets() {
+    let providers = "name: db
+    providers: {aws: {region: eu, token: '{{ stages.net.outputs.password }}'}}";
+    let cluster = TestCluster::on(replaced(SPEC, &[("name: db", providers)]), 1);
+    assert_claims(
+        &cluster.edited(&[("region: eu, token: '", "region: us, token: '!")]),
+        &[
+            "Thing shop/c0",
+            r#"~ stage db: providers.aws.region: "eu" → "us""#,
+            "~ stage db: providers.aws.token: (sensitive)",
+            "? connectionSecret.data.password: depends on the outputs of db, not known yet",
+            "1 of 1 claims would change",
+        ],
+    );
+}
+
+#[test]
 fn a_removed_stage_is_destroyed_only_if_no_policy_retains_it() {
     let mut cluster = TestCluster::of(2);
     let second = cluster.stored.claims.values_mut().nth(1).unwrap();

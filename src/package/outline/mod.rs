@@ -9,5 +9,5 @@ mod mentions;
 mod module;
 mod native;
 
-pub use block::{Block, Location, Traversal};
+pub use block::{Attribute, Block, Location, Traversal};
 pub use module::Outline;

@@ -10,3 +10,4 @@ mod version;
 
 pub use bundle::{bundle, bundled_versions, mirror_inside_package};
 pub use pinning::warn_of_unpinned;
+pub use requirements::configurations_of;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::{UsedProvider, UsedProviders};
 use crate::package::calls::CallGraph;
-use crate::package::outline::{Block, Location, Outline};
+use crate::package::outline::{Attribute, Block, Location, Outline};
 
 /// The registry of a provider whose source names no host.
 const DEFAULT_HOST: &str = "registry.opentofu.org";
@@ -22,13 +23,16 @@ pub struct Requirement {
 pub fn requirements_of(graph: &CallGraph, root: &str) -> BTreeMap<String, Requirement> {
     let mut requirements = BTreeMap::new();
     for outline in graph.reached_from(root) {
-        for (address, location, constraint) in provider_uses(outline) {
-            let requirement = requirements.entry(address).or_insert_with(|| Requirement {
-                location: location.clone(),
-                constraints: Vec::new(),
-            });
-            if let Some(constraint) =
-                constraint.filter(|new| !requirement.constraints.contains(new))
+        for found in provider_uses(outline) {
+            let requirement = requirements
+                .entry(found.address)
+                .or_insert_with(|| Requirement {
+                    location: found.location.clone(),
+                    constraints: Vec::new(),
+                });
+            if let Some(constraint) = found
+                .constraint
+                .filter(|new| !requirement.constraints.contains(new))
             {
                 requirement.constraints.push(constraint.clone());
             }
@@ -38,37 +42,128 @@ pub fn requirements_of(graph: &CallGraph, root: &str) -> BTreeMap<String, Requir
     requirements
 }
 
-/// Returns the address, location and version constraint of each use of a provider in one module: in
-/// `required_providers`, in a `provider` block, or by a resource or a data source.
-fn provider_uses(outline: &Outline) -> Vec<(String, &Location, Option<&String>)> {
+/// Returns the provider configurations that the module in `root` uses, itself or through the
+/// modules that it calls.
+pub fn configurations_of(graph: &CallGraph, root: &str) -> UsedProviders {
+    let outlines = graph.reached_from(root);
+    let Some((outline, called)) = outlines.split_first() else {
+        return UsedProviders::new();
+    };
+    let mut used = UsedProviders::new();
+    for found in provider_uses(outline) {
+        let aliased = found
+            .aliases
+            .iter()
+            .map(|it| format!("{}.{it}", found.name));
+        for key in aliased.chain([found.name.to_owned()]) {
+            used.entry(key).or_insert_with(|| found.provider(false));
+        }
+    }
+    for block in outline.blocks("provider") {
+        let key = match block.literal("alias") {
+            Some(alias) => format!("{}.{alias}", block.label()),
+            None => block.label().to_owned(),
+        };
+        used.entry(key).and_modify(|it| it.configured = true);
+    }
+    // A called module inherits a default configuration by the provider's source, not by its name.
+    for found in called.iter().flat_map(|outline| provider_uses(outline)) {
+        let provider = found.provider(true);
+        if !used.values().any(|it| it.source == provider.source) {
+            let name = found.name.to_owned();
+            used.entry(name).or_insert_with(|| provider.clone());
+        }
+        if found.block.is_some_and(replaces_inherited_configuration) {
+            for (key, it) in &mut used {
+                it.configured |= it.source == provider.source && !key.contains('.');
+            }
+        }
+    }
+    used.retain(|_, it| it.source != BUILT_IN);
+    used
+}
+
+/// Returns whether a called module's `provider` block stands in for its caller's default
+/// configuration. A block with no arguments does not.
+fn replaces_inherited_configuration(block: &Block) -> bool {
+    let has_arguments = block.attributes.iter().any(|it| it.name != "version");
+    block.attribute("alias").is_none() && (has_arguments || !block.blocks.is_empty())
+}
+
+/// One place where a module uses a provider.
+struct Use<'o> {
+    /// The module's name for the provider.
+    name: &'o str,
+    /// The provider's `HOST/NAMESPACE/TYPE`.
+    address: String,
+    location: &'o Location,
+    constraint: Option<&'o String>,
+    /// The aliases of the provider that this place names.
+    aliases: Vec<&'o str>,
+    /// The `provider` block, if this place is one.
+    block: Option<&'o Block>,
+}
+
+impl Use<'_> {
+    /// Describes the provider for a `ModulePackage`.
+    fn provider(&self, indirect: bool) -> UsedProvider {
+        let short = self.address.strip_prefix(&format!("{DEFAULT_HOST}/"));
+        UsedProvider {
+            source: short.unwrap_or(&self.address).to_owned(),
+            configured: false,
+            indirect,
+        }
+    }
+}
+
+/// Returns each use of a provider in one module: in `required_providers`, in a `provider` block, or
+/// by a resource or a data source.
+fn provider_uses(outline: &Outline) -> Vec<Use<'_>> {
     let declared = outline.nested("terraform", "required_providers");
     let declared: BTreeMap<_, _> = declared
         .flat_map(|block| &block.attributes)
         .map(|entry| (entry.name.as_str(), entry))
         .collect();
-    let address_of = |name: &str| match declared
-        .get(name)
-        .and_then(|entry| entry.fields.get("source"))
-    {
-        Some(source) => full_address(source),
-        None => full_address(name),
+    let use_of = |name, location| {
+        let source = declared.get(name).and_then(|it| it.fields.get("source"));
+        Use {
+            name,
+            address: full_address(source.map_or(name, String::as_str)),
+            location,
+            constraint: None,
+            aliases: Vec::new(),
+            block: None,
+        }
     };
-    let entries = declared.iter().map(|(name, entry)| {
-        let version = entry.fields.get("version").or(entry.text.as_ref());
-        (address_of(name), &entry.location, version)
+    let entries = declared.iter().map(|(name, entry)| Use {
+        constraint: entry.fields.get("version").or(entry.text.as_ref()),
+        aliases: aliases_in(Some(entry)),
+        ..use_of(*name, &entry.location)
     });
-    let configured = outline.blocks("provider").map(|block| {
-        let version = block
-            .attribute("version")
-            .and_then(|version| version.text.as_ref());
-        (address_of(block.label()), &block.location, version)
+    let configured = outline.blocks("provider").map(|block| Use {
+        constraint: block.attribute("version").and_then(|it| it.text.as_ref()),
+        aliases: block.literal("alias").into_iter().collect(),
+        block: Some(block),
+        ..use_of(block.label(), &block.location)
     });
     let users = outline
         .blocks("resource")
         .chain(outline.blocks("ephemeral"))
         .chain(outline.data_sources())
-        .map(|block| (address_of(local_name(block)), &block.location, None));
+        .map(|block| Use {
+            aliases: aliases_in(block.attribute("provider")),
+            ..use_of(local_name(block), &block.location)
+        });
     entries.chain(configured).chain(users).collect()
+}
+
+/// Returns the aliases in a resource's `provider`, or in the `configuration_aliases` of an entry of
+/// `required_providers`.
+fn aliases_in(attribute: Option<&Attribute>) -> Vec<&str> {
+    let references = attribute.into_iter().flat_map(|it| &it.references);
+    references
+        .filter_map(|names| names.get(1).map(String::as_str))
+        .collect()
 }
 
 /// Returns the module's name for the provider of a resource. That comes from its `provider`

@@ -2,6 +2,7 @@
 
 mod files;
 mod for_each;
+mod providers;
 mod reads;
 mod selection;
 
@@ -88,7 +89,7 @@ fn summary(rendering: &Rendering) -> Value {
                 "vars": desired.plain_vars, "secrets": desired.sensitive_vars, "settings": desired.settings,
                 "namespace": desired.namespace, "policy": rendered.deletion_policy,
                 "spec": desired.terraform(Some("inputs"), desired.mode)["spec"],
-                "inputs": desired.inputs().map(texts),
+                "inputs": desired.inputs().map(texts), "providers": rendered.providers,
             }),
         };
     }
