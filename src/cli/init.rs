@@ -31,6 +31,14 @@ pub struct Args {
     /// The module's directory in the package [default: the root, or the only one]
     #[arg(long, value_name = "DIR", requires = "from_package")]
     module: Option<String>,
+    /// The variables that a claim may set, separated by commas [default: all]
+    #[arg(
+        long,
+        value_name = "VARIABLES",
+        value_delimiter = ',',
+        conflicts_with = "from_xrd"
+    )]
+    only: Option<Vec<String>>,
     /// The claim's kind [default: the XRD's, or after the module]
     #[arg(long, value_parser = kind)]
     kind: Option<String>,
@@ -101,7 +109,14 @@ fn draft(args: &Args) -> Result<Project, Failure> {
     };
     let document = only_document(path, api::GROUP, "ModulePackage")?;
     let package = or_fail(&document, admit(&ModulePackage::crd(), &document))?;
-    let interface = or_fail(&document, Interface::of(&package, args.module.as_deref()))?;
+    let mut interface = or_fail(&document, Interface::of(&package, args.module.as_deref()))?;
+    if let Some(names) = &args.only {
+        let names = names.iter().map(|name| name.trim().to_owned());
+        let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+        let message = |problem: &Problem| escaped(&format!("--only: {problem}"));
+        let opened = interface.open_only(&names);
+        opened.map_err(|problems| Failure(problems.iter().map(message).collect()))?;
+    }
     let mut project = match &args.from_xrd {
         Some(path) => from_xrd(path, Some(&interface))?,
         None => or_fail(&document, scaffold::from_module(&interface, &naming))?,

@@ -42,6 +42,8 @@ pub struct Draft {
     pub package: String,
     /// The module's directory in the package.
     pub module: String,
+    /// The Composition's `providers`.
+    pub providers: Map,
     /// The stage's variables.
     pub vars: Vec<Var>,
     /// The claim's field that names the Secret of sensitive variables. If it is `None`, that Secret
@@ -132,6 +134,15 @@ impl Draft {
                 "deletionPolicy",
                 DELETION_POLICY,
             );
+        if let Some(providers) = self.providers.clone().unless_empty() {
+            spec = spec.with_comment(
+                "The module has no `provider` block for these. Replace the example values, and add\n\
+                 any argument or nested block of the provider. Credentials come from the runner's\n\
+                 service account, or from `terraform.runnerPodTemplate.spec.env`.",
+                "providers",
+                providers,
+            );
+        }
         if let Some(read) = self.inputs_read() {
             spec = spec.with_comment(
                 "Sensitive variables come from a Secret beside the claim, labelled\n\

@@ -10,6 +10,7 @@ mod module;
 mod names;
 mod openapi;
 mod project;
+mod providers;
 mod sample;
 mod shorthand;
 mod xrd;

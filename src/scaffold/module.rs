@@ -1,10 +1,12 @@
 //! Reads one module of a package, and drafts a Composition whose claim API mirrors its variables.
 
 use kube::ResourceExt;
+use serde_json::Value;
 
 use super::draft::{Draft, Naming, RESERVED_STATUS, Source, Var};
 use super::field::Field;
 use super::names::{UniqueNames, kind_for, secret_keys};
+use super::providers::draft_providers;
 use super::yaml::Map;
 use super::{openapi, sample, shorthand};
 use crate::api::{Module, ModulePackage, Variable};
@@ -29,6 +31,8 @@ pub struct Input<'p> {
     pub name: &'p str,
     pub variable: &'p Variable,
     pub type_: HclType,
+    /// Whether a claim may set it.
+    pub is_open: bool,
 }
 
 impl<'p> Interface<'p> {
@@ -58,6 +62,7 @@ impl<'p> Interface<'p> {
                     name,
                     variable,
                     type_,
+                    is_open: true,
                 }),
                 Err(problem) => faults.push(problem.at(&path)),
             }
@@ -72,6 +77,32 @@ impl<'p> Interface<'p> {
             module,
             inputs,
         })
+    }
+
+    /// Lets a claim set only the variables with these names. Fails with a problem for each name
+    /// that is not a variable's.
+    pub fn open_only(&mut self, names: &[String]) -> Result<(), Vec<Problem>> {
+        let variables = &self.module.variables;
+        let unknown = names.iter().filter(|name| !variables.contains_key(*name));
+        let problem = |name: &String| {
+            let cause = format!("the module has no variable `{name}`");
+            Problem::unknown_name(cause, name, variables.keys())
+        };
+        let problems: Vec<_> = unknown.map(problem).collect();
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        for input in &mut self.inputs {
+            input.is_open = names.iter().any(|name| name == input.name);
+        }
+        Ok(())
+    }
+
+    /// Adds the module's providers to the draft, if the package lists them.
+    pub fn add_providers(&self, draft: &mut Draft) {
+        if let Some(used) = self.package.spec.module_providers.get(self.directory) {
+            draft_providers(used, draft);
+        }
     }
 
     /// Returns the names of the outputs that are not sensitive.
@@ -92,12 +123,14 @@ impl<'p> Interface<'p> {
 
     /// Drafts a Composition for the module.
     ///
-    /// Each variable becomes a field of the claim, or a key of a Secret if it is sensitive. Each
-    /// output becomes a field of the status, or a key of the connection Secret if it is sensitive.
+    /// Each open variable becomes a field of the claim, or a key of a Secret if it is sensitive.
+    /// Any other that is required gets a placeholder. Each output becomes a field of the status, or
+    /// a key of the connection Secret if it is sensitive.
     pub fn draft(&self, naming: &Naming) -> Draft {
         let (secret, plain): (Vec<_>, Vec<_>) = self
             .inputs
             .iter()
+            .filter(|input| input.is_open)
             .partition(|input| input.variable.sensitive);
         let mut field_names = UniqueNames::avoiding(&[]);
         let variable_names: Vec<_> = plain.iter().map(|input| input.name).collect();
@@ -127,7 +160,7 @@ impl<'p> Interface<'p> {
             "." => &self.package.spec.url,
             directory => directory,
         };
-        Draft {
+        let mut draft = Draft {
             api_version: format!(
                 "{}/v1alpha1",
                 naming.group.as_deref().unwrap_or(DEFAULT_GROUP)
@@ -148,7 +181,14 @@ impl<'p> Interface<'p> {
             status: status.collect(),
             connection: secret_keys(self.sensitive_outputs()),
             ..Draft::default()
+        };
+        for input in &self.inputs {
+            if input.variable.required && !input.is_open {
+                input.add_placeholder(&mut draft);
+            }
         }
+        self.add_providers(&mut draft);
+        draft
     }
 }
 
@@ -160,6 +200,25 @@ impl Input<'_> {
             required: self.variable.required,
             source,
         }
+    }
+
+    /// Sets this required input to a value that the user must replace, and adds a note about it.
+    pub fn add_placeholder(&self, draft: &mut Draft) {
+        // A string often names a resource, so make it differ from one claim to the next.
+        let placeholder = match sample::of_type(&self.type_) {
+            Value::String(word) => format!("{word}-{{{{ id }}}}").into(),
+            other => other,
+        };
+        draft.vars.push(self.var(Source::Placeholder(placeholder)));
+        let name = self.name;
+        let how = if self.variable.sensitive {
+            " with a value from a Secret in `reads`, as it is sensitive"
+        } else {
+            ""
+        };
+        draft.notes.push(format!(
+            "the required variable `{name}` has no field; replace its placeholder in `vars`{how}"
+        ));
     }
 }
 

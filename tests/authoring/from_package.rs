@@ -325,3 +325,63 @@ fn sensitive_variables_come_from_a_labelled_secret_and_never_from_the_spec() {
         );
     }
 }
+
+#[test]
+fn only_opens_the_named_variables_and_marks_the_required_ones_that_are_left() {
+    let user = with_variables(json!({
+        "name": {"type": "string", "required": true},
+        "token": {"type": "string", "required": true, "sensitive": true},
+        "size_gb": {"type": "number"},
+        "tags": {"type": "map(string)"},
+        "zone": {"type": "string"},
+    }));
+    let misspelt = user.run("init --from-package module.yaml --dir api --only sizeGb,tags");
+    misspelt.assert_refused("--only: ", "did you mean `size_gb`?");
+    assert!(!user.path("api").exists());
+
+    let notes = user.init("--from-package module.yaml --only size_gb,tags");
+    assert_says(&notes, &["`name` has no field", "as it is sensitive"]);
+    assert_says(&user.read("api/composition.yaml"), &["# Replace this"]);
+    let schema = user.spec_schema();
+    let fields: Vec<_> = schema["properties"].as_object().unwrap().keys().collect();
+    assert_eq!(fields, ["sizeGb", "tags"]);
+    let vars = user.vars(json!({"sizeGb": 5}));
+    let names: Vec<_> = vars.as_object().unwrap().keys().collect();
+    assert_eq!(names, ["name", "size_gb"]);
+}
+
+#[test]
+fn providers_are_named_with_their_credentials_and_get_a_starting_configuration() {
+    let user = with_variables(json!({}));
+    let mut package = yaml(&user.read("module.yaml"));
+    package["spec"]["moduleProviders"]["."] = json!({
+        "aws": {"source": "hashicorp/aws"},
+        "aws.replica": {"source": "hashicorp/aws"},
+        "cloud": {"source": "acme/cloud"},
+        "pg": {"source": "cyrilgdn/postgresql", "configured": true},
+        "random": {"source": "hashicorp/random"},
+    });
+    user.write("module.yaml", package.to_string());
+    assert_says(
+        &user.init("--from-package module.yaml"),
+        &[
+            "`aws` (hashicorp/aws) needs your settings",
+            "AWS_ACCESS_KEY_ID",
+            "`pg` (cyrilgdn/postgresql) has its own block",
+            "no settings or credentials: `random`",
+        ],
+    );
+    let aws = json!({"region": "us-east-1"});
+    assert_eq!(
+        user.composition()["providers"],
+        json!({"aws": aws, "aws.replica": aws, "cloud": {}})
+    );
+
+    let test = replaced(
+        &user.read("api/test.yaml"),
+        "  expect:\n",
+        "  expect:\n    $.stages.main.providers.aws.region: us-east-1\n    $.stages.main.files: {}\n",
+    );
+    user.write("api/test.yaml", test);
+    user.succeed("test api");
+}

@@ -1,7 +1,6 @@
 //! Connects an XRD's fields to a module's variables and outputs, by their names.
 
 use kube::ResourceExt;
-use serde_json::Value;
 
 use super::definition::{CROSSPLANE_FIELDS, Xrd};
 use super::fields::{SchemaField, all_fields, find_field};
@@ -10,7 +9,6 @@ use super::types::{fits, is_always_present};
 use crate::scaffold::draft::{Draft, RESERVED_STATUS, Source};
 use crate::scaffold::module::{Input, Interface, secret_vars};
 use crate::scaffold::names::{normalize, path_expression, secret_keys};
-use crate::scaffold::sample;
 
 /// Makes the draft run the module, and fills in its variables, status and connection Secret. Adds a
 /// note for everything that the user must connect by hand.
@@ -20,6 +18,7 @@ pub fn bind_to_module(xrd: &Xrd, interface: &Interface, draft: &mut Draft) {
     bind_variables(xrd, interface, draft);
     bind_status(xrd, interface, draft);
     bind_connection(xrd, interface, draft);
+    interface.add_providers(draft);
 }
 
 /// Sets each variable from the field that matches it. A required variable with no field comes from
@@ -46,15 +45,7 @@ fn bind_variables(xrd: &Xrd, interface: &Interface, draft: &mut Draft) {
                 draft.inputs_suffix()
             ));
         } else if input.variable.required {
-            // A string often names a resource, so make it differ from one claim to the next.
-            let placeholder = match sample::of_type(&input.type_) {
-                Value::String(word) => format!("{word}-{{{{ id }}}}").into(),
-                other => other,
-            };
-            draft.vars.push(input.var(Source::Placeholder(placeholder)));
-            draft.notes.push(format!(
-                "the required variable `{name}` has no field; replace its placeholder in `vars`"
-            ));
+            input.add_placeholder(draft);
         }
     }
     draft.vars.extend(secret_vars(&from_secret));
