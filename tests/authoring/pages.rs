@@ -89,3 +89,8 @@ fn helm() {
 fn migrating() {
     assert_eq!(follow("docs/migrating.md", &in_a_checkout()), 4);
 }
+
+#[test]
+fn providers() {
+    assert_eq!(follow("docs/providers.md", &User::new()), 3);
+}
