@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::failure::Failure;
 use super::{
-    approve, check, completions, controller, crds, diff, init, logs, package, print, render,
-    replace, schema, status, test, unlock, wrapper,
+    approve, check, completions, controller, crds, diff, doctor, init, logs, package, print,
+    render, replace, schema, status, test, unlock, wrapper,
 };
 
 /// Typed Kubernetes claim APIs over vetted OpenTofu modules.
@@ -46,6 +46,8 @@ enum Command {
     Replace(replace::Args),
     /// Show who holds the lock on a claim's state, and release it
     Unlock(unlock::Args),
+    /// Check a cluster's prerequisites, and name the remedy for each that is missing
+    Doctor(doctor::Args),
     /// Run the controller
     Controller(controller::Args),
     /// Set up a runner pod
@@ -87,6 +89,10 @@ pub fn run() -> ExitCode {
         Command::Replace(args) => replace::run(args),
         Command::Wrapper(command) => wrapper::run(command),
         Command::Unlock(args) => unlock::run(args),
+        Command::Doctor(args) => match doctor::run(args) {
+            Ok(status) => return status,
+            Err(failure) => Err(failure),
+        },
         Command::Controller(args) => controller::run(args),
         Command::Crds => crds::run(),
         Command::Completions(args) => completions::run(&args, Cli::command()),

@@ -11,6 +11,7 @@ mod controller;
 mod crds;
 mod diagnostic;
 mod diff;
+mod doctor;
 mod failure;
 mod init;
 mod input;

@@ -14,6 +14,7 @@ mod compositions;
 mod deletion;
 mod deployment_tools;
 mod diff;
+mod doctor;
 mod engine;
 mod failed_runs;
 mod faults;

@@ -28,6 +28,13 @@ pub struct ClusterArgs {
     /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = namespace)]
     namespace: Option<String>,
+    #[command(flatten)]
+    cluster: ContextArgs,
+}
+
+/// The flags that choose a cluster, for a command that looks at all of it.
+#[derive(clap::Args)]
+pub struct ContextArgs {
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
@@ -41,7 +48,18 @@ impl ClusterArgs {
     pub fn names_a_namespace(&self) -> bool {
         self.namespace.is_some()
     }
+}
 
+impl From<ContextArgs> for ClusterArgs {
+    fn from(cluster: ContextArgs) -> Self {
+        Self {
+            namespace: None,
+            cluster,
+        }
+    }
+}
+
+impl ContextArgs {
     async fn config(&self) -> Result<Config, Problem> {
         let unusable = |error: KubeconfigError| {
             Problem::new(
@@ -106,6 +124,7 @@ pub struct Cluster {
 impl Cluster {
     /// Loads the kubeconfig, and discovers the cluster's kinds.
     pub async fn connect(args: ClusterArgs) -> Result<Self, Problem> {
+        let (namespace, args) = (args.namespace, args.cluster);
         let config = args.config().await?;
         let server = config
             .cluster_url
@@ -122,9 +141,7 @@ impl Cluster {
             kinds: ClaimKind::all_in(&discovery),
             foreign_kinds: ClaimKind::foreign_in(&discovery),
             commands: Commands::new(args.kubeconfig.as_deref(), args.context.as_deref()),
-            namespace: args
-                .namespace
-                .unwrap_or_else(|| client.default_namespace().to_owned()),
+            namespace: namespace.unwrap_or_else(|| client.default_namespace().to_owned()),
             client,
             server,
         })

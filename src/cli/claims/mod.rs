@@ -15,7 +15,7 @@ mod stage;
 pub mod testing;
 
 pub use claim::Claim;
-pub use cluster::{Cluster, ClusterArgs};
+pub use cluster::{Cluster, ClusterArgs, ContextArgs};
 pub use commands::Commands;
 pub use kinds::{ClaimKind, Target, kind_and_name};
 pub use lock::lock_lines;

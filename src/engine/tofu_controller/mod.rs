@@ -6,6 +6,7 @@ mod commands;
 mod conditions;
 mod files;
 mod injection;
+pub mod installation;
 mod kinds;
 mod last_apply;
 mod lock;

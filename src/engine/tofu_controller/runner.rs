@@ -16,7 +16,7 @@ pub const VARS_FILE: &str = "generated.auto.tfvars.json";
 const MEBIBYTE: usize = 1 << 20;
 const MAX_MESSAGE_BYTES: usize = 4 * MEBIBYTE;
 /// An allowance for what is sent along with an archive: names, metadata and framing.
-const OVERHEAD_BYTES: usize = 1 << 10;
+pub(super) const OVERHEAD_BYTES: usize = 1 << 10;
 
 /// Fails if the runner would turn a file of this name into code.
 pub fn check_package_file(name: &str) -> Result<(), Problem> {
