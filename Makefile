@@ -16,7 +16,7 @@ PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
 	$(foreach name,crds controller-roles user-roles runners restore-policy deployment metrics,--show-only templates/$(name).yaml)
 
-.PHONY: build binary image publish release demo sandbox node test bench faults catalog crds check-crds check-install lint
+.PHONY: build binary image publish release demo sandbox node test test-node bench faults catalog crds check-crds check-install lint
 
 build:
 	cargo build --locked
@@ -62,6 +62,12 @@ node:
 	cargo build --locked --target $(STATIC)
 	exec $(SANDBOX) up --node --claimform "$(or $(CARGO_TARGET_DIR),target)/$(STATIC)/debug/claimform"
 
+# Runs the tests on that node, or those whose names contain ONLY. They share its private network.
+test-node:
+	$(SANDBOX) tools
+	cargo test --locked --target $(STATIC) --config 'target.$(STATIC).runner="unshare --net"' \
+		--test node -- --test-threads=6 $(ONLY)
+
 # Runs the fault tests at their full size. `make test` runs a seeded sample of them.
 faults:
 	$(SANDBOX) tools
@@ -96,6 +102,7 @@ check-install:
 lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked --test node --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --document-private-items
 	tools=$$($(SANDBOX) tools) \
 		&& "$$tools/ruff" check \

@@ -39,3 +39,6 @@ mod suspension;
 mod unreadable_claims;
 mod upgrade;
 mod wrapper;
+
+/// Tells `support` that the sandbox has no node, so the controller runs as a local process.
+const ON_NODE: bool = false;

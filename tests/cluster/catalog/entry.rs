@@ -204,3 +204,42 @@ pub fn until_token(account: &str) {
     let secret = Object::at("v1", "Secret", Some(RUNNERS), account);
     secret.until("a token", |secret| secret["data"]["token"].is_string());
 }
+
+/// The group, kind and plural of the Flux objects that the entry `flux-sync` makes.
+pub const FLUX_KINDS: [(&str, &str, &str); 2] = [
+    (
+        "source.toolkit.fluxcd.io",
+        "GitRepository",
+        "gitrepositories",
+    ),
+    (
+        "kustomize.toolkit.fluxcd.io",
+        "Kustomization",
+        "kustomizations",
+    ),
+];
+
+/// Installs CRDs for those kinds that accept any spec.
+pub fn install_flux_kinds() {
+    for (group, kind, plural) in FLUX_KINDS {
+        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {
+                "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+                "versions": [{
+                    "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
+                    "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": anything}}},
+                }],
+            },
+        });
+        // With the real source-controller, the first CRD is installed already.
+        if Object::of(&crd).find().is_none() {
+            Object::apply(&crd);
+        }
+        kubectl(&format!(
+            "wait --for=condition=Established crd/{plural}.{group}"
+        ));
+    }
+}

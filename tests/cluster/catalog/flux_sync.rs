@@ -5,45 +5,10 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use super::entry::{ChildProcess, Entry, RUNNERS, api_server, kubectl, until_token};
+use super::entry::{
+    ChildProcess, Entry, FLUX_KINDS, RUNNERS, api_server, install_flux_kinds, until_token,
+};
 use crate::support::{Object, phases};
-
-const KINDS: [(&str, &str, &str); 2] = [
-    (
-        "source.toolkit.fluxcd.io",
-        "GitRepository",
-        "gitrepositories",
-    ),
-    (
-        "kustomize.toolkit.fluxcd.io",
-        "Kustomization",
-        "kustomizations",
-    ),
-];
-
-fn install_flux_kinds() {
-    for (group, kind, plural) in KINDS {
-        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{group}")},
-            "spec": {
-                "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                "versions": [{
-                    "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-                    "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": anything}}},
-                }],
-            },
-        });
-        // With the real source-controller, the first CRD is installed already.
-        if Object::of(&crd).find().is_none() {
-            Object::apply(&crd);
-        }
-        kubectl(&format!(
-            "wait --for=condition=Established crd/{plural}.{group}"
-        ));
-    }
-}
 
 #[test]
 fn deleting_a_claim_leaves_the_other_claims_and_the_core() {
@@ -100,8 +65,8 @@ fn deleting_a_claim_leaves_the_other_claims_and_the_core() {
     };
     let parts = |name: &str| {
         let namespace = Some(entry.env.name.as_str());
-        let [repository, kustomization] =
-            KINDS.map(|(group, kind, _)| Object::at(&format!("{group}/v1"), kind, namespace, name));
+        let [repository, kustomization] = FLUX_KINDS
+            .map(|(group, kind, _)| Object::at(&format!("{group}/v1"), kind, namespace, name));
         let binding = Object::at(
             "rbac.authorization.k8s.io/v1",
             "RoleBinding",

@@ -19,8 +19,8 @@ pub use sandbox::{free_address, readiness, stderr_of, stdout_of};
 pub use test_env::{TestEnv, add_package, condition, phases, secret_text};
 
 /// How long any wait may take. It is long because the real tofu-controller runs one object at a
-/// time.
-const DEADLINE: Duration = Duration::from_mins(3);
+/// time, and longer still where each run starts a pod.
+const DEADLINE: Duration = Duration::from_mins(if crate::ON_NODE { 8 } else { 3 });
 
 /// Calls `attempt` until it succeeds, and returns its result. At the deadline it panics with the
 /// last error.

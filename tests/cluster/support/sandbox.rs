@@ -16,10 +16,14 @@ use tokio::runtime::Runtime;
 
 use super::pool::inherit_sandbox;
 use super::{eventually, yaml_documents};
+use crate::ON_NODE;
 
 /// A shell script that runs a command, and sends it the signal `$0` when standard input closes.
 /// That happens however the test process ends, so no controller is left behind.
 const TIED_TO_STDIN: &str = r#""$@" & cat > /dev/null; kill -s "$0" $!; wait $! 2> /dev/null"#;
+
+/// The arguments of `up` that run the binary under test in a pod.
+const NODE_ARGUMENTS: &[&str] = &["--node", "--claimform", env!("CARGO_BIN_EXE_claimform")];
 
 /// A running sandbox, with a client that logs in as the cluster admin.
 pub struct Sandbox {
@@ -46,6 +50,7 @@ impl Sandbox {
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["tests/sandbox", "up", "--until-stdin-closes", "--dir"])
             .arg(&directory)
+            .args(if ON_NODE { NODE_ARGUMENTS } else { &[] })
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -56,9 +61,11 @@ impl Sandbox {
             .unwrap();
         assert_eq!(line, "ready\n", "the sandbox did not start");
 
-        // This does what the init container does in a runner pod.
-        let wrapper = directory.join("state/runner-bin/terraform");
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_claimform"), wrapper).unwrap();
+        if !ON_NODE {
+            // This does what the init container does in a runner pod.
+            let wrapper = directory.join("state/runner-bin/terraform");
+            std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_claimform"), wrapper).unwrap();
+        }
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         builder.enable_all().on_thread_start(inherit_sandbox());
         let runtime = builder.build().unwrap();
@@ -165,7 +172,7 @@ impl Sandbox {
     /// Does the same with other arguments, which must make it listen at `address`.
     pub fn start_controller_with(&self, args: &[String], address: SocketAddr) {
         let mut controller = self.controller.lock();
-        if controller.is_some() || self.substitutes.load(SeqCst) > 0 {
+        if ON_NODE || controller.is_some() || self.substitutes.load(SeqCst) > 0 {
             return;
         }
         *controller = Some(self.spawn_controller(args, &self.controllers_kubeconfig(), "TERM"));

@@ -92,7 +92,12 @@ impl TestEnv {
                 &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
             );
         }
-        add_runner_account(&env.runners);
+        if crate::ON_NODE {
+            // Runner pods need the chart's service account and roles.
+            chart::apply("runners.yaml", &format!("runner.namespace={}", env.runners));
+        } else {
+            add_runner_account(&env.runners);
+        }
         add_package(name, json!({}));
         env
     }
