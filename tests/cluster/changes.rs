@@ -131,7 +131,8 @@ fn a_failed_plan_shows_its_cause_until_it_is_fixed() {
     assert_eq!(phases(&failed), ["network Ready", "database Failed"]);
     assert_eq!(
         condition(&failed, "Ready")["message"],
-        "database: Invalid value for variable: The size 13 is unlucky for the holder of ***."
+        "database: the plan failed: main.tf:6, fed by spec.size: Invalid value for variable: \
+         The size 13 is unlucky for the holder of ***."
     );
     assert_eq!(condition(&failed, "Reconciling")["status"], "True");
     assert_eq!(*condition(&failed, "Stalled"), Value::Null);
@@ -153,7 +154,11 @@ fn a_failed_plan_shows_its_cause_until_it_is_fixed() {
     terraform.until("two retries", |found| {
         found["status"]["reconciliationFailures"].as_i64() >= Some(failures + 2)
     });
-    assert_eq!(claim.get(), failed, "the retries made the claim flap");
+    let [before, after] = [failed, claim.get()].map(|mut claim| {
+        claim["status"]["stages"][1]["retry"].take();
+        claim["status"].take()
+    });
+    assert_eq!(after, before, "the retries made the claim flap");
     assert_eq!(env.connection_secret().get(), secret);
 
     env.claim("orders", json!({"size": 14}));

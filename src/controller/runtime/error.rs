@@ -22,7 +22,7 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("the resourceVersion {0:?} is not an integer, so it cannot be compared with others")]
     Version(String),
-    #[error("the API server did not answer within {DEADLINE:?}")]
+    #[error("the API server did not answer in time")]
     Deadline(#[from] tokio::time::error::Elapsed),
     #[error(transparent)]
     TooDeep(#[from] TooDeep),
