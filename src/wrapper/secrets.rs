@@ -22,12 +22,13 @@ pub struct Secrets {
 
 impl Secrets {
     /// Connects as the pod's service account. A Composition may have set KUBECONFIG for a provider,
-    /// so that is used only outside a pod.
+    /// so that is used only outside a pod. A proxy that it has set for one is never used.
     pub async fn connect(namespace: &str) -> Result<Self, Error> {
         let mut config = match Config::incluster() {
             Ok(config) => config,
             Err(_) => Config::infer().await.map_err(kube::Error::InferConfig)?,
         };
+        config.proxy_url = None;
         (config.connect_timeout, config.read_timeout) = (Some(DEADLINE), Some(DEADLINE));
         Ok(Self {
             client: Client::try_from(config)?,

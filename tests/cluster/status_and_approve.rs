@@ -288,6 +288,33 @@ fn a_server_that_never_answers_is_given_up_on() {
 }
 
 #[test]
+fn a_proxy_is_used_unless_no_proxy_names_the_server() {
+    let env = TestEnv::new("cli-proxy");
+    unserved_claim(&env);
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let status = |no_proxy: &str| {
+        let mut status = SANDBOX.claimform();
+        status.args(["status", "-n", &env.name]);
+        let address = proxy.local_addr().unwrap();
+        status.env("HTTPS_PROXY", format!("http://{address}"));
+        status.env("NO_PROXY", no_proxy).env("no_proxy", no_proxy);
+        status
+    };
+    assert!(stdout_of(&mut status("127.0.0.1")).contains("orders"));
+
+    let mut proxied = status("example.com").stderr(Stdio::null()).spawn().unwrap();
+    proxy.set_nonblocking(true).unwrap();
+    let (connection, _) = eventually("a connection", || {
+        proxy.accept().map_err(|it| it.kind().to_string())
+    });
+    let mut request = String::new();
+    BufReader::new(connection).read_line(&mut request).unwrap();
+    assert!(request.starts_with("CONNECT 127.0.0.1:"), "{request}");
+    proxied.kill().unwrap();
+    proxied.wait().unwrap();
+}
+
+#[test]
 fn a_watch_follows_a_claim_until_it_is_gone() {
     let env = TestEnv::new("watcher");
     let claim = unserved_claim(&env);
