@@ -66,6 +66,19 @@ fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
         }},
     }))
     .patch_status(&json!({"replicas": 1, "readyReplicas": 1}));
+    // Any tenant could have made that Deployment, so it counts only once it has the rights.
+    let checks = finish(start(&["--no-probe"])).1;
+    assert_mentions(&checks["tofu-controller"], &["failed", "no Deployment"]);
+    let grant = [
+        "create",
+        "rolebinding",
+        "engine",
+        "--clusterrole=cluster-admin",
+        "-n",
+        RUNNERS,
+    ];
+    let account = format!("--serviceaccount={RUNNERS}:default");
+    stdout_of(SANDBOX.command("kubectl").args(grant).arg(account));
 
     let doctor = start(&[IMAGE]);
     probe().patch_status(&json!({"containerStatuses": [{

@@ -18,7 +18,7 @@ use crate::api::{Composition, labels};
 use crate::base::fault::Problem;
 use crate::cli::claims::{Cluster, RequestError};
 use crate::engine::installation::{self, Deployment, ENGINE, RUNNER, SOURCE_CONTROLLER};
-use crate::engine::source_resource;
+use crate::engine::{source_resource, terraform_resource};
 use crate::schema::is_dns_label;
 
 const DEFAULT_RUNNER_NAMESPACE: &str = "claimform-runners";
@@ -43,7 +43,13 @@ pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -
     }
 
     let deployments = list(cluster, &kind::<apps::v1::Deployment>(), None, "").await;
-    let engine = controller(cluster, ENGINE, &deployments, &namespaces).await;
+    let engine = controller(
+        cluster,
+        (ENGINE, terraform_resource()),
+        &deployments,
+        &namespaces,
+    )
+    .await;
     let defaults = terraform_defaults(cluster, &claimform).await;
     let installed = claimform.as_ref().map(Option::as_ref).map_err(Clone::clone);
     let image = match image {
@@ -82,7 +88,13 @@ pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -
     Facts {
         version: version.map(|info| info.git_version),
         discovery: ask(cluster, "list the cluster's kinds", discovery).await,
-        source_controller: controller(cluster, SOURCE_CONTROLLER, &deployments, &namespaces).await,
+        source_controller: controller(
+            cluster,
+            (SOURCE_CONTROLLER, source_resource()),
+            &deployments,
+            &namespaces,
+        )
+        .await,
         is_ipv6: api_service.map(|it| it.is_some_and(|it| it["spec"]["ipFamilies"][0] == "IPv6")),
         claimform,
         image,
@@ -164,16 +176,63 @@ async fn runner_namespaces(
     ]
 }
 
-/// Finds a controller. Of several, such as Flux's shards, it takes the one that serves us best.
+/// Returns the Deployments that run a controller, and may write the status of its objects in this
+/// namespace. Any tenant can name a Deployment after it, but only an admin can grant that right.
+async fn candidates(
+    cluster: &Cluster,
+    (program, kind): (&str, ApiResource),
+    deployments: &Fact<Vec<Value>>,
+    namespace: &str,
+) -> Fact<Vec<Deployment>> {
+    let right = json!({
+        "namespace": namespace, "verb": "patch",
+        "group": kind.group, "resource": kind.plural, "subresource": "status",
+    });
+    let mut found = Vec::new();
+    let all = deployments.as_ref().map_err(Clone::clone)?.iter();
+    for deployment in all.filter_map(|it| Deployment::of(program, it)) {
+        let account = &deployment.object["spec"]["template"]["spec"]["serviceAccountName"];
+        let account = account.as_str().unwrap_or("default");
+        if is_allowed(cluster, deployment.metadata("namespace"), account, &right).await? {
+            found.push(deployment);
+        }
+    }
+    Ok(found)
+}
+
+/// Returns whether a service account has a right, which is given as a review's attributes.
+async fn is_allowed(
+    cluster: &Cluster,
+    namespace: &str,
+    account: &str,
+    right: &Value,
+) -> Fact<bool> {
+    let review = json!({"spec": {
+        "user": format!("system:serviceaccount:{namespace}:{account}"),
+        "groups": [
+            "system:authenticated",
+            "system:serviceaccounts",
+            format!("system:serviceaccounts:{namespace}"),
+        ],
+        "resourceAttributes": right,
+    }});
+    let answer = create::<SubjectAccessReview>(cluster, &review, false).await;
+    let answer = answer.map_err(|it| it.explain("ask for its rights", &cluster.server))?;
+    Ok(answer["status"]["allowed"] == true)
+}
+
+/// Finds the controller of a kind. Of several, such as Flux's shards, it takes the one that serves
+/// us best.
 async fn controller(
     cluster: &Cluster,
-    program: &str,
+    (program, kind): (&str, ApiResource),
     deployments: &Fact<Vec<Value>>,
     namespaces: &BTreeSet<String>,
 ) -> Controller {
-    let deployment = deployments.as_ref().map_err(Clone::clone).map(|all| {
-        let found = all.iter().filter_map(|it| Deployment::of(program, it));
-        found.max_by_key(|it| {
+    let first = namespaces.first().map_or("", String::as_str);
+    let found = candidates(cluster, (program, kind), deployments, first).await;
+    let deployment = found.map(|found| {
+        found.into_iter().max_by_key(|it| {
             let watched = namespaces
                 .iter()
                 .filter(|name| it.flag_that_hides(name).is_none());
@@ -211,19 +270,8 @@ async fn peer(cluster: &Cluster, namespace: &str, pod: &Value) -> Fact<Peer> {
 async fn runner(cluster: &Cluster, namespace: &str, pod: Value) -> Runner {
     let account = pod["spec"]["serviceAccountName"].as_str().unwrap_or(RUNNER);
     let may = async |scope: &str, group: &str, resource: &str, verb: &str| {
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{namespace}:{account}"),
-            "groups": [
-                "system:authenticated",
-                "system:serviceaccounts",
-                format!("system:serviceaccounts:{namespace}"),
-            ],
-            "resourceAttributes":
-                {"namespace": scope, "group": group, "resource": resource, "verb": verb},
-        }});
-        let answer = create::<SubjectAccessReview>(cluster, &review, false).await;
-        let answer = answer.map_err(|it| it.explain("ask for its rights", &cluster.server))?;
-        Fact::Ok(answer["status"]["allowed"] == true)
+        let right = json!({"namespace": scope, "group": group, "resource": resource, "verb": verb});
+        is_allowed(cluster, namespace, account, &right).await
     };
     let may = &may;
     let rights = installation::RUNNER_RIGHTS

@@ -151,8 +151,8 @@ fn readiness(deployment: &Deployment, commands: &Commands) -> Verdict {
 fn controller(name: &str, found: &Controller, facts: &Facts, commands: &Commands) -> Judged {
     let Some(deployment) = found.deployment.clone()? else {
         return Ok(failed(
-            format!("no Deployment runs {name}"),
-            format!("install {name}"),
+            format!("no Deployment runs {name} with rights in the runner namespaces"),
+            format!("install {name} so that it watches all namespaces"),
         ));
     };
     for Runner { namespace, .. } in &facts.runners {
@@ -282,11 +282,15 @@ fn claimform(facts: &Facts, commands: &Commands) -> Judged {
                 advice.unwrap_or_default()
             ))
         }
-        None => Warning(Problem::new(
+        None => failed(
             "claimform's CRDs exist but its Deployment does not, so no claim is served",
             install,
-        )),
+        ),
         Some(deployment) if missing.is_empty() => readiness(&deployment, commands),
+        // This is what a new binary finds before an upgrade.
+        Some(deployment) if deployment.is_ready() => {
+            Warning(Problem::new(not_served(&missing), install))
+        }
         Some(_) => failed(not_served(&missing), install),
     })
 }

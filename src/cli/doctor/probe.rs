@@ -16,6 +16,7 @@ use crate::base::fault::Problem;
 use crate::base::identity::hash;
 use crate::cli::claims::Cluster;
 use crate::cli::print;
+use crate::engine::installation::RUNNER_LABELS;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -54,10 +55,15 @@ pub async fn run(cluster: &Cluster, runner: &Runner, image: &Image, patience: Du
 /// has no token, and no label that would make a controller or a Service take it for a runner.
 pub fn manifest(runner: &Runner, name: &str, image: &Image, patience: Duration) -> Value {
     let mut pod = runner.pod.clone();
+    let like = pod["metadata"].take();
+    let mut labels = like["labels"].as_object().cloned().unwrap_or_default();
+    labels.retain(|key, _| !RUNNER_LABELS.contains(&key.as_str()));
+    labels.insert("app.kubernetes.io/name".into(), "claimform-doctor".into());
     pod["metadata"] = json!({
         "name": name,
         "namespace": runner.namespace,
-        "labels": {"app.kubernetes.io/name": "claimform-doctor"},
+        "labels": labels,
+        "annotations": like["annotations"],
     });
     let spec = &mut pod["spec"];
     spec["initContainers"] = json!([]);

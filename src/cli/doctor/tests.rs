@@ -176,7 +176,11 @@ fn a_kind_at_another_version_counts_as_missing() {
         version(3),
         &[("flux-crds", Failed, "Bucket at source.toolkit.fluxcd.io/v1")],
     );
-    expect(version(4), &[("claimform", Failed, "upgrade")]);
+    expect(version(4), &[("claimform", Warning, "upgrade")]);
+    expect(
+        |it| it.claimform = Ok(None),
+        &[("claimform", Failed, "no claim is served")],
+    );
 }
 
 #[test]
@@ -380,7 +384,7 @@ fn text_from_the_cluster_cannot_forge_a_line() {
 
 #[test]
 fn the_probe_is_placed_as_a_runner_is_and_always_pulls() {
-    let defaults = json!({"serviceAccountName": "{{ ns.name }}", "runnerPodTemplate": {"spec": {
+    let defaults = json!({"serviceAccountName": "{{ ns.name }}", "runnerPodTemplate": {"metadata": {"labels": {"team": "a"}}, "spec": {
         "nodeSelector": {"pool": "tofu"},
         "resources": {"limits": {"memory": "1Gi"}},
         "envFrom": [{"secretRef": {"name": "cloud"}}],
@@ -397,7 +401,10 @@ fn the_probe_is_placed_as_a_runner_is_and_always_pulls() {
         ("localhost/claimform", "IfNotPresent"),
     ] {
         let image = installed(image, &["--pod-name=p"]).unwrap();
-        let spec = probe::manifest(&runner, "p", &image, Duration::ZERO)["spec"].take();
+        let mut pod = probe::manifest(&runner, "p", &image, Duration::ZERO);
+        let labels = json!({"app.kubernetes.io/name": "claimform-doctor", "team": "a"});
+        assert_eq!(pod["metadata"]["labels"], labels);
+        let spec = pod["spec"].take();
         assert_eq!(spec["containers"][0]["imagePullPolicy"], policy);
         assert_eq!(
             spec["containers"][0]["resources"]["limits"]["memory"],

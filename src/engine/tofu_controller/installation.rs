@@ -21,6 +21,12 @@ pub const TESTED_VERSION: Version = Version::new(0, 16, 5);
 pub const RUNNER: &str = "tf-runner";
 /// The port from which tofu-controller downloads artifacts.
 pub const SOURCE_PORT: i32 = 9090;
+/// The labels by which a pod is known to be a runner.
+pub const RUNNER_LABELS: [&str; 3] = [
+    "app.kubernetes.io/created-by",
+    "app.kubernetes.io/name",
+    "infra.contrib.fluxcd.io/terraform",
+];
 const RUNNER_PORT: i32 = 30000;
 /// What a runner must be allowed in its own namespace, as an API group, a resource and verbs.
 pub const RUNNER_RIGHTS: &[(&str, &str, &[&str])] = &[
@@ -217,11 +223,10 @@ pub fn runner_pod(
     copy(&template["spec"], &mut spec, &scheduling);
     let mut metadata = json!({"generateName": "claimform-doctor-", "namespace": namespace});
     copy(&template["metadata"], &mut metadata, &["annotations"]);
-    metadata["labels"] = json!({
-        "app.kubernetes.io/created-by": ENGINE,
-        "app.kubernetes.io/name": RUNNER,
-        "infra.contrib.fluxcd.io/terraform": namespace,
-    });
+    metadata["labels"] = RUNNER_LABELS
+        .into_iter()
+        .zip([ENGINE, RUNNER, namespace])
+        .collect();
     let labels = &template["metadata"]["labels"];
     let keys = labels.as_object().into_iter().flat_map(|all| all.keys());
     copy(
