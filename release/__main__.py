@@ -13,9 +13,9 @@ from binary import Binary, read_binary
 from build import build_binary
 from files import write_checksums, write_files
 from image import write_image
-from programs import require
+from programs import output_of, require
 from project import VERSION, ReleaseError
-from publish import publish
+from publish import check_registry, publish
 from sign import sign
 
 
@@ -110,7 +110,11 @@ def run_all(arguments: argparse.Namespace) -> str:
             "there is nothing to sign with; set KEY to a key from `cosign generate-key-pair`, or "
             "run in a GitHub Actions job that has the permission `id-token: write`"
         )
+    # A mistake must show before anything is written, or pushed with no signature.
+    check_registry(arguments.registry)
     require("cosign")
+    if arguments.key:
+        output_of("cosign", "public-key", "--key", arguments.key)
     sboms = write_files(binaries, directory)
     with tempfile.TemporaryDirectory() as layout:
         write_image(binaries, Path(layout))

@@ -27,13 +27,18 @@ class Published:
         return f"image: {self.image}\nchart: oci://{self.chart}"
 
 
-def publish(layout: Path, registry: str, directory: Path) -> Published:
-    """Pushes the image in `layout` and its chart, and leaves the chart's archive in `directory`."""
+def check_registry(registry: str) -> None:
+    """Raises an error unless the text is a registry's host, with an optional path."""
     if not REGISTRY.fullmatch(registry):
         raise ReleaseError(
             f"{registry!r} is not a registry; give a host and an optional path, in lower case and "
             "with no scheme or tag, such as REGISTRY=registry.example.com/platform"
         )
+
+
+def publish(layout: Path, registry: str, directory: Path) -> Published:
+    """Pushes the image in `layout` and its chart, and leaves the chart's archive in `directory`."""
+    check_registry(registry)
     if not (layout / "index.json").is_file():
         raise ReleaseError(f"{layout} holds no image; run `make image`")
     require("crane", "helm")

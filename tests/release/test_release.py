@@ -145,6 +145,10 @@ class ReleaseTest(unittest.TestCase):
         for registry in ("", "platform", "oci://127.0.0.1:1", "127.0.0.1:1/platform:v1"):
             self.assert_refused("is not a registry", *RELEASE, "publish", "--registry", registry)
         self.assert_refused("run `make image`", *RELEASE, "publish", "--registry", "127.0.0.1:1")
+        dist = self.directory / "dist"
+        release = (*RELEASE, "all", "--binary", binary, "--key", "absent.key", "--output", dist)
+        self.assert_refused("is not a registry", *release, "--registry", "platform")
+        self.assertFalse(dist.exists())
 
     def test_a_release_has_checksums_and_lists_the_crates_of_its_binary(self) -> None:
         binary = self.static_binary("amd64")
