@@ -81,7 +81,12 @@ spec:
                     description: One provider configuration that a module uses.
                     properties:
                       configured:
-                        description: True if the module, or one that it calls, has its own `provider` block for it.
+                        description: >-
+                          True if the module, or one that it calls, sets its arguments in a `provider`
+                          block.
+                        type: boolean
+                      emptyBlock:
+                        description: True if the module has a `provider` block for it that sets nothing.
                         type: boolean
                       indirect:
                         description: True if the module uses the provider only through the modules that it calls.
@@ -1796,10 +1801,6 @@ spec:
             - --log-format=json
             - --pod-name=$(POD_NAME)
           env:
-            - name: POD_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.name
             - name: CLUSTER_NAME
               valueFrom:
                 configMapKeyRef:
@@ -1807,6 +1808,10 @@ spec:
                   key: name
             - name: RUST_LOG
               value: "warn,claimform=info"
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
           ports:
             - name: http
               containerPort: 8080

@@ -155,7 +155,7 @@ fn a_failed_plan_shows_its_cause_until_it_is_fixed() {
         found["status"]["reconciliationFailures"].as_i64() >= Some(failures + 2)
     });
     let [before, after] = [failed, claim.get()].map(|mut claim| {
-        claim["status"]["stages"][1]["retry"].take();
+        claim["status"]["claimform"]["stages"][1]["retry"].take();
         claim["status"].take()
     });
     assert_eq!(after, before, "the retries made the claim flap");

@@ -46,8 +46,13 @@ fn start_as_deployed(address: SocketAddr) {
     let variable = &container["env"][0];
     let source = &variable["valueFrom"]["configMapKeyRef"];
     let value = text(&installed("v1", "ConfigMap", &source["name"])["data"][text(&source["key"])]);
+    // The controller reads its own pod, to find the wrapper's image.
+    let metadata = json!({"name": "claimform-0", "namespace": chart::NAMESPACE});
+    let own = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod});
+    let own = Object::apply(&own);
     let expand = |arg| {
         text(arg)
+            .replace("$(POD_NAME)", &own.name)
             .replace(&mount, volume.to_str().unwrap())
             .replace(&format!("$({})", text(&variable["name"])), &value)
     };
@@ -57,6 +62,7 @@ fn start_as_deployed(address: SocketAddr) {
     let account = text(&pod["serviceAccountName"]);
     chart::log_in(chart::NAMESPACE, &account, &kubeconfig);
     SANDBOX.start_controller_with(&args.collect::<Vec<_>>(), address);
+    own.delete();
 }
 
 #[test]
@@ -106,6 +112,9 @@ fn claims_outlive_an_uninstall_and_carry_on_after_a_reinstall() {
     let status = &claim.until_ready()["status"];
     assert_eq!(status["seen"]["size"], 21);
     assert_eq!(status["id"], database);
+    let pod = &env.terraform("database").get()["spec"]["runnerPodTemplate"]["spec"];
+    let image = &pod_of(&rendered(&[]))["spec"]["containers"][0]["image"].clone();
+    assert_eq!(pod["initContainers"][0]["image"], *image);
     assert_eq!(kept(), before);
     claim.delete();
     claim.until_gone();
@@ -243,7 +252,7 @@ fn the_documented_overlay_completes_the_plain_manifests() {
                 || it["metadata"]["namespace"] == "claimform-runners"
         })
         .collect();
-    assert_eq!(must_stay.len(), 10);
+    assert_eq!(must_stay.len(), 12);
     for object in must_stay {
         let marks = &object["metadata"]["annotations"];
         assert_eq!(marks["kustomize.toolkit.fluxcd.io/prune"], "disabled");

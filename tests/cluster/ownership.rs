@@ -41,7 +41,17 @@ fn the_controller_writes_what_render_prints() {
     let printed = rendered_terraform(&env);
     let stored = Object::dry_create(&printed).unwrap();
     env.ready_claim(json!({}));
-    let written = Object::of(&printed).get();
+    let mut written = Object::of(&printed).get();
+    // `render` leaves out the wrapper.
+    let pod = written["spec"]["runnerPodTemplate"]["spec"]
+        .as_object_mut()
+        .unwrap();
+    for field in ["initContainers", "env", "volumes", "volumeMounts"] {
+        assert_mentions(
+            &pod.remove(field).unwrap().to_string().to_lowercase().into(),
+            &["claimform"],
+        );
+    }
     assert_eq!(spec_without_hold(&written), spec_without_hold(&stored));
     assert_eq!(written["metadata"]["labels"], stored["metadata"]["labels"]);
 }

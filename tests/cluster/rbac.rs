@@ -116,8 +116,8 @@ fn the_controller_s_roles_name_their_groups_and_verbs() {
     }
     assert_mentions(&json!(seen), &["ours.example.com", "theirs.example.com"]);
 
+    assert_eq!(verbs(CONTROLLER, "pods", ""), ["get", "list", "watch"]);
     for resource in [
-        "pods",
         "serviceaccounts/token",
         "clusterrolebindings.rbac.authorization.k8s.io",
         "leases.coordination.k8s.io",

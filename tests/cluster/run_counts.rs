@@ -102,11 +102,14 @@ fn drift_goes_through_the_gate() {
 fn an_auto_approved_stage_can_be_run_on_request() {
     let env = TestEnv::new("run-now").with_probe().with_auto_approve();
     let claim = env.ready_claim(json!({}));
-    fs::remove_file(env.probe_file()).unwrap();
-    claim.run_now();
-    assert_eq!(
-        eventually("the file back", || fs::read_to_string(env.probe_file())),
-        "first"
-    );
-    assert_eq!(runs(&env.terraform("probe")), 1);
+    // Only the first request edits the spec, to tell the wrapper that there is a state by now.
+    for _ in 0..2 {
+        fs::remove_file(env.probe_file()).unwrap();
+        claim.run_now();
+        assert_eq!(
+            eventually("the file back", || fs::read_to_string(env.probe_file())),
+            "first"
+        );
+        assert_eq!(runs(&env.terraform("probe")), 2);
+    }
 }

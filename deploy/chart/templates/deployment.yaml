@@ -48,10 +48,6 @@ spec:
             - --pod-name=$(POD_NAME)
             {{- end }}
           env:
-            - name: POD_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.name
             - name: CLUSTER_NAME
               valueFrom:
                 configMapKeyRef:
@@ -59,6 +55,10 @@ spec:
                   key: name
             - name: RUST_LOG
               value: {{ .Values.log.level | quote }}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
           ports:
             - name: http
               containerPort: {{ .Values.listen.port }}
