@@ -14,8 +14,9 @@ pub const BUNDLED_CLI_CONFIG: &str = ".claimform.tfrc";
 
 /// The file in a module's directory to which a stage's `providers` are written.
 pub const PROVIDERS_FILE: &str = "claimform_providers.tf.json";
-/// The file that gives the source of each of those providers that only a called module declares.
-pub const PROVIDER_SOURCES_FILE: &str = "claimform_providers_override.tf.json";
+/// The file that fills the module's empty `provider` blocks, and gives the source of each provider
+/// that only a called module declares.
+pub const PROVIDER_OVERRIDES_FILE: &str = "claimform_providers_override.tf.json";
 
 /// Pins an OCI artifact of Terraform modules by digest, and records each module's variables and
 /// outputs. `claimform package push` prints this object.
@@ -129,12 +130,16 @@ pub type UsedProviders = BTreeMap<String, UsedProvider>;
 
 /// One provider configuration that a module uses.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct UsedProvider {
     /// The provider's source address, such as `hashicorp/aws`.
     pub source: String,
-    /// True if the module, or one that it calls, has its own `provider` block for it.
+    /// True if the module, or one that it calls, sets its arguments in a `provider` block.
     #[serde(default, skip_serializing_if = "is_false")]
     pub configured: bool,
+    /// True if the module has a `provider` block for it that sets nothing.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub empty_block: bool,
     /// True if the module uses the provider only through the modules that it calls.
     #[serde(default, skip_serializing_if = "is_false")]
     pub indirect: bool,

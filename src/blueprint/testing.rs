@@ -20,10 +20,12 @@ modules:
   cloud: {}
   peering: {}
   own: {}
+  stub: {}
 moduleProviders:
   cloud: {aws: {source: hashicorp/aws}, pg: {source: acme/pg, indirect: true}}
   peering: {aws: {source: hashicorp/aws}, aws.peer: {source: hashicorp/aws}}
   own: {aws: {source: hashicorp/aws, configured: true}}
+  stub: {aws: {source: hashicorp/aws}, aws.peer: {source: hashicorp/aws, emptyBlock: true}}
   strict: {}
 varFiles: {envs/dev.tfvars: [name], envs/prod.tfvars: [v]}
 ";

@@ -8,7 +8,7 @@ use super::module_files::{is_override, is_test_file};
 use super::outline::{Block, Outline, Traversal};
 use super::paths::{file_name, join, parent, split};
 use super::tree::FileTree;
-use crate::api::{PROVIDER_SOURCES_FILE, PROVIDERS_FILE};
+use crate::api::{PROVIDER_OVERRIDES_FILE, PROVIDERS_FILE};
 use crate::base::fault::Problem;
 use crate::engine::runner::{BACKEND_FILE, HIDES_BACKEND_FILE, NAME};
 
@@ -113,7 +113,7 @@ fn backend_is_replaced(kind: &str) -> Problem {
 /// that OpenTofu would load instead of them.
 pub fn check_reserved_files(tree: &FileTree, graph: &CallGraph, findings: &mut Findings) {
     for directory in &graph.listed {
-        for ours in [PROVIDERS_FILE, PROVIDER_SOURCES_FILE] {
+        for ours in [PROVIDERS_FILE, PROVIDER_OVERRIDES_FILE] {
             for name in [ours, &ours.replace(".tf.", ".tofu.")] {
                 let path = join(directory, name);
                 if tree.files.contains_key(&path) {

@@ -11,6 +11,7 @@ mod for_each;
 mod objects;
 mod outputs;
 mod preview;
+mod provider_values;
 mod providers;
 mod reads;
 mod renderer;

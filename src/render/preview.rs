@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::evaluate::Evaluator;
-use super::providers::render_argument;
+use super::provider_values::render_argument;
 use super::rendering::{Outcome, RenderedStage, Rendering};
 use super::stage::render_settings;
 use super::unresolved::Unresolved;
@@ -123,7 +123,7 @@ impl<'b> PreviewBuilder<'b> {
         }
         for (name, argument) in stage.provider_arguments() {
             let name = format!("providers.{name}");
-            match render_argument(&self.evaluator, argument) {
+            match render_argument(&self.evaluator, self.blueprint, argument) {
                 Ok(value) => self.fields.extend(value.map(|it| (name, Known::Value(it)))),
                 Err(unresolved) => self.add_awaited(name, unresolved, argument.trees().collect()),
             }

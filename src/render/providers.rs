@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::evaluate::Evaluator;
+use super::provider_values::render_argument;
 use super::unresolved::Unresolved;
-use crate::api::{JsonMap, PROVIDER_SOURCES_FILE, PROVIDERS_FILE, split_provider_address};
-use crate::base::fault::Problem;
-use crate::blueprint::{ProviderArgument, Stage, StageCode, Tree};
+use crate::api::{JsonMap, PROVIDER_OVERRIDES_FILE, PROVIDERS_FILE, split_provider_address};
+use crate::blueprint::{Blueprint, Stage, StageCode};
 use crate::engine::{DesiredStage, File};
 use crate::hcl;
 
@@ -25,6 +25,7 @@ pub type RenderedProviders = BTreeMap<String, JsonMap>;
 /// Renders each of the stage's provider configurations.
 pub fn render_providers(
     evaluator: &Evaluator,
+    blueprint: &Blueprint,
     stage: &Stage,
 ) -> Result<RenderedProviders, Unresolved> {
     let mut unresolved = Unresolved::default();
@@ -32,69 +33,14 @@ pub fn render_providers(
     for (address, arguments) in &stage.providers {
         let rendered = providers.entry(address.clone()).or_default();
         for (name, argument) in arguments {
-            if let Some(Some(value)) = unresolved.record(render_argument(evaluator, argument)) {
+            if let Some(Some(value)) =
+                unresolved.record(render_argument(evaluator, blueprint, argument))
+            {
                 rendered.insert(name.clone(), value);
             }
         }
     }
     unresolved.into_result(providers)
-}
-
-/// Renders the layers of one argument and merges them. Returns `None` if the result is null.
-pub fn render_argument(
-    evaluator: &Evaluator,
-    argument: &ProviderArgument,
-) -> Result<Option<Value>, Unresolved> {
-    let mut unresolved = Unresolved::default();
-    let mut merged = Value::Null;
-    for tree in argument.trees() {
-        if let Some(value) = unresolved.record(present_value(evaluator, tree)) {
-            merged = merge(merged, value);
-        }
-    }
-    unresolved.into_result(Some(merged).filter(|value| !value.is_null()))
-}
-
-/// Evaluates a tree, and fails if any template in it gives an absent value. Without its region or
-/// its role, a provider would silently use the runner's own.
-fn present_value(evaluator: &Evaluator, tree: &Tree) -> Result<Value, Unresolved> {
-    let mut unresolved = Unresolved::default();
-    let mut part = |tree| unresolved.record(present_value(evaluator, tree));
-    let value = match tree {
-        Tree::List(items) => items.iter().filter_map(part).collect(),
-        Tree::Map(fields) => fields
-            .iter()
-            .filter_map(|(key, field)| Some((key.clone(), part(field)?)))
-            .collect(),
-        Tree::Template(parsed) => evaluator.value(tree)?.ok_or_else(|| {
-            let problem = Problem::new(
-                "what this template reads is absent, so the provider would fall back on the \
-                 runner's own settings",
-                "set that value, or write `| default(none)` to leave the argument unset",
-            );
-            problem.at(&parsed.path)
-        })?,
-        _ => evaluator.value(tree)?.unwrap_or_default(),
-    };
-    unresolved.into_result(value)
-}
-
-/// Merges maps key by key, where null removes a key. Any other value replaces `base`.
-fn merge(base: Value, over: Value) -> Value {
-    let Value::Object(over) = over else {
-        return over;
-    };
-    let mut merged = match base {
-        Value::Object(fields) => fields,
-        _ => JsonMap::new(),
-    };
-    for (key, value) in over {
-        let value = merge(merged.remove(&key).unwrap_or_default(), value);
-        if !value.is_null() {
-            merged.insert(key, value);
-        }
-    }
-    merged.into()
 }
 
 /// Adds the files and the sensitive variable that configure the providers. A stage that has no
@@ -105,7 +51,12 @@ pub fn add_providers(
     stage: &Stage,
     code: &StageCode,
 ) {
+    if providers.is_empty() {
+        return;
+    }
+    let used = code.used_providers();
     let mut blocks = BTreeMap::<&str, Vec<JsonMap>>::new();
+    let mut overrides = blocks.clone();
     let mut secrets = Vec::new();
     for (address, arguments) in providers {
         let (provider, alias) = split_provider_address(address);
@@ -126,35 +77,50 @@ pub fn add_providers(
             };
             block.insert(name.clone(), written);
         }
-        blocks.entry(provider).or_default().push(block);
-    }
-    if blocks.is_empty() {
-        return;
-    }
-    let mut add_file = |path: &str, content: Value| {
-        let file = File {
-            text: format!("{content:#}\n"),
-            sensitive: false,
+        // A second block of the same name and alias is allowed only in an override file.
+        let has_a_block = used
+            .and_then(|it| it.get(address))
+            .is_some_and(|it| it.empty_block);
+        let file = if has_a_block {
+            &mut overrides
+        } else {
+            &mut blocks
         };
-        desired.files.insert(path.to_owned(), file);
+        file.entry(provider).or_default().push(block);
+    }
+    let mut add_file = |path: &str, mut content: JsonMap, blocks: BTreeMap<_, _>| {
+        if !blocks.is_empty() {
+            content.insert("provider".into(), json!(blocks));
+        }
+        if !content.is_empty() {
+            let file = File {
+                text: format!("{:#}\n", Value::from(content)),
+                sensitive: false,
+            };
+            desired.files.insert(path.to_owned(), file);
+        }
     };
     // A `provider` block whose name the module does not declare would mean `hashicorp/NAME`.
-    let used = code.used_providers().into_iter().flatten();
-    let sources: JsonMap = used
+    let sources: JsonMap = (used.into_iter().flatten())
         .filter(|(name, it)| it.indirect && blocks.contains_key(name.as_str()))
         .map(|(name, it)| (name.clone(), json!({"source": it.source})))
         .collect();
+    let mut content = JsonMap::new();
     if !sources.is_empty() {
-        let content = json!({"terraform": {"required_providers": sources}});
-        add_file(PROVIDER_SOURCES_FILE, content);
+        content.insert("terraform".into(), json!({"required_providers": sources}));
     }
-    let mut content = json!({"provider": blocks});
+    add_file(PROVIDER_OVERRIDES_FILE, content, overrides);
+
+    let mut content = JsonMap::new();
     if !secrets.is_empty() {
-        content["variable"] = json!({PROVIDER_SECRETS: {"sensitive": true}});
+        content.insert(
+            "variable".into(),
+            json!({PROVIDER_SECRETS: {"sensitive": true}}),
+        );
         let name = PROVIDER_SECRETS.to_owned();
         desired.sensitive_vars.insert(name, secrets.into());
     }
-    add_file(PROVIDERS_FILE, content);
+    add_file(PROVIDERS_FILE, content, blocks);
 }
 
 /// Returns the value with its keys escaped, and each scalar replaced by what `scalar` returns.

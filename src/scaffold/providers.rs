@@ -8,8 +8,8 @@ use crate::api::UsedProviders;
 
 /// The providers that work with no arguments and no credentials.
 #[rustfmt::skip]
-const SELF_CONTAINED: [&str; 10] = [
-    "hashicorp/archive", "hashicorp/cloudinit", "hashicorp/external", "hashicorp/http",
+const SELF_CONTAINED: [&str; 9] = [
+    "hashicorp/archive", "hashicorp/cloudinit", "hashicorp/http",
     "hashicorp/local", "hashicorp/null", "hashicorp/random", "hashicorp/template",
     "hashicorp/time", "hashicorp/tls",
 ];
@@ -22,6 +22,13 @@ pub fn draft_providers(used: &UsedProviders, draft: &mut Draft) {
     for (address, provider) in used {
         let source = provider.source.trim_start_matches("registry.terraform.io/");
         let is_alias = address.contains('.');
+        if source == "hashicorp/external" && !is_alias {
+            draft.notes.push(format!(
+                "the provider `{address}` runs the module's programs while it plans; the runner's \
+                 image needs their interpreters, and no claim should choose their commands"
+            ));
+            continue;
+        }
         if SELF_CONTAINED.contains(&source) && !is_alias {
             self_contained.push(format!("`{address}`"));
             continue;

@@ -14,7 +14,14 @@ terraform {
 provider "kubernetes" { alias = "edge" }
 resource "aws_vpc" "peer" { provider = aws.peer }
 resource "terraform_data" "built_in" {}
-module "child" { source = "./child" }
+provider "cloud" {
+  alias = "south"
+  zone  = "south"
+}
+module "child" {
+  source    = "./child"
+  providers = { amazon = aws.west, mine.inner = cloud.south }
+}
 "#;
 
 const CHILD: &str = r#"
@@ -41,9 +48,11 @@ fn a_package_lists_each_configuration_that_a_module_uses_or_defines() {
             "aws": {"source": "hashicorp/aws"},
             "aws.peer": {"source": "hashicorp/aws"},
             "aws.replica": {"source": "hashicorp/aws"},
+            "aws.west": {"source": "hashicorp/aws"},
             "cloud": {"source": "example.com/acme/cloud", "configured": true},
+            "cloud.south": {"source": "example.com/acme/cloud", "configured": true},
             "kubernetes": {"source": "hashicorp/kubernetes"},
-            "kubernetes.edge": {"source": "hashicorp/kubernetes", "configured": true},
+            "kubernetes.edge": {"source": "hashicorp/kubernetes", "emptyBlock": true},
             "pg": {"source": "cyrilgdn/postgresql", "indirect": true},
         })
     );

@@ -73,7 +73,12 @@ spec:
                     description: One provider configuration that a module uses.
                     properties:
                       configured:
-                        description: True if the module, or one that it calls, has its own `provider` block for it.
+                        description: >-
+                          True if the module, or one that it calls, sets its arguments in a `provider`
+                          block.
+                        type: boolean
+                      emptyBlock:
+                        description: True if the module has a `provider` block for it that sets nothing.
                         type: boolean
                       indirect:
                         description: True if the module uses the provider only through the modules that it calls.

@@ -139,7 +139,8 @@ impl Forbidden {
                      claimant can write any text"
                 ),
                 "use the claim's name or namespace, `id`, `ns`, or an enum, boolean or \
-                 integer field",
+                 integer field; text also passes through locals, and from any input of a stage to \
+                 its outputs",
             ),
             Self::Outputs => Problem::new(
                 format!("it must be known before any stage runs, and depends on `{source}`"),

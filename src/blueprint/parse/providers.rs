@@ -65,7 +65,7 @@ pub fn parse_stage_providers(
                 Some(place) if provider.configured => {
                     parser.faults.push(has_own_block(stage, address).at(&place));
                 }
-                None if !provider.configured && address.contains('.') => {
+                None if !provider.configured && !provider.empty_block && address.contains('.') => {
                     parser.warnings.push(missing_alias(address).at(path));
                 }
                 _ => {}

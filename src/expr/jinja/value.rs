@@ -28,6 +28,13 @@ pub fn to_json(value: &minijinja::Value) -> Result<Value, Error> {
     SizeCounter::default().convert(value, 0)
 }
 
+/// Returns whether [`to_json`] leaves an absent value out of a map, at any depth.
+pub fn omits_a_field(value: &minijinja::Value) -> Result<bool, Error> {
+    let mut counter = SizeCounter::default();
+    counter.convert(value, 0)?;
+    Ok(counter.has_omitted)
+}
+
 /// Measures one value while it is walked or converted, and fails as soon as it is over a limit.
 #[derive(Default)]
 pub struct SizeCounter {
@@ -35,6 +42,7 @@ pub struct SizeCounter {
     bytes: usize,
     nodes: usize,
     maps: usize,
+    has_omitted: bool,
 }
 
 impl SizeCounter {
@@ -114,7 +122,9 @@ impl SizeCounter {
                 for key in value.try_iter()? {
                     self.add_key(&key)?;
                     let item = value.get_item(&key)?;
-                    if !item.is_undefined() {
+                    if item.is_undefined() {
+                        self.has_omitted = true;
+                    } else {
                         map.insert(as_text(&to_json(&key)?), self.convert(&item, depth + 1)?);
                     }
                 }

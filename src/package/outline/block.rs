@@ -44,6 +44,8 @@ pub struct Attribute {
     pub text: Option<String>,
     /// If its value is an object, the fields of it that are literal strings.
     pub fields: BTreeMap<String, String>,
+    /// If its value is an object, the fields of it that are just a reference, such as `aws.west`.
+    pub field_references: Vec<String>,
     /// The references in its value.
     pub references: Vec<Traversal>,
     /// The files and directories that its value names, relative to the module.

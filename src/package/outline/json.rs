@@ -109,6 +109,7 @@ impl JsonFile<'_> {
             fields: fields
                 .filter_map(|(key, value)| Some((key.clone(), literal(value)?)))
                 .collect(),
+            field_references: Vec::new(),
             references: mentions.references,
             paths: mentions.paths,
         }

@@ -42,6 +42,13 @@ fn attribute(path: &Rc<str>, found: hcl::Attribute) -> Attribute {
             .iter()
             .filter_map(|field| Some((field.name()?, field.value.text()?.to_owned())))
             .collect(),
+        field_references: fields
+            .iter()
+            .filter_map(|field| match &field.value.form {
+                Form::Reference(names) => Some(names.join(".")),
+                _ => None,
+            })
+            .collect(),
         references: mentions.references,
         paths: mentions.paths,
     }

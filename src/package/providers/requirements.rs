@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{UsedProvider, UsedProviders};
+use crate::api::{UsedProvider, UsedProviders, split_provider_address};
 use crate::package::calls::CallGraph;
 use crate::package::outline::{Attribute, Block, Location, Outline};
 
@@ -64,7 +64,10 @@ pub fn configurations_of(graph: &CallGraph, root: &str) -> UsedProviders {
             Some(alias) => format!("{}.{alias}", block.label()),
             None => block.label().to_owned(),
         };
-        used.entry(key).and_modify(|it| it.configured = true);
+        used.entry(key).and_modify(|it| {
+            it.configured |= !sets_nothing(block);
+            it.empty_block |= sets_nothing(block);
+        });
     }
     // A called module inherits a default configuration by the provider's source, not by its name.
     for found in called.iter().flat_map(|outline| provider_uses(outline)) {
@@ -81,6 +84,13 @@ pub fn configurations_of(graph: &CallGraph, root: &str) -> UsedProviders {
     }
     used.retain(|_, it| it.source != BUILT_IN);
     used
+}
+
+/// Returns whether a `provider` block gives the provider no value, as `features {}` does not.
+fn sets_nothing(block: &Block) -> bool {
+    let mut names = block.attributes.iter().map(|it| it.name.as_str());
+    let is_empty = |inner: &Block| inner.attributes.is_empty() && inner.blocks.is_empty();
+    names.all(|name| ["alias", "version"].contains(&name)) && block.blocks.iter().all(is_empty)
 }
 
 /// Returns whether a called module's `provider` block stands in for its caller's default
@@ -110,14 +120,14 @@ impl Use<'_> {
         let short = self.address.strip_prefix(&format!("{DEFAULT_HOST}/"));
         UsedProvider {
             source: short.unwrap_or(&self.address).to_owned(),
-            configured: false,
             indirect,
+            ..UsedProvider::default()
         }
     }
 }
 
-/// Returns each use of a provider in one module: in `required_providers`, in a `provider` block, or
-/// by a resource or a data source.
+/// Returns each use of a provider in one module: in `required_providers`, in a `provider` block, by
+/// a resource or a data source, or in the `providers` of a module call.
 fn provider_uses(outline: &Outline) -> Vec<Use<'_>> {
     let declared = outline.nested("terraform", "required_providers");
     let declared: BTreeMap<_, _> = declared
@@ -154,7 +164,25 @@ fn provider_uses(outline: &Outline) -> Vec<Use<'_>> {
             aliases: aliases_in(block.attribute("provider")),
             ..use_of(local_name(block), &block.location)
         });
-    entries.chain(configured).chain(users).collect()
+    let calls = outline.blocks("module");
+    let passed = calls
+        .filter_map(|call| call.attribute("providers"))
+        .flat_map(|passed| {
+            // In JSON syntax, each address is a string.
+            let addresses = passed.field_references.iter().chain(passed.fields.values());
+            addresses.map(|address| {
+                let (name, alias) = split_provider_address(address);
+                Use {
+                    aliases: alias.into_iter().collect(),
+                    ..use_of(name, &passed.location)
+                }
+            })
+        });
+    entries
+        .chain(configured)
+        .chain(users)
+        .chain(passed)
+        .collect()
 }
 
 /// Returns the aliases in a resource's `provider`, or in the `configuration_aliases` of an entry of

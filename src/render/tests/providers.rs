@@ -135,6 +135,46 @@ fn a_configuration_that_is_not_values_or_does_not_fit_its_module_is_refused() {
 }
 
 #[test]
+fn an_absent_or_empty_value_is_refused_at_any_depth() {
+    assert_refused(
+        "",
+        r#"providers: {aws: {role: '{{ [{"arn": ns.labels.role}] }}'}} => providers.aws.role => absent
+         locals: {r: {arn: '{{ ns.labels.role }}', n: x}}, providers: {aws: {role: '{{ locals.r }}'}} => locals.r.arn => absent
+         locals: {ids: ['{{ ns.labels.id }}', b]}, providers: {aws: {id: '{{ locals.ids[0] }}'}} => locals.ids[0] => absent
+         locals: {a: '{{ {"arn": ns.labels.role} }}', b: '{{ locals.a }}'}, providers: {aws: {role: '{{ locals.b }}'}} => locals.a => absent
+         locals: {a: {dev: {arn: '{{ ns.labels.role }}'}}}, providers: {aws: {role: '{{ locals.a[claim.spec.tier] }}'}} => locals.a.dev.arn => absent
+         providers: {aws: {role: '{{ {"arn": ns.labels.role | default("")} }}'}} => providers.aws.role => empty string"#,
+    );
+}
+
+#[test]
+fn an_absent_value_that_is_not_used_or_has_a_default_is_allowed() {
+    let fields = r#"locals: {site: {region: eu, profile: '{{ ns.labels.profile }}'}},
+      providers: {aws: {region: '{{ locals.site.region }}', zone: '{{ ns.labels.zone }}', text: '',
+        profile: '{{ locals.site.profile | default("ci") }}', role: '{{ "" | default(none, true) }}'}},
+      stages: [{name: a, providers: {aws: {zone: b}}}]"#;
+    assert_eq!(
+        rendered(fields, "", "")["a"]["providers"],
+        json!({"aws": {"region": "eu", "zone": "b", "text": "", "profile": "ci"}})
+    );
+}
+
+#[test]
+fn a_modules_empty_block_is_filled_from_an_override_file() {
+    let fields =
+        "providers: {aws: {region: a}, aws.peer: {region: b}}, stages: [{name: a, module: stub}]";
+    let stage = &rendered(fields, "", "")["a"];
+    let blocks = ["file-0", "file-1"].map(|key| file(stage, key)["provider"]["aws"].take());
+    assert_eq!(
+        blocks,
+        [
+            json!([{"region": "a"}]),
+            json!([{"alias": "peer", "region": "b"}])
+        ]
+    );
+}
+
+#[test]
 fn an_alias_that_nothing_defines_gets_a_warning() {
     let warnings_with = |providers: &str| {
         let fields = format!("providers: {providers}, stages: [{{name: a, module: peering}}]");
