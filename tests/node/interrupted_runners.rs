@@ -9,7 +9,7 @@ use std::thread;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::node::{quoted_command, restart_tofu_controller, shell};
+use crate::node::{follow_remedy, restart_tofu_controller, shell};
 use crate::support::{Object, TestEnv, assert_mentions, condition, eventually};
 
 /// What the module `interruptible` has done to the outside world.
@@ -74,10 +74,7 @@ impl Apply {
     /// Releases the lock that the apply left, with the command that the claim gives.
     fn unlock(&self) {
         let message = self.claim.message_of("StateLocked");
-        shell(&format!(
-            "{} --yes",
-            quoted_command(&message, "claimform unlock")
-        ));
+        follow_remedy(&message, "");
     }
 
     /// Deletes the server that the state does not list, as the claim advises, and approves the plan.
@@ -90,10 +87,8 @@ impl Apply {
 
     fn approve(&self) {
         let message = self.claim.message_of("AwaitingApproval");
-        shell(&format!(
-            "{} --yes",
-            quoted_command(&message, "claimform approve")
-        ));
+        let plan = &self.claim.until_plan()["id"];
+        follow_remedy(&message, &format!("--plan {plan}"));
         self.claim.until_ready();
         assert_eq!(self.cloud.lock().servers, 1);
     }

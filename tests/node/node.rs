@@ -78,10 +78,10 @@ pub fn shell(line: &str) -> String {
     stdout_of(SANDBOX.command("sh").args(["-ec", line]))
 }
 
-/// Returns the command that a message quotes in backticks, and that starts with these words.
+/// Runs the command that a message ends with, and agrees to its question.
 #[track_caller]
-pub fn quoted_command<'m>(message: &'m Value, start: &str) -> &'m str {
-    let mut quoted = message.as_str().unwrap().split('`').skip(1).step_by(2);
-    let found = quoted.find(|text| text.starts_with(start));
-    found.unwrap_or_else(|| panic!("no `{start} …` in: {message}"))
+pub fn follow_remedy(message: &Value, flags: &str) {
+    let command = message.as_str().unwrap().rsplit_once(" with: ");
+    let (_, command) = command.unwrap_or_else(|| panic!("no command in: {message}"));
+    shell(&format!("{command} {flags} --yes"));
 }
