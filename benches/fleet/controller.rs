@@ -33,6 +33,7 @@ impl Controller {
             .args([
                 "controller",
                 "--cluster-name=sandbox",
+                "--wrapper-image=registry.example.com/platform/claimform:0.1.0",
                 &format!("--listen={address}"),
             ])
             .arg("--terraform-defaults")
