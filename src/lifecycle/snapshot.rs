@@ -338,10 +338,14 @@ impl<'s> Snapshot<'s> {
         })
     }
 
-    /// Returns the `claimform` command with this verb for the claim, to be pasted into a shell.
+    /// Returns the `claimform` command with this verb for the claim, to be pasted into a shell. It
+    /// names the group, because another group may have a kind of the same name.
     pub fn cli_command(&self, verb: &str) -> String {
         let claim = self.owner.identity.claim();
         let (namespace, kind, name) = (&claim.namespace, claim.kind.to_lowercase(), &claim.name);
-        format!("claimform {verb} -n {namespace} {kind}/{name}")
+        format!(
+            "claimform {verb} -n {namespace} {kind}.{}/{name}",
+            claim.group
+        )
     }
 }

@@ -45,7 +45,7 @@ fn an_edit_in_place_applies_and_each_replacement_waits() {
         &condition(&waiting, "Reconciling")["message"],
         &[
             "replaces 1 resource",
-            "claimform approve -n gate store/orders",
+            "claimform approve -n gate store.gate.example.com/orders",
         ],
     );
     assert!(!waiting["status"].to_string().contains("8675309"));

@@ -11,6 +11,19 @@ fn trivial(env: TestEnv, pod: &Value) -> TestEnv {
     env
 }
 
+/// Takes the Composition's settings off the pod, and does what the claim's message says next.
+fn change_the_pod_and_restart(env: &mut TestEnv) {
+    env.spec.as_object_mut().unwrap().remove("terraform");
+    let terraform = env.terraform("trivial");
+    let before = terraform.get()["metadata"]["generation"].take();
+    env.serve();
+    terraform.until("the new pod's settings", |it| {
+        it["metadata"]["generation"] != before
+    });
+    env.runner("trivial").delete();
+    restart_tofu_controller();
+}
+
 #[test]
 fn thirty_claims_with_a_missing_secret_delay_nobody_else() {
     let secret = json!({"secretRef": {"name": "keys-{{ claim.metadata.name }}"}});
@@ -51,10 +64,7 @@ fn a_misspelt_image_shows_on_the_claim() {
     let remedy = "delete the pod and restart tofu-controller";
     assert_mentions(&claim.message_of("RunnerFailed"), &[image, remedy]);
 
-    env.spec["terraform"] = json!({});
-    env.serve();
-    env.runner("trivial").delete();
-    restart_tofu_controller();
+    change_the_pod_and_restart(&mut env);
     claim.until_ready();
 }
 
@@ -86,18 +96,17 @@ fn a_run_goes_on_once_a_missing_image_is_pushed() {
 #[test]
 fn a_pod_that_cannot_be_scheduled_shows_on_the_claim() {
     let mut env = trivial(
-        TestEnv::new("no-node"),
+        TestEnv::exclusive("no-node"),
         &json!({"nodeSelector": {"pool": "absent"}}),
     );
     env.serve();
     let claim = env.claim("orders", json!({}));
     assert_mentions(
         &claim.message_of("RunnerFailed"),
-        &["0/1 nodes are available"],
+        &["0/1 nodes are available", "delete the pod and restart"],
     );
 
-    env.spec["terraform"] = json!({});
-    env.serve();
+    change_the_pod_and_restart(&mut env);
     claim.until_ready();
 }
 

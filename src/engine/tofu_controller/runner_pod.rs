@@ -157,7 +157,8 @@ fn find_problem(pod: &DynamicObject) -> Option<RunnerProblem> {
     } else if conditions.status("PodScheduled") == "False" {
         let message = format!(
             "its runner, {key}, cannot be scheduled. The run goes on once a node has room for it. \
-             The scheduler says: {}",
+             If that takes a change to the pod, the platform team must also delete the pod and \
+             restart tofu-controller. The scheduler says: {}",
             conditions.message("PodScheduled")
         );
         (created, PATIENCE_WHILE_STARTING, message)

@@ -223,7 +223,7 @@ fn a_locked_state_says_how_to_release_it() {
     assert_eq!(world.ready_condition()["reason"], "StateLocked");
     let message = world.ready_condition()["message"].as_str().unwrap();
     assert!(
-        message.ends_with("claimform unlock -n shop store/orders"),
+        message.ends_with("claimform unlock -n shop store.example.com/orders"),
         "{message}"
     );
     let shown = &world.objects[&claim_key()]["status"]["claimform"]["stages"][0];
