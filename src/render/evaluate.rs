@@ -9,7 +9,7 @@ use crate::api::JsonMap;
 use crate::base::fault::{FieldPath, Problem};
 use crate::base::footprint;
 use crate::blueprint::{Fields, Node, Parsed, Tree};
-use crate::expr::{Cel, ClaimBudget, Names, Template};
+use crate::expr::{Cel, ClaimBudget, Names};
 
 /// Holds the names that one claim's expressions can read, and evaluates those expressions.
 #[derive(Clone, Default)]
@@ -109,14 +109,6 @@ impl Evaluator {
             Tree::Map(fields) => Ok(Some(self.fields(fields)?.into())),
             Tree::Faulty => Ok(None),
         }
-    }
-
-    /// Returns whether the template's result lacks a field whose value is absent. Returns `None` if
-    /// the whole result is absent.
-    pub fn omits_a_field(&self, parsed: &Parsed<Template>) -> Result<Option<bool>, Unresolved> {
-        let result = self.expression(parsed, |template| template.render(&self.names))?;
-        let omits = result.map(|_| parsed.expression.omits_a_field(&self.names));
-        fail_at(omits.transpose(), &parsed.path)
     }
 
     /// Evaluates each value of a map, and leaves out those that are absent.

@@ -247,14 +247,7 @@ impl<'b, 's, 'o> Renderer<'b, 's, 'o> {
             Outputs::Given(_) => Ok(()),
             Outputs::Observed(_) => self.evaluator.require(&stage.depends_on),
         };
-        let complete = render_stage(
-            &self.evaluator,
-            self.blueprint,
-            stage,
-            entry.code,
-            target,
-            depends_on,
-        )?;
+        let complete = render_stage(&self.evaluator, stage, entry.code, target, depends_on)?;
         if let (Some(complete), Some(policy)) = (&complete, entry.deletion_policy)
             && let Some(fault) = stage.policy_fault(policy, &complete.desired.settings)
         {

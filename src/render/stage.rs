@@ -11,7 +11,7 @@ use super::unresolved::{Unresolved, fail_at};
 use crate::api::JsonMap;
 use crate::base::fault::{Fault, Problem};
 use crate::base::identity::source_object;
-use crate::blueprint::{Blueprint, Stage, StageCode, TypeMismatches};
+use crate::blueprint::{Stage, StageCode, TypeMismatches};
 use crate::engine::{DesiredStage, File, Owner, StateLocation, settings, use_bundled_providers};
 use crate::expr::{MAX_VALUE_BYTES, as_text};
 
@@ -45,7 +45,6 @@ pub struct CompleteStage {
 /// evaluated even if they have not, so that its faults are found early.
 pub fn render_stage(
     evaluator: &Evaluator,
-    blueprint: &Blueprint,
     stage: &Stage,
     code: &StageCode,
     target: Target,
@@ -69,7 +68,7 @@ pub fn render_stage(
         .unwrap_or_default();
     let files = unresolved.record(render_files(evaluator, stage));
     let providers = unresolved
-        .record(render_providers(evaluator, blueprint, stage))
+        .record(render_providers(evaluator, stage))
         .unwrap_or_default();
 
     if let Some(state) = &target.adopted_state {

@@ -67,14 +67,6 @@ impl Blueprint {
         })
     }
 
-    /// Returns the name and the value of each local.
-    pub fn locals(&self) -> impl Iterator<Item = (&str, &Tree)> {
-        self.steps.iter().filter_map(|step| match step {
-            Step::Local { name, value, .. } => Some((name.as_str(), &**value)),
-            Step::Stage(_) | Step::Read(_) => None,
-        })
-    }
-
     /// Returns the CRD for the claims of a Composition that has a schema, with the label that names
     /// the Composition. `existing` is the CRD that the cluster has now, if any.
     pub fn crd(&self, existing: Option<&Crd>) -> Crd {

@@ -167,16 +167,6 @@ Err(error) if matches!(error.source(), Some(cause) if cause.is::<AbsentWholeValu
         })
 .map_err(|error| render_problem(&error))
     }
-
-    /// Returns whether the result, which must be present, has a map that lacks a field because its
-    /// value is absent.
-    pub fn omits_a_field(&self, names: &Names) -> Result<bool, Problem> {
-        let Body::WholeValue(expression) = &self.body else {
-            return Ok(false);
-        };
-        work::within_claim_budget(|| value::omits_a_field(&expression.eval(names.context())?))
-            .map_err(|error| render_problem(&error))
-    }
 }
 
 /// Returns the expression of a template that is exactly one `{{ ... }}`, with no text around it.

@@ -28,13 +28,6 @@ pub fn to_json(value: &minijinja::Value) -> Result<Value, Error> {
     SizeCounter::default().convert(value, 0)
 }
 
-/// Returns whether [`to_json`] leaves an absent value out of a map, at any depth.
-pub fn omits_a_field(value: &minijinja::Value) -> Result<bool, Error> {
-    let mut counter = SizeCounter::default();
-    counter.convert(value, 0)?;
-    Ok(counter.has_omitted)
-}
-
 /// Measures one value while it is walked or converted, and fails as soon as it is over a limit.
 #[derive(Default)]
 pub struct SizeCounter {
@@ -42,7 +35,6 @@ pub struct SizeCounter {
     bytes: usize,
     nodes: usize,
     maps: usize,
-    has_omitted: bool,
 }
 
 impl SizeCounter {
@@ -122,9 +114,7 @@ impl SizeCounter {
                 for key in value.try_iter()? {
                     self.add_key(&key)?;
                     let item = value.get_item(&key)?;
-                    if item.is_undefined() {
-                        self.has_omitted = true;
-                    } else {
+                    if !item.is_undefined() {
                         map.insert(as_text(&to_json(&key)?), self.convert(&item, depth + 1)?);
                     }
                 }
