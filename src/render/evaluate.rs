@@ -18,7 +18,12 @@ pub struct Evaluator {
     /// The nodes that have no value, and why. Such a node fails only the expressions that use it,
     /// because it may be needed only by a stage that is skipped.
     unresolved: BTreeMap<Node, Unresolved>,
+    /// For each local whose value lacks something absent, the template that is the cause.
+    omissions: BTreeMap<Node, FieldPath>,
 }
+
+/// The place of the first template whose absent value was left out of a list or a map, if any was.
+pub type Omission = Option<FieldPath>;
 
 impl Evaluator {
     /// Makes an evaluator that knows the built-in names, and no local, read or stage yet.
@@ -62,6 +67,15 @@ impl Evaluator {
         }
     }
 
+    /// Evaluates a local, and remembers whether its value lacks something absent.
+    pub fn local(&mut self, node: &Node, tree: &Tree) -> Result<Option<Value>, Unresolved> {
+        let mut omission = None;
+        let value = self.value_noting(tree, &mut omission);
+        self.omissions
+            .extend(omission.map(|path| (node.clone(), path)));
+        value
+    }
+
     /// Returns the value of a top-level name, such as `claim`.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.names.root().get(name)
@@ -88,38 +102,70 @@ impl Evaluator {
     /// Evaluates a tree. Returns `None` if its value is absent. An absent value inside a map or a
     /// list leaves that key or item out.
     pub fn value(&self, tree: &Tree) -> Result<Option<Value>, Unresolved> {
+        self.value_noting(tree, &mut None)
+    }
+
+    /// Does the same, and notes what is left out of the value, or out of a local that it reads.
+    pub fn value_noting(
+        &self,
+        tree: &Tree,
+        omission: &mut Omission,
+    ) -> Result<Option<Value>, Unresolved> {
         match tree {
             Tree::Constant(value) => {
                 count_memory(footprint::of(value))?;
                 Ok(Some(value.clone()))
             }
-            Tree::Template(parsed) => {
-                self.expression(parsed, |template| template.render(&self.names))
-            }
+            Tree::Template(parsed) => self.expression(parsed, |template| {
+                let (value, has_omitted) = template.render_noting_omission(&self.names)?;
+                let mut nodes = parsed.dependencies.nodes.iter();
+                let inherited = nodes.find_map(|node| self.omissions.get(node));
+                if let Some(path) = inherited.or(has_omitted.then_some(&parsed.path)) {
+                    omission.get_or_insert_with(|| path.clone());
+                }
+                Ok(value)
+            }),
             Tree::Query(parsed) => self.expression(parsed, |query| query.select(self.names.root())),
             Tree::List(items) => {
                 count_memory(items.len() * footprint::OF_A_NODE)?;
                 let mut unresolved = Unresolved::default();
                 let values = items
                     .iter()
-                    .filter_map(|item| unresolved.record(self.value(item)).flatten())
+                    .filter_map(|item| unresolved.record(self.part(item, omission)).flatten())
                     .collect();
                 unresolved.into_result(Some(values))
             }
-            Tree::Map(fields) => Ok(Some(self.fields(fields)?.into())),
+            Tree::Map(fields) => Ok(Some(self.fields_noting(fields, omission)?.into())),
             Tree::Faulty => Ok(None),
         }
     }
 
+    /// Evaluates an item of a list or a field of a map, and notes it if it is absent.
+    fn part(&self, tree: &Tree, omission: &mut Omission) -> Result<Option<Value>, Unresolved> {
+        let value = self.value_noting(tree, omission)?;
+        if let (None, Tree::Template(parsed)) = (&value, tree) {
+            omission.get_or_insert_with(|| parsed.path.clone());
+        }
+        Ok(value)
+    }
+
     /// Evaluates each value of a map, and leaves out those that are absent.
     pub fn fields(&self, fields: &Fields) -> Result<JsonMap, Unresolved> {
+        self.fields_noting(fields, &mut None)
+    }
+
+    fn fields_noting(
+        &self,
+        fields: &Fields,
+        omission: &mut Omission,
+    ) -> Result<JsonMap, Unresolved> {
         let keys = fields.keys().map(|key| footprint::OF_A_NODE + key.len());
         count_memory(footprint::OF_A_MAP + keys.sum::<usize>())?;
         let mut unresolved = Unresolved::default();
         let values = fields
             .iter()
             .filter_map(|(key, tree)| {
-                let value = unresolved.record(self.value(tree)).flatten()?;
+                let value = unresolved.record(self.part(tree, omission)).flatten()?;
                 Some((key.clone(), value))
             })
             .collect();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::evaluate::Evaluator;
+use super::provider_values::check_items;
 use super::unresolved::{Unresolved, fail_at};
 use crate::base::fault::Problem;
 use crate::blueprint::{ForEach, Stage, not_a_collection};
@@ -42,10 +43,10 @@ pub fn expand(
         return Ok(Expansion::Single);
     };
     let items_path = each.path.key("items");
-    let items = fail_at(
-        with_default_keys(evaluator.value(&each.items)?),
-        &items_path,
-    )?;
+    let mut omission = None;
+    let items = evaluator.value_noting(&each.items, &mut omission)?;
+    let items = fail_at(with_default_keys(items), &items_path)?;
+    check_items(stage, omission)?;
     *key_count += items.len();
     if *key_count > MAX_KEYS {
         let problem = Problem::new(

@@ -123,7 +123,7 @@ impl<'b> PreviewBuilder<'b> {
         }
         for (name, argument) in stage.provider_arguments() {
             let name = format!("providers.{name}");
-            match render_argument(&self.evaluator, self.blueprint, argument) {
+            match render_argument(&self.evaluator, argument) {
                 Ok(value) => self.fields.extend(value.map(|it| (name, Known::Value(it)))),
                 Err(unresolved) => self.add_awaited(name, unresolved, argument.trees().collect()),
             }

@@ -3,26 +3,22 @@
 //! Elsewhere an absent value is left out. Here it is a fault, however deep it is, because a
 //! provider that lacks its region or its role silently uses the runner's own.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
-use super::evaluate::Evaluator;
+use super::evaluate::{Evaluator, Omission};
 use super::unresolved::Unresolved;
 use crate::api::JsonMap;
 use crate::base::fault::{FieldPath, Problem};
-use crate::blueprint::{Blueprint, Parsed, ProviderArgument, Tree};
-use crate::expr::{Step, Template};
+use crate::blueprint::{ProviderArgument, Stage, Tree};
 
 /// Renders the layers of one argument and merges them. Returns `None` if the result is null.
 pub fn render_argument(
     evaluator: &Evaluator,
-    blueprint: &Blueprint,
     argument: &ProviderArgument,
 ) -> Result<Option<Value>, Unresolved> {
     let mut layers = Vec::new();
     for tree in argument.layers.iter().rev() {
-        let value = complete_value(evaluator, blueprint, tree)?;
+        let value = complete_value(evaluator, tree)?;
         let replaces_the_rest = !value.is_object();
         layers.push(value);
         if replaces_the_rest {
@@ -51,14 +47,11 @@ fn merge(base: Value, over: Value) -> Value {
     merged.into()
 }
 
-/// Evaluates a tree, and fails if a template in it gives anything absent or an empty string.
-fn complete_value(
-    evaluator: &Evaluator,
-    blueprint: &Blueprint,
-    tree: &Tree,
-) -> Result<Value, Unresolved> {
+/// Evaluates a tree, and fails if a template in it gives anything absent, an empty string, or a null
+/// that it has not written itself.
+fn complete_value(evaluator: &Evaluator, tree: &Tree) -> Result<Value, Unresolved> {
     let mut unresolved = Unresolved::default();
-    let mut part = |tree| unresolved.record(complete_value(evaluator, blueprint, tree));
+    let mut part = |tree| unresolved.record(complete_value(evaluator, tree));
     let value = match tree {
         Tree::List(items) => items.iter().filter_map(part).collect(),
         Tree::Map(fields) => fields
@@ -66,10 +59,16 @@ fn complete_value(
             .filter_map(|(key, field)| Some((key.clone(), part(field)?)))
             .collect(),
         Tree::Template(parsed) => {
-            check_complete(evaluator, blueprint, parsed)?;
-            let value = evaluator.value(tree)?.unwrap_or_default();
-            if has_empty_text(&value) {
-                return Err(fault("gives an empty string", &parsed.path));
+            let (path, mut omission) = (&parsed.path, None);
+            let value = evaluator.value_noting(tree, &mut omission)?;
+            let (Some(value), None) = (value, &omission) else {
+                return Err(absent(omission.as_ref().unwrap_or(path)));
+            };
+            if has_scalar(&value, &"".into()) {
+                return Err(fault("gives an empty string", "default(none, true)", path));
+            }
+            if has_scalar(&value, &Value::Null) && !parsed.expression.writes_none() {
+                return Err(fault("reads a null", "default(none)", path));
             }
             value
         }
@@ -78,86 +77,34 @@ fn complete_value(
     unresolved.into_result(value)
 }
 
-/// Fails if an absent value was left out of the template's result, or out of a list or a map that it
-/// reads from a local. It does not recurse, because a chain of locals can be long.
-fn check_complete(
-    evaluator: &Evaluator,
-    blueprint: &Blueprint,
-    template: &Parsed<Template>,
-) -> Result<(), Unresolved> {
-    // Each entry is a template, and whether its own result must be present.
-    let mut waiting = vec![(template, true)];
-    let mut seen = BTreeSet::new();
-    while let Some((parsed, must_be_present)) = waiting.pop() {
-        let lacks_a_part = match evaluator.omits_a_field(parsed)? {
-            Some(omits) => omits,
-            None => must_be_present,
-        };
-        if lacks_a_part {
-            return Err(fault("reads something that is absent", &parsed.path));
-        }
-        for read in parsed.expression.reads() {
-            if read.root != "locals" || !seen.insert(read) {
-                continue;
-            }
-            for (name, tree) in blueprint.locals() {
-                match read.steps.split_first() {
-                    Some((Step::Key(key), _)) if key != name => {}
-                    Some((_, rest)) => add_templates(tree, rest, false, &mut waiting),
-                    None => add_templates(tree, &[], false, &mut waiting),
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Adds the templates of the part of a local that these steps lead to. That part may itself be
-/// absent, because the template that reads it can see that and give a default.
-fn add_templates<'t>(
-    tree: &'t Tree,
-    steps: &[Step],
-    is_inside: bool,
-    found: &mut Vec<(&'t Parsed<Template>, bool)>,
-) {
-    match (tree, steps.split_first()) {
-        (Tree::Template(parsed), _) => found.push((parsed, is_inside)),
-        (Tree::Map(fields), Some((step, rest))) => {
-            let is_read =
-                |name: &String| matches!(step, Step::Any) || *step == Step::Key(name.clone());
-            for (_, field) in fields.iter().filter(|(name, _)| is_read(name)) {
-                add_templates(field, rest, false, found);
-            }
-        }
-        (Tree::Map(fields), None) => {
-            for field in fields.values() {
-                add_templates(field, &[], true, found);
-            }
-        }
-        // An absent item would shift the others, so all of a list must be present.
-        (Tree::List(items), _) => {
-            for item in items {
-                add_templates(item, &[], true, found);
-            }
-        }
-        (Tree::Constant(_) | Tree::Query(_) | Tree::Faulty, _) => {}
+/// Fails if something absent was left out of the stage's `forEach` items, and a provider reads them.
+pub fn check_items(stage: &Stage, omission: Omission) -> Result<(), Unresolved> {
+    let trees = stage.provider_arguments().flat_map(|(_, it)| it.trees());
+    let mut expressions = trees.flat_map(Tree::dependencies);
+    match omission {
+        Some(path) if expressions.any(|(_, it)| it.item) => Err(absent(&path)),
+        _ => Ok(()),
     }
 }
 
-fn has_empty_text(value: &Value) -> bool {
+fn has_scalar(value: &Value, scalar: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(has_empty_text),
-        Value::Object(fields) => fields.values().any(has_empty_text),
-        other => other == "",
+        Value::Array(items) => items.iter().any(|it| has_scalar(it, scalar)),
+        Value::Object(fields) => fields.values().any(|it| has_scalar(it, scalar)),
+        other => other == scalar,
     }
 }
 
-fn fault(cause: &str, path: &FieldPath) -> Unresolved {
+fn absent(path: &FieldPath) -> Unresolved {
+    fault("reads something that is absent", "default(none)", path)
+}
+
+fn fault(cause: &str, filter: &str, path: &FieldPath) -> Unresolved {
     let problem = Problem::new(
         format!(
             "this template {cause}, so a provider could fall back on the runner's own settings"
         ),
-        "set that value, or write `| default(none, true)` to leave it unset",
+        format!("set that value, or write `| {filter}` if it may be unset"),
     );
     problem.at(path).into()
 }

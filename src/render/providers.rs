@@ -11,7 +11,7 @@ use super::evaluate::Evaluator;
 use super::provider_values::render_argument;
 use super::unresolved::Unresolved;
 use crate::api::{JsonMap, PROVIDER_OVERRIDES_FILE, PROVIDERS_FILE, split_provider_address};
-use crate::blueprint::{Blueprint, Stage, StageCode};
+use crate::blueprint::{Stage, StageCode};
 use crate::engine::{DesiredStage, File};
 use crate::hcl;
 
@@ -25,7 +25,6 @@ pub type RenderedProviders = BTreeMap<String, JsonMap>;
 /// Renders each of the stage's provider configurations.
 pub fn render_providers(
     evaluator: &Evaluator,
-    blueprint: &Blueprint,
     stage: &Stage,
 ) -> Result<RenderedProviders, Unresolved> {
     let mut unresolved = Unresolved::default();
@@ -33,9 +32,7 @@ pub fn render_providers(
     for (address, arguments) in &stage.providers {
         let rendered = providers.entry(address.clone()).or_default();
         for (name, argument) in arguments {
-            if let Some(Some(value)) =
-                unresolved.record(render_argument(evaluator, blueprint, argument))
-            {
+            if let Some(Some(value)) = unresolved.record(render_argument(evaluator, argument)) {
                 rendered.insert(name.clone(), value);
             }
         }

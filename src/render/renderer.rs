@@ -49,8 +49,9 @@ pub fn render<'b>(
                 value,
                 sensitive,
             } => {
-                let value = renderer.evaluator.value(value);
-                renderer.set_node(Node::Local(name.clone()), value, *sensitive);
+                let node = Node::Local(name.clone());
+                let value = renderer.evaluator.local(&node, value);
+                renderer.set_node(node, value, *sensitive);
             }
             Step::Read(read) => {
                 let namespace = &subject.identity.claim().namespace;

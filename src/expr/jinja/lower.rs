@@ -32,6 +32,8 @@ pub struct Lowering {
     /// The variables that the template has bound itself, and that are in scope.
     bound: Vec<String>,
     depth: usize,
+    /// The template has the literal `none` or `null`.
+    pub writes_none: bool,
 }
 
 impl Lowering {
@@ -186,9 +188,9 @@ impl Lowering {
 
     fn node(&mut self, expression: &Expr, usage: Usage) -> Lowered {
         Ok(match expression {
-            Expr::Var(name) if name.id == "null" => "none".to_owned(),
+            Expr::Var(name) if name.id == "null" => self.none(),
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.lookup(expression, usage)?,
-            Expr::Const(constant) if constant.value.is_none() => "none".to_owned(),
+            Expr::Const(constant) if constant.value.is_none() => self.none(),
             Expr::Const(constant) => match to_json(&constant.value) {
                 Ok(json) if json.is_string() || constant.value.is_integer() => json.to_string(),
                 Ok(_) => format!("{:?}", constant.value),
@@ -281,6 +283,11 @@ impl Lowering {
                 format!("_bounded({{ {pairs} }})")
             }
         })
+    }
+
+    fn none(&mut self) -> String {
+        self.writes_none = true;
+        "none".to_owned()
     }
 
     /// Rewrites a list or a tuple. The result goes through `_bounded`, because `[a, a]` doubles the

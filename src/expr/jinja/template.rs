@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::environment::{AbsentWholeValue, ENVIRONMENT};
 use super::lower::Lowering;
 use super::names::Names;
-use super::value::{self, MAX_VALUE_BYTES};
+use super::value::{self, MAX_VALUE_BYTES, SizeCounter};
 use super::{analysis, work};
 use crate::base::fault::{Problem, Span};
 use crate::expr::parsing::{check_expression_length, on_large_stack};
@@ -27,6 +27,7 @@ pub struct Template {
     source: Arc<str>,
     body: Body,
     reads: Vec<Read>,
+    writes_none: bool,
     analysis: Arc<Analysis>,
 }
 
@@ -56,6 +57,7 @@ impl Template {
                 source: source.into(),
                 body: Body::Literal,
                 reads: Vec::new(),
+                writes_none: false,
                 analysis: Arc::new(Analysis {
                     result: Shape::of(&source.into()),
                     ..Analysis::default()
@@ -86,6 +88,7 @@ impl Template {
         Ok(Self {
             source: source.into(),
             body: body.map_err(|error| syntax_problem(&error))?,
+            writes_none: lowering.writes_none,
             reads: lowering.into_reads(),
             analysis: Arc::new(analysis::analyze(source, &parsed, whole_value)),
         })
@@ -99,6 +102,11 @@ impl Template {
     /// Returns every path that the template may read, sorted and with no duplicates.
     pub fn reads(&self) -> &[Read] {
         &self.reads
+    }
+
+    /// Returns whether its source has the literal `none` or `null`.
+    pub fn writes_none(&self) -> bool {
+        self.writes_none
     }
 
     /// Returns the static analysis of the template, which is used to find mistakes.
@@ -153,20 +161,29 @@ impl Template {
     /// Renders the template and charges the claim's budget. Returns `None` if it is a whole-value
     /// template and its value is absent.
     pub fn render(&self, names: &Names) -> Result<Option<Value>, Problem> {
-        work::within_claim_budget(|| match &self.body {
+        self.render_noting_omission(names).map(|(value, _)| value)
+    }
+
+    /// Does the same, and also returns whether an absent field was left out of a map in the result.
+    pub fn render_noting_omission(&self, names: &Names) -> Result<(Option<Value>, bool), Problem> {
+        let mut counter = SizeCounter::default();
+        let rendered = work::within_claim_budget(|| match &self.body {
             Body::Literal => Ok(Some(self.source().into())),
             Body::WholeValue(expression) => match expression.eval(names.context()) {
                 Ok(value) if value.is_undefined() => Ok(None),
-                Ok(value) => value::to_json(&value).map(Some),
-Err(error) if matches!(error.source(), Some(cause) if cause.is::<AbsentWholeValue>()) => {
-                    Ok(None)
-                }
+                Ok(value) => counter.convert(&value, 0).map(Some),
+                Err(error) if is_absent_whole_value(&error) => Ok(None),
                 Err(error) => Err(error),
             },
             Body::Text(environment) => render_text(environment, names).map(Some),
-        })
-.map_err(|error| render_problem(&error))
+        });
+        let value = rendered.map_err(|error| render_problem(&error))?;
+        Ok((value, counter.has_omitted))
     }
+}
+
+fn is_absent_whole_value(error: &minijinja::Error) -> bool {
+    (error.source()).is_some_and(<dyn std::error::Error>::is::<AbsentWholeValue>)
 }
 
 /// Returns the expression of a template that is exactly one `{{ ... }}`, with no text around it.

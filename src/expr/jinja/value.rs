@@ -35,6 +35,8 @@ pub struct SizeCounter {
     bytes: usize,
     nodes: usize,
     maps: usize,
+    /// It has left a field out of a map, because the field's value is absent.
+    pub has_omitted: bool,
 }
 
 impl SizeCounter {
@@ -114,7 +116,9 @@ impl SizeCounter {
                 for key in value.try_iter()? {
                     self.add_key(&key)?;
                     let item = value.get_item(&key)?;
-                    if !item.is_undefined() {
+                    if item.is_undefined() {
+                        self.has_omitted = true;
+                    } else {
                         map.insert(as_text(&to_json(&key)?), self.convert(&item, depth + 1)?);
                     }
                 }

@@ -143,15 +143,18 @@ fn an_absent_or_empty_value_is_refused_at_any_depth() {
          locals: {ids: ['{{ ns.labels.id }}', b]}, providers: {aws: {id: '{{ locals.ids[0] }}'}} => locals.ids[0] => absent
          locals: {a: '{{ {"arn": ns.labels.role} }}', b: '{{ locals.a }}'}, providers: {aws: {role: '{{ locals.b }}'}} => locals.a => absent
          locals: {a: {dev: {arn: '{{ ns.labels.role }}'}}}, providers: {aws: {role: '{{ locals.a[claim.spec.tier] }}'}} => locals.a.dev.arn => absent
+         stages: [{name: a, forEach: {items: {x: {role: {arn: '{{ ns.labels.role }}'}}}}, providers: {aws: {role: '{{ item.role }}'}}}] => stages[0].forEach.items.x.role.arn => absent
+         locals: {a: {dev: {arn: '{{ ns.labels.role | default(none) }}'}}}, providers: {aws: {role: '{{ locals.a[claim.spec.tier] }}'}} => providers.aws.role => a null
          providers: {aws: {role: '{{ {"arn": ns.labels.role | default("")} }}'}} => providers.aws.role => empty string"#,
     );
 }
 
 #[test]
 fn an_absent_value_that_is_not_used_or_has_a_default_is_allowed() {
-    let fields = r#"locals: {site: {region: eu, profile: '{{ ns.labels.profile }}'}},
-      providers: {aws: {region: '{{ locals.site.region }}', zone: '{{ ns.labels.zone }}', text: '',
-        profile: '{{ locals.site.profile | default("ci") }}', role: '{{ "" | default(none, true) }}'}},
+    let fields = r#"locals: {profile: '{{ ns.labels.profile }}',
+        sites: {dev: {region: eu}, prod: {region: '{{ ns.labels.region | default(none) }}'}}},
+      providers: {aws: {region: '{{ locals.sites[claim.spec.tier].region }}', zone: '{{ ns.labels.zone }}', text: '',
+        profile: '{{ locals.profile | default("ci") }}', role: '{{ "" | default(none, true) }}'}},
       stages: [{name: a, providers: {aws: {zone: b}}}]"#;
     assert_eq!(
         rendered(fields, "", "")["a"]["providers"],
