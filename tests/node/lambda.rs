@@ -23,9 +23,9 @@ fn a_lambda_built_with_archive_file_is_ready_under_the_default_gate() {
     variables.extend([
         json!({"name": "AWS_ACCESS_KEY_ID", "value": keys["AccessKeyId"]}),
         json!({"name": "AWS_SECRET_ACCESS_KEY", "value": keys["SecretAccessKey"]}),
-        json!({"name": "AWS_REGION", "value": "us-east-1"}),
     ]);
     env.spec["terraform"] = json!({"runnerPodTemplate": {"spec": {"env": variables}}});
+    env.spec["providers"] = json!({"aws": {"region": "us-east-1"}});
     env.spec["status"] = json!({"hash": "$.stages.lambda.outputs.code_hash"});
     let mut uploaded = || {
         let name = json!({"FunctionName": "answer"});

@@ -200,9 +200,9 @@ fn a_controller_must_be_ready_and_watch_the_runner_namespace() {
             );
         }
     };
-    expect(shard("!shard"), &[]);
+    expect(shard("!shard,team notin (a,b)"), &[]);
     expect(
-        shard("shard=a"),
+        shard("team=a,!shard"),
         &[(SOURCE_CONTROLLER, Failed, "--watch-label-selector")],
     );
     let stop = |it: &mut Facts| {

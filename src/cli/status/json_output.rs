@@ -35,6 +35,7 @@ fn of_stage(stage: &StageStatus) -> Value {
         "deprecated": stage.deprecated,
         "terraform": terraform_object(stage),
         "plan": stage.plan.as_ref().map(of_plan),
+        "retry": stage.retry.map(|it| json!({"attempt": it.attempt, "nextAt": it.next_at})),
         "lock": stage.lock.as_ref().map(of_lock),
     })
 }

@@ -114,7 +114,12 @@ impl Deployment {
     /// Returns the flag that keeps the controller from seeing our objects in this namespace. A
     /// label selector does so unless it only excludes labels, as that of Flux's main shard does.
     pub fn flag_that_hides(&self, namespace: &str) -> Option<&'static str> {
-        let excludes = |selector: &str| selector.contains('!') || selector.contains(" notin ");
+        // A value in a `notin` list also has no `!`, so the lists are taken out first.
+        let excludes = |selector: &str| {
+            let outside_lists: String = selector.split(['(', ')']).step_by(2).collect();
+            let mut terms = outside_lists.split(',');
+            terms.all(|term| term.contains('!') || term.contains(" notin"))
+        };
         let selector = self.flag("watch-label-selector").unwrap_or_default();
         if !selector.is_empty() && !excludes(selector) {
             return Some("--watch-label-selector");
