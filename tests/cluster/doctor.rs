@@ -45,17 +45,8 @@ fn probe() -> Object {
     }))
 }
 
-#[test]
-fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
-    let _shared = SANDBOX.test_lock.read();
-    let setting = format!("--set=runner.namespace={RUNNERS}");
-    let rendered =
-        stdout_of(chart::helm("template").args(["-s", "templates/runners.yaml", &setting]));
-    let objects = yaml_documents(&rendered);
-    for object in &objects {
-        Object::apply(object);
-    }
-    let of_kind = |kind: &str| objects.iter().find(|it| it["kind"] == kind).unwrap();
+/// Adds a Deployment that passes for tofu-controller, but only once it has been given rights.
+fn add_engine() {
     let labels = json!({"app.kubernetes.io/name": "tofu-controller"});
     Object::apply(&json!({
         "apiVersion": "apps/v1", "kind": "Deployment",
@@ -66,7 +57,7 @@ fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
         }},
     }))
     .patch_status(&json!({"replicas": 1, "readyReplicas": 1}));
-    // Any tenant could have made that Deployment, so it counts only once it has the rights.
+    // Any tenant could have made that Deployment.
     let checks = finish(start(&["--no-probe"])).1;
     assert_mentions(&checks["tofu-controller"], &["failed", "no Deployment"]);
     let grant = [
@@ -79,6 +70,20 @@ fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
     ];
     let account = format!("--serviceaccount={RUNNERS}:default");
     stdout_of(SANDBOX.command("kubectl").args(grant).arg(account));
+}
+
+#[test]
+fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
+    let _shared = SANDBOX.test_lock.read();
+    let setting = format!("--set=runner.namespace={RUNNERS}");
+    let rendered =
+        stdout_of(chart::helm("template").args(["-s", "templates/runners.yaml", &setting]));
+    let objects = yaml_documents(&rendered);
+    for object in &objects {
+        Object::apply(object);
+    }
+    let of_kind = |kind: &str| objects.iter().find(|it| it["kind"] == kind).unwrap();
+    add_engine();
 
     let doctor = start(&[IMAGE]);
     probe().patch_status(&json!({"containerStatuses": [{
