@@ -117,6 +117,8 @@ proptest! {
     fn opentofu_reads_the_same_strings_in_providers(mut strings in strings(SYNTAX)) {
         let code = ["//", "dynamic", "alias", "for_each", "version", "\r${1}", "\u{feff}a", "$$${"];
         strings.extend(code.map(str::to_owned));
+        // A template that gives a provider an empty string is refused.
+        strings.retain(|it| !it.is_empty());
         let text = expected(&strings).to_string();
         let object = |kind: &str, field: &str| json!({
             "apiVersion": "v1", "kind": kind, field: {"all": text},
