@@ -292,6 +292,9 @@ spec:
     - jsonPath: .status.claims.failed
       name: Failed
       type: integer
+    - jsonPath: .status.claims.waiting
+      name: Waiting
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
       name: Rollout
       type: string
@@ -475,6 +478,29 @@ spec:
                   Says what happens to the infrastructure when a claim is deleted or a stage is removed. It is
                   `Destroy`, `Retain`, or a template that returns one of them.
                 type: string
+              deny:
+                description: >-
+                  Rules that refuse a plan outright, so that nobody can approve it. They hold for
+                  every stage.
+                items:
+                  description: A rule that refuses the plans that it matches.
+                  properties:
+                    message:
+                      description: What the claim's author is told.
+                      maxLength: 250
+                      minLength: 1
+                      type: string
+                    when:
+                      description: |-
+                        A CEL condition over the same names as `autoApprove`. The plan is refused if it is true, or
+                        cannot be evaluated.
+                      minLength: 1
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - message
+                  - when
+                  type: object
+                type: array
               locals:
                 description: |-
                   Values that several templates share, and read as `locals.NAME`. They may contain templates
@@ -534,6 +560,13 @@ spec:
                   Other Kubernetes objects that templates may read, as `reads.NAME`. A claim is rendered again
                   whenever one of them changes.
                 type: object
+              requiredApprovals:
+                description: How many different users must approve a plan that waits. The default is 1.
+                format: int32
+                maximum: 5.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               rollout:
                 description: |-
                   Controls how existing claims move to a new revision. A change to any field other than
@@ -738,6 +771,11 @@ spec:
                       pin.
                     format: int32
                     type: integer
+                  waiting:
+                    description: The number of claims that have a plan waiting for approval.
+                    format: int32
+                    nullable: true
+                    type: integer
                 required:
                 - failed
                 - ready
@@ -922,6 +960,9 @@ spec:
     - jsonPath: .spec.plan
       name: Plan
       type: string
+    - jsonPath: .spec.approver
+      name: Approver
+      type: string
     - jsonPath: .status.used
       name: Used
       type: boolean
@@ -938,6 +979,14 @@ spec:
               Names the claim and the plan to approve. The plan is applied at most once. These fields are
               immutable.
             properties:
+              approver:
+                description: |-
+                  The Kubernetes user name of whoever creates the approval. An admission policy refuses any
+                  other name. An approval without a name counts only where one approver is enough.
+                maxLength: 512
+                minLength: 1
+                nullable: true
+                type: string
               claimRef:
                 description: >-
                   The claim whose plan is approved. It must be in the same namespace as the
@@ -957,6 +1006,18 @@ spec:
                 - kind
                 - name
                 type: object
+              comment:
+                description: Why the plan is approved. It is kept in the claim's history.
+                maxLength: 500
+                nullable: true
+                type: string
+              expiresAt:
+                description: |-
+                  The time after which the approval no longer counts, such as `2030-01-31T12:00:00Z`. A time
+                  that is more than 30 days after the approval's creation counts as 30 days.
+                format: date-time
+                nullable: true
+                type: string
               plan:
                 description: The `id` of the plan, as the claim's status shows it.
                 maxLength: 64
@@ -969,12 +1030,20 @@ spec:
             x-kubernetes-validations:
             - message: an approval is immutable; make another
               rule: self == oldSelf
+            - message: an approval of a previewed plan needs expiresAt
+              rule: "!self.plan.startsWith('preview-') || has(self.expiresAt)"
           status:
             default:
               used: false
             description: Says whether the approval has been used.
             nullable: true
             properties:
+              plan:
+                description: |-
+                  The id of the one live plan that it covers. An approval of a previewed plan gets this before
+                  that plan is applied.
+                nullable: true
+                type: string
               used:
                 default: false
                 description: True once the controller has allowed the plan to apply.
@@ -1370,3 +1439,880 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: planreports.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: PlanReport
+    plural: planreports
+    singular: planreport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claimRef.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.preview
+      name: Preview
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A claim's plans, with each attribute before and after. Only the controller
+          writes it.
+        properties:
+          spec:
+            description: >-
+              The plan that one stage waits on, or the plans of one claim in a preview.
+              Secrets are masked.
+            properties:
+              claimRef:
+                description: The claim, which is in the same namespace.
+                properties:
+                  apiVersion:
+                    description: The claim's `GROUP/VERSION`. Only the group has to match.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              claimsInPreview:
+                description: The number of claims that the preview affects, in all namespaces.
+                format: uint
+                minimum: 0.0
+                nullable: true
+                type: integer
+              notPlanned:
+                description: Why a preview could not plan the claim at all.
+                nullable: true
+                type: string
+              preview:
+                description: The id of the preview that made the plans. It is absent for a live plan.
+                nullable: true
+                type: string
+              revision:
+                description: The revision that the claim was rendered from.
+                nullable: true
+                type: string
+              stages:
+                default: []
+                description: >-
+                  One entry for each stage. A preview leaves out the stages whose inputs stay as
+                  they are.
+                items:
+                  description: The plan of one stage, or of one of its `forEach` keys.
+                  properties:
+                    message:
+                      description: >-
+                        Why the plan is denied or was not made, or what an approver must know beyond
+                        the plan.
+                      nullable: true
+                      type: string
+                    outputs:
+                      description: The module's outputs that it changes.
+                      items:
+                        description: One attribute or output that changes.
+                        properties:
+                          after:
+                            description: Its value afterwards, in the same form.
+                            nullable: true
+                            type: string
+                          before:
+                            description: |-
+                              Its value before, as JSON text, or a note in brackets such as `(sensitive)`. It is absent if
+                              the attribute was not set, or if values are withheld.
+                            nullable: true
+                            type: string
+                          forcesReplacement:
+                            description: True if this change makes OpenTofu replace the resource.
+                            type: boolean
+                          path:
+                            description: Its path, such as `tags.Name` or `ingress[0].port`.
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      type: array
+                    package:
+                      description: The ModulePackage that it runs.
+                      type: string
+                    plan:
+                      description: |-
+                        The plan's id, cause, shape and counts. Its `omitted` counts the resources that are left out
+                        of this report.
+                      nullable: true
+                      properties:
+                        add:
+                          description: The number of resources that it creates.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        approvals:
+                          description: How many people have approved it, if it needs more than one.
+                          nullable: true
+                          properties:
+                            given:
+                              description: The number of different users who have approved it.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                            required:
+                              description: The number who must.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - given
+                          - required
+                          type: object
+                        cause:
+                          description: Why there is a plan.
+                          enum:
+                          - create
+                          - update
+                          - drift
+                          - remove
+                          type: string
+                        change:
+                          description: The number of resources that it updates in place.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        destroy:
+                          description: The number of resources that it destroys.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        forget:
+                          description: The number of resources that it removes from the state and leaves running.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        id:
+                          description: The id that a PlanApproval must name. A plan that cannot be approved has none.
+                          nullable: true
+                          type: string
+                        imports:
+                          default: 0
+                          description: The number of resources that it imports.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        omitted:
+                          description: How many resources are left out of `resources`, to keep the status small.
+                          format: uint
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          description: The resources that it changes, the most harmful change first.
+                          items:
+                            description: One resource that a plan changes.
+                            properties:
+                              action:
+                                description: What the plan does to it.
+                                enum:
+                                - delete
+                                - replace
+                                - forget
+                                - update
+                                - create
+                                - import
+                                - move
+                                type: string
+                              address:
+                                description: The resource's address, with secrets masked.
+                                type: string
+                            required:
+                            - action
+                            - address
+                            type: object
+                          nullable: true
+                          type: array
+                        shape:
+                          description: |-
+                            A hash of its addresses, actions, changed paths and causes of replacement. Plans of one
+                            shape differ only in their values.
+                          nullable: true
+                          type: string
+                        since:
+                          description: When it was made.
+                          nullable: true
+                          type: string
+                        triggers:
+                          description: What has changed since the stage was last applied.
+                          items:
+                            description: A change that has led to a plan.
+                            enum:
+                            - edit
+                            - revision
+                            - read
+                            - replace
+                            type: string
+                          type: array
+                        unreadable:
+                          description: Why claimform could not read the plan.
+                          nullable: true
+                          type: string
+                        vanished:
+                          default: 0
+                          description: >-
+                            The number of resources that were deleted outside Terraform, and that it
+                            creates again.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - cause
+                      type: object
+                    resources:
+                      description: The resources that it changes, the most harmful change first.
+                      items:
+                        description: What a plan does to one resource.
+                        properties:
+                          action:
+                            description: What the plan does to it.
+                            enum:
+                            - delete
+                            - replace
+                            - forget
+                            - update
+                            - create
+                            - import
+                            - move
+                            type: string
+                          address:
+                            description: The resource's address, with secrets masked.
+                            type: string
+                          attributes:
+                            description: The attributes that change. Those that force a replacement come first.
+                            items:
+                              description: One attribute or output that changes.
+                              properties:
+                                after:
+                                  description: Its value afterwards, in the same form.
+                                  nullable: true
+                                  type: string
+                                before:
+                                  description: |-
+                                    Its value before, as JSON text, or a note in brackets such as `(sensitive)`. It is absent if
+                                    the attribute was not set, or if values are withheld.
+                                  nullable: true
+                                  type: string
+                                forcesReplacement:
+                                  description: True if this change makes OpenTofu replace the resource.
+                                  type: boolean
+                                path:
+                                  description: Its path, such as `tags.Name` or `ingress[0].port`.
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          omitted:
+                            description: How many attributes are left out, to keep the report small.
+                            format: uint
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          reason:
+                            description: OpenTofu's reason for the action, such as `replace_because_tainted`.
+                            nullable: true
+                            type: string
+                        required:
+                        - action
+                        - address
+                        type: object
+                      type: array
+                    result:
+                      description: What becomes of the plan.
+                      enum:
+                      - NotPlanned
+                      - Denied
+                      - NeedsApproval
+                      - Automatic
+                      - Observed
+                      - Retained
+                      - NoChanges
+                      type: string
+                    stage:
+                      description: The stage's name, followed by `/KEY` if it has `forEach`.
+                      type: string
+                    withheld:
+                      description: Why the attributes have no values, if they have none.
+                      nullable: true
+                      type: string
+                  required:
+                  - package
+                  - result
+                  - stage
+                  type: object
+                type: array
+            required:
+            - claimRef
+            type: object
+        required:
+        - spec
+        title: PlanReport
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: claimhistories.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: ClaimHistory
+    plural: claimhistories
+    singular: claimhistory
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What was applied for a claim, and who approved it. Only the controller writes
+          it.
+        properties:
+          spec:
+            description: |-
+              What was applied for the claims that have had one kind and name. It has no owner, so it stays
+              when the claim is deleted.
+            properties:
+              claim:
+                description: The claim, which is or was in the same namespace.
+                properties:
+                  group:
+                    description: The claim's API group.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                  namespace:
+                    description: The claim's namespace.
+                    type: string
+                required:
+                - group
+                - kind
+                - name
+                - namespace
+                type: object
+              dropped:
+                default: 0
+                description: How many older entries have been dropped, to keep the history small.
+                format: uint
+                minimum: 0.0
+                type: integer
+              entries:
+                default: []
+                description: The entries, the oldest first.
+                items:
+                  description: One apply, destroy or retention of one stage.
+                  properties:
+                    action:
+                      description: What was done.
+                      enum:
+                      - Apply
+                      - Destroy
+                      - Retain
+                      type: string
+                    approvals:
+                      description: The approvals that let it apply. There are none if it needed none.
+                      items:
+                        description: A copy of a `PlanApproval`, which is itself deleted with its claim.
+                        properties:
+                          approver:
+                            description: The approver's user name, if the approval had one.
+                            nullable: true
+                            type: string
+                          at:
+                            description: When the approval was created.
+                            nullable: true
+                            type: string
+                          comment:
+                            description: The approver's comment.
+                            nullable: true
+                            type: string
+                          inAdvance:
+                            description: True if it was given for a preview, before the plan was made.
+                            type: boolean
+                        type: object
+                      type: array
+                    at:
+                      description: "When it was started. For a stage with `autoApprove: true`, this is when it ended."
+                      type: string
+                    claimDeleted:
+                      description: True if the claim had been deleted.
+                      type: boolean
+                    generation:
+                      description: The claim's generation at the time.
+                      format: int64
+                      type: integer
+                    id:
+                      description: >-
+                        Tells the entry from all others. For a plan that claimform has read, it is the
+                        plan's id.
+                      type: string
+                    package:
+                      description: The ModulePackage that ran.
+                      type: string
+                    plan:
+                      description: "The plan, without values. A stage with `autoApprove: true` has only its cause here."
+                      nullable: true
+                      properties:
+                        add:
+                          description: The number of resources that it creates.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        approvals:
+                          description: How many people have approved it, if it needs more than one.
+                          nullable: true
+                          properties:
+                            given:
+                              description: The number of different users who have approved it.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                            required:
+                              description: The number who must.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - given
+                          - required
+                          type: object
+                        cause:
+                          description: Why there is a plan.
+                          enum:
+                          - create
+                          - update
+                          - drift
+                          - remove
+                          type: string
+                        change:
+                          description: The number of resources that it updates in place.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        destroy:
+                          description: The number of resources that it destroys.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        forget:
+                          description: The number of resources that it removes from the state and leaves running.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        id:
+                          description: The id that a PlanApproval must name. A plan that cannot be approved has none.
+                          nullable: true
+                          type: string
+                        imports:
+                          default: 0
+                          description: The number of resources that it imports.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        omitted:
+                          description: How many resources are left out of `resources`, to keep the status small.
+                          format: uint
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          description: The resources that it changes, the most harmful change first.
+                          items:
+                            description: One resource that a plan changes.
+                            properties:
+                              action:
+                                description: What the plan does to it.
+                                enum:
+                                - delete
+                                - replace
+                                - forget
+                                - update
+                                - create
+                                - import
+                                - move
+                                type: string
+                              address:
+                                description: The resource's address, with secrets masked.
+                                type: string
+                            required:
+                            - action
+                            - address
+                            type: object
+                          nullable: true
+                          type: array
+                        shape:
+                          description: |-
+                            A hash of its addresses, actions, changed paths and causes of replacement. Plans of one
+                            shape differ only in their values.
+                          nullable: true
+                          type: string
+                        since:
+                          description: When it was made.
+                          nullable: true
+                          type: string
+                        triggers:
+                          description: What has changed since the stage was last applied.
+                          items:
+                            description: A change that has led to a plan.
+                            enum:
+                            - edit
+                            - revision
+                            - read
+                            - replace
+                            type: string
+                          type: array
+                        unreadable:
+                          description: Why claimform could not read the plan.
+                          nullable: true
+                          type: string
+                        vanished:
+                          default: 0
+                          description: >-
+                            The number of resources that were deleted outside Terraform, and that it
+                            creates again.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - cause
+                      type: object
+                    revision:
+                      description: The revision that the claim was rendered from.
+                      nullable: true
+                      type: string
+                    stage:
+                      description: The stage's name, followed by `/KEY` if it has `forEach`.
+                      type: string
+                    succeeded:
+                      description: >-
+                        True if it succeeded, and false if it failed. It is absent until a result has
+                        been seen.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - action
+                  - at
+                  - generation
+                  - id
+                  - package
+                  - stage
+                  type: object
+                type: array
+            required:
+            - claim
+            type: object
+        required:
+        - spec
+        title: ClaimHistory
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: previews.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: Preview
+    plural: previews
+    singular: preview
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.id
+      name: ID
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.claims
+      name: Claims
+      type: integer
+    - jsonPath: .status.finished
+      name: Finished
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Plans new values of claims in its namespace, and changes nothing.
+        properties:
+          spec:
+            description: |-
+              Asks for plans of new or edited claims of one kind, in the preview's own namespace. These fields
+              are immutable.
+            properties:
+              claims:
+                description: The claims' whole manifests.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              group:
+                description: The API group of the claims.
+                maxLength: 253
+                minLength: 1
+                type: string
+              resource:
+                description: |-
+                  The plural name of their kind, such as `postgreses`. An admission policy checks that whoever
+                  creates the preview may edit that resource.
+                maxLength: 63
+                minLength: 1
+                type: string
+              timeoutSeconds:
+                description: >-
+                  No plan is started later than this after the preview's creation. The default is
+                  1800.
+                format: int32
+                maximum: 21600.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            required:
+            - claims
+            - group
+            - resource
+            type: object
+            x-kubernetes-validations:
+            - message: a preview is immutable; make another
+              rule: self == oldSelf
+          status:
+            description: |-
+              How far a preview has come. Its plans are in the reports that have its id as their label
+              `claimform.dev/preview`.
+            nullable: true
+            properties:
+              claims:
+                default: 0
+                description: The number of claims that the change affects.
+                format: uint
+                minimum: 0.0
+                type: integer
+              expiresAt:
+                description: When the preview and its reports are deleted.
+                nullable: true
+                type: string
+              finished:
+                default: 0
+                description: >-
+                  The number of those that have been dealt with, whether or not they could be
+                  planned.
+                format: uint
+                minimum: 0.0
+                type: integer
+              id:
+                default: ""
+                description: The id by which `claimform plan` and `claimform approve` find the plans.
+                type: string
+              message:
+                description: Why it was refused, or why it has left claims out.
+                nullable: true
+                type: string
+              phase:
+                default: Planning
+                description: What the preview is doing.
+                enum:
+                - Planning
+                - Finished
+                - Refused
+                type: string
+              unreported:
+                description: >-
+                  The first 100 of the affected claims that have no report, as
+                  `KIND.GROUP/NAMESPACE/NAME`.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: Preview
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterpreviews.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: ClusterPreview
+    plural: clusterpreviews
+    singular: clusterpreview
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.id
+      name: ID
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.claims
+      name: Claims
+      type: integer
+    - jsonPath: .status.finished
+      name: Finished
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Plans changed Compositions and packages for all their claims, and changes
+          nothing.
+        properties:
+          spec:
+            description: |-
+              Asks for plans of every claim that these Compositions, packages and claims would change. These
+              fields are immutable.
+            properties:
+              claims:
+                description: The whole manifests of new or edited claims, each with its namespace.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              compositions:
+                description: The whole manifests of new or changed Compositions.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              namespace:
+                description: >-
+                  If this is set, the only claims that are planned besides `claims` are in this
+                  namespace.
+                nullable: true
+                type: string
+              packages:
+                description: The whole manifests of new or changed packages.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              timeoutSeconds:
+                description: >-
+                  No plan is started later than this after the preview's creation. The default is
+                  1800.
+                format: int32
+                maximum: 21600.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: a preview is immutable; make another
+              rule: self == oldSelf
+          status:
+            description: |-
+              How far a preview has come. Its plans are in the reports that have its id as their label
+              `claimform.dev/preview`.
+            nullable: true
+            properties:
+              claims:
+                default: 0
+                description: The number of claims that the change affects.
+                format: uint
+                minimum: 0.0
+                type: integer
+              expiresAt:
+                description: When the preview and its reports are deleted.
+                nullable: true
+                type: string
+              finished:
+                default: 0
+                description: >-
+                  The number of those that have been dealt with, whether or not they could be
+                  planned.
+                format: uint
+                minimum: 0.0
+                type: integer
+              id:
+                default: ""
+                description: The id by which `claimform plan` and `claimform approve` find the plans.
+                type: string
+              message:
+                description: Why it was refused, or why it has left claims out.
+                nullable: true
+                type: string
+              phase:
+                default: Planning
+                description: What the preview is doing.
+                enum:
+                - Planning
+                - Finished
+                - Refused
+                type: string
+              unreported:
+                description: >-
+                  The first 100 of the affected claims that have no report, as
+                  `KIND.GROUP/NAMESPACE/NAME`.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: ClusterPreview
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

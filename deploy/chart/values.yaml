@@ -37,6 +37,14 @@ runner:
   # give it a cloud's workload identity, for example.
   serviceAccountAnnotations: {}
   imagePullSecrets: []
+  # Previews of these stages run in a second namespace, on copies of their states. Give it read-only
+  # credentials under the same names. docs/previews.md explains this.
+  previews: {}
+    # The default is the value of createNamespace.
+    # enabled: true
+    # The default is the runner namespace's name, followed by -previews.
+    # namespace: claimform-runners-previews
+    # serviceAccountAnnotations: {}
 # More runner namespaces, which a Composition can choose with runnerNamespace. Each entry has the
 # same fields as `runner`, and inherits only namespaceLabels from it.
 extraRunners: []
@@ -45,6 +53,17 @@ extraRunners: []
 # pods must be able to pull the image above. docs/runners.md says what is lost without it.
 wrapper:
   enabled: true
+
+# How many plans all previews together make at a time. Keep it below tofu-controller's concurrency,
+# so that live claims always have a worker.
+maxPreviewPlans: 2
+
+# Where to report a plan that waits, a failure and drift. See docs/notifications.md.
+notifications:
+  # For example, http://notification-controller.flux-system.svc.cluster.local./
+  fluxEventsUrl: ""
+  # The name of a Secret in the release's namespace, whose key `url` holds a webhook's URL.
+  webhookSecret: ""
 
 # A NetworkPolicy lets only these pods connect to runner pods. If they do not match
 # tofu-controller's pods, no run can start.

@@ -307,6 +307,9 @@ spec:
     - jsonPath: .status.claims.failed
       name: Failed
       type: integer
+    - jsonPath: .status.claims.waiting
+      name: Waiting
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
       name: Rollout
       type: string
@@ -490,6 +493,29 @@ spec:
                   Says what happens to the infrastructure when a claim is deleted or a stage is removed. It is
                   `Destroy`, `Retain`, or a template that returns one of them.
                 type: string
+              deny:
+                description: >-
+                  Rules that refuse a plan outright, so that nobody can approve it. They hold for
+                  every stage.
+                items:
+                  description: A rule that refuses the plans that it matches.
+                  properties:
+                    message:
+                      description: What the claim's author is told.
+                      maxLength: 250
+                      minLength: 1
+                      type: string
+                    when:
+                      description: |-
+                        A CEL condition over the same names as `autoApprove`. The plan is refused if it is true, or
+                        cannot be evaluated.
+                      minLength: 1
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - message
+                  - when
+                  type: object
+                type: array
               locals:
                 description: |-
                   Values that several templates share, and read as `locals.NAME`. They may contain templates
@@ -549,6 +575,13 @@ spec:
                   Other Kubernetes objects that templates may read, as `reads.NAME`. A claim is rendered again
                   whenever one of them changes.
                 type: object
+              requiredApprovals:
+                description: How many different users must approve a plan that waits. The default is 1.
+                format: int32
+                maximum: 5.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               rollout:
                 description: |-
                   Controls how existing claims move to a new revision. A change to any field other than
@@ -753,6 +786,11 @@ spec:
                       pin.
                     format: int32
                     type: integer
+                  waiting:
+                    description: The number of claims that have a plan waiting for approval.
+                    format: int32
+                    nullable: true
+                    type: integer
                 required:
                 - failed
                 - ready
@@ -951,6 +989,9 @@ spec:
     - jsonPath: .spec.plan
       name: Plan
       type: string
+    - jsonPath: .spec.approver
+      name: Approver
+      type: string
     - jsonPath: .status.used
       name: Used
       type: boolean
@@ -967,6 +1008,14 @@ spec:
               Names the claim and the plan to approve. The plan is applied at most once. These fields are
               immutable.
             properties:
+              approver:
+                description: |-
+                  The Kubernetes user name of whoever creates the approval. An admission policy refuses any
+                  other name. An approval without a name counts only where one approver is enough.
+                maxLength: 512
+                minLength: 1
+                nullable: true
+                type: string
               claimRef:
                 description: >-
                   The claim whose plan is approved. It must be in the same namespace as the
@@ -986,6 +1035,18 @@ spec:
                 - kind
                 - name
                 type: object
+              comment:
+                description: Why the plan is approved. It is kept in the claim's history.
+                maxLength: 500
+                nullable: true
+                type: string
+              expiresAt:
+                description: |-
+                  The time after which the approval no longer counts, such as `2030-01-31T12:00:00Z`. A time
+                  that is more than 30 days after the approval's creation counts as 30 days.
+                format: date-time
+                nullable: true
+                type: string
               plan:
                 description: The `id` of the plan, as the claim's status shows it.
                 maxLength: 64
@@ -998,12 +1059,20 @@ spec:
             x-kubernetes-validations:
             - message: an approval is immutable; make another
               rule: self == oldSelf
+            - message: an approval of a previewed plan needs expiresAt
+              rule: "!self.plan.startsWith('preview-') || has(self.expiresAt)"
           status:
             default:
               used: false
             description: Says whether the approval has been used.
             nullable: true
             properties:
+              plan:
+                description: |-
+                  The id of the one live plan that it covers. An approval of a previewed plan gets this before
+                  that plan is applied.
+                nullable: true
+                type: string
               used:
                 default: false
                 description: True once the controller has allowed the plan to apply.
@@ -1414,6 +1483,911 @@ spec:
     served: true
     storage: true
 ---
+# Source: claimform/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  name: planreports.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: PlanReport
+    plural: planreports
+    singular: planreport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claimRef.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.preview
+      name: Preview
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A claim's plans, with each attribute before and after. Only the controller
+          writes it.
+        properties:
+          spec:
+            description: >-
+              The plan that one stage waits on, or the plans of one claim in a preview.
+              Secrets are masked.
+            properties:
+              claimRef:
+                description: The claim, which is in the same namespace.
+                properties:
+                  apiVersion:
+                    description: The claim's `GROUP/VERSION`. Only the group has to match.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              claimsInPreview:
+                description: The number of claims that the preview affects, in all namespaces.
+                format: uint
+                minimum: 0.0
+                nullable: true
+                type: integer
+              notPlanned:
+                description: Why a preview could not plan the claim at all.
+                nullable: true
+                type: string
+              preview:
+                description: The id of the preview that made the plans. It is absent for a live plan.
+                nullable: true
+                type: string
+              revision:
+                description: The revision that the claim was rendered from.
+                nullable: true
+                type: string
+              stages:
+                default: []
+                description: >-
+                  One entry for each stage. A preview leaves out the stages whose inputs stay as
+                  they are.
+                items:
+                  description: The plan of one stage, or of one of its `forEach` keys.
+                  properties:
+                    message:
+                      description: >-
+                        Why the plan is denied or was not made, or what an approver must know beyond
+                        the plan.
+                      nullable: true
+                      type: string
+                    outputs:
+                      description: The module's outputs that it changes.
+                      items:
+                        description: One attribute or output that changes.
+                        properties:
+                          after:
+                            description: Its value afterwards, in the same form.
+                            nullable: true
+                            type: string
+                          before:
+                            description: |-
+                              Its value before, as JSON text, or a note in brackets such as `(sensitive)`. It is absent if
+                              the attribute was not set, or if values are withheld.
+                            nullable: true
+                            type: string
+                          forcesReplacement:
+                            description: True if this change makes OpenTofu replace the resource.
+                            type: boolean
+                          path:
+                            description: Its path, such as `tags.Name` or `ingress[0].port`.
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      type: array
+                    package:
+                      description: The ModulePackage that it runs.
+                      type: string
+                    plan:
+                      description: |-
+                        The plan's id, cause, shape and counts. Its `omitted` counts the resources that are left out
+                        of this report.
+                      nullable: true
+                      properties:
+                        add:
+                          description: The number of resources that it creates.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        approvals:
+                          description: How many people have approved it, if it needs more than one.
+                          nullable: true
+                          properties:
+                            given:
+                              description: The number of different users who have approved it.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                            required:
+                              description: The number who must.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - given
+                          - required
+                          type: object
+                        cause:
+                          description: Why there is a plan.
+                          enum:
+                          - create
+                          - update
+                          - drift
+                          - remove
+                          type: string
+                        change:
+                          description: The number of resources that it updates in place.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        destroy:
+                          description: The number of resources that it destroys.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        forget:
+                          description: The number of resources that it removes from the state and leaves running.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        id:
+                          description: The id that a PlanApproval must name. A plan that cannot be approved has none.
+                          nullable: true
+                          type: string
+                        imports:
+                          default: 0
+                          description: The number of resources that it imports.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        omitted:
+                          description: How many resources are left out of `resources`, to keep the status small.
+                          format: uint
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          description: The resources that it changes, the most harmful change first.
+                          items:
+                            description: One resource that a plan changes.
+                            properties:
+                              action:
+                                description: What the plan does to it.
+                                enum:
+                                - delete
+                                - replace
+                                - forget
+                                - update
+                                - create
+                                - import
+                                - move
+                                type: string
+                              address:
+                                description: The resource's address, with secrets masked.
+                                type: string
+                            required:
+                            - action
+                            - address
+                            type: object
+                          nullable: true
+                          type: array
+                        shape:
+                          description: |-
+                            A hash of its addresses, actions, changed paths and causes of replacement. Plans of one
+                            shape differ only in their values.
+                          nullable: true
+                          type: string
+                        since:
+                          description: When it was made.
+                          nullable: true
+                          type: string
+                        triggers:
+                          description: What has changed since the stage was last applied.
+                          items:
+                            description: A change that has led to a plan.
+                            enum:
+                            - edit
+                            - revision
+                            - read
+                            - replace
+                            type: string
+                          type: array
+                        unreadable:
+                          description: Why claimform could not read the plan.
+                          nullable: true
+                          type: string
+                        vanished:
+                          default: 0
+                          description: >-
+                            The number of resources that were deleted outside Terraform, and that it
+                            creates again.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - cause
+                      type: object
+                    resources:
+                      description: The resources that it changes, the most harmful change first.
+                      items:
+                        description: What a plan does to one resource.
+                        properties:
+                          action:
+                            description: What the plan does to it.
+                            enum:
+                            - delete
+                            - replace
+                            - forget
+                            - update
+                            - create
+                            - import
+                            - move
+                            type: string
+                          address:
+                            description: The resource's address, with secrets masked.
+                            type: string
+                          attributes:
+                            description: The attributes that change. Those that force a replacement come first.
+                            items:
+                              description: One attribute or output that changes.
+                              properties:
+                                after:
+                                  description: Its value afterwards, in the same form.
+                                  nullable: true
+                                  type: string
+                                before:
+                                  description: |-
+                                    Its value before, as JSON text, or a note in brackets such as `(sensitive)`. It is absent if
+                                    the attribute was not set, or if values are withheld.
+                                  nullable: true
+                                  type: string
+                                forcesReplacement:
+                                  description: True if this change makes OpenTofu replace the resource.
+                                  type: boolean
+                                path:
+                                  description: Its path, such as `tags.Name` or `ingress[0].port`.
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          omitted:
+                            description: How many attributes are left out, to keep the report small.
+                            format: uint
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          reason:
+                            description: OpenTofu's reason for the action, such as `replace_because_tainted`.
+                            nullable: true
+                            type: string
+                        required:
+                        - action
+                        - address
+                        type: object
+                      type: array
+                    result:
+                      description: What becomes of the plan.
+                      enum:
+                      - NotPlanned
+                      - Denied
+                      - NeedsApproval
+                      - Automatic
+                      - Observed
+                      - Retained
+                      - NoChanges
+                      type: string
+                    stage:
+                      description: The stage's name, followed by `/KEY` if it has `forEach`.
+                      type: string
+                    withheld:
+                      description: Why the attributes have no values, if they have none.
+                      nullable: true
+                      type: string
+                  required:
+                  - package
+                  - result
+                  - stage
+                  type: object
+                type: array
+            required:
+            - claimRef
+            type: object
+        required:
+        - spec
+        title: PlanReport
+        type: object
+    served: true
+    storage: true
+---
+# Source: claimform/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  name: claimhistories.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: ClaimHistory
+    plural: claimhistories
+    singular: claimhistory
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What was applied for a claim, and who approved it. Only the controller writes
+          it.
+        properties:
+          spec:
+            description: |-
+              What was applied for the claims that have had one kind and name. It has no owner, so it stays
+              when the claim is deleted.
+            properties:
+              claim:
+                description: The claim, which is or was in the same namespace.
+                properties:
+                  group:
+                    description: The claim's API group.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                  namespace:
+                    description: The claim's namespace.
+                    type: string
+                required:
+                - group
+                - kind
+                - name
+                - namespace
+                type: object
+              dropped:
+                default: 0
+                description: How many older entries have been dropped, to keep the history small.
+                format: uint
+                minimum: 0.0
+                type: integer
+              entries:
+                default: []
+                description: The entries, the oldest first.
+                items:
+                  description: One apply, destroy or retention of one stage.
+                  properties:
+                    action:
+                      description: What was done.
+                      enum:
+                      - Apply
+                      - Destroy
+                      - Retain
+                      type: string
+                    approvals:
+                      description: The approvals that let it apply. There are none if it needed none.
+                      items:
+                        description: A copy of a `PlanApproval`, which is itself deleted with its claim.
+                        properties:
+                          approver:
+                            description: The approver's user name, if the approval had one.
+                            nullable: true
+                            type: string
+                          at:
+                            description: When the approval was created.
+                            nullable: true
+                            type: string
+                          comment:
+                            description: The approver's comment.
+                            nullable: true
+                            type: string
+                          inAdvance:
+                            description: True if it was given for a preview, before the plan was made.
+                            type: boolean
+                        type: object
+                      type: array
+                    at:
+                      description: "When it was started. For a stage with `autoApprove: true`, this is when it ended."
+                      type: string
+                    claimDeleted:
+                      description: True if the claim had been deleted.
+                      type: boolean
+                    generation:
+                      description: The claim's generation at the time.
+                      format: int64
+                      type: integer
+                    id:
+                      description: >-
+                        Tells the entry from all others. For a plan that claimform has read, it is the
+                        plan's id.
+                      type: string
+                    package:
+                      description: The ModulePackage that ran.
+                      type: string
+                    plan:
+                      description: "The plan, without values. A stage with `autoApprove: true` has only its cause here."
+                      nullable: true
+                      properties:
+                        add:
+                          description: The number of resources that it creates.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        approvals:
+                          description: How many people have approved it, if it needs more than one.
+                          nullable: true
+                          properties:
+                            given:
+                              description: The number of different users who have approved it.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                            required:
+                              description: The number who must.
+                              format: uint
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - given
+                          - required
+                          type: object
+                        cause:
+                          description: Why there is a plan.
+                          enum:
+                          - create
+                          - update
+                          - drift
+                          - remove
+                          type: string
+                        change:
+                          description: The number of resources that it updates in place.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        destroy:
+                          description: The number of resources that it destroys.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        forget:
+                          description: The number of resources that it removes from the state and leaves running.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        id:
+                          description: The id that a PlanApproval must name. A plan that cannot be approved has none.
+                          nullable: true
+                          type: string
+                        imports:
+                          default: 0
+                          description: The number of resources that it imports.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                        omitted:
+                          description: How many resources are left out of `resources`, to keep the status small.
+                          format: uint
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          description: The resources that it changes, the most harmful change first.
+                          items:
+                            description: One resource that a plan changes.
+                            properties:
+                              action:
+                                description: What the plan does to it.
+                                enum:
+                                - delete
+                                - replace
+                                - forget
+                                - update
+                                - create
+                                - import
+                                - move
+                                type: string
+                              address:
+                                description: The resource's address, with secrets masked.
+                                type: string
+                            required:
+                            - action
+                            - address
+                            type: object
+                          nullable: true
+                          type: array
+                        shape:
+                          description: |-
+                            A hash of its addresses, actions, changed paths and causes of replacement. Plans of one
+                            shape differ only in their values.
+                          nullable: true
+                          type: string
+                        since:
+                          description: When it was made.
+                          nullable: true
+                          type: string
+                        triggers:
+                          description: What has changed since the stage was last applied.
+                          items:
+                            description: A change that has led to a plan.
+                            enum:
+                            - edit
+                            - revision
+                            - read
+                            - replace
+                            type: string
+                          type: array
+                        unreadable:
+                          description: Why claimform could not read the plan.
+                          nullable: true
+                          type: string
+                        vanished:
+                          default: 0
+                          description: >-
+                            The number of resources that were deleted outside Terraform, and that it
+                            creates again.
+                          format: uint
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - cause
+                      type: object
+                    revision:
+                      description: The revision that the claim was rendered from.
+                      nullable: true
+                      type: string
+                    stage:
+                      description: The stage's name, followed by `/KEY` if it has `forEach`.
+                      type: string
+                    succeeded:
+                      description: >-
+                        True if it succeeded, and false if it failed. It is absent until a result has
+                        been seen.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - action
+                  - at
+                  - generation
+                  - id
+                  - package
+                  - stage
+                  type: object
+                type: array
+            required:
+            - claim
+            type: object
+        required:
+        - spec
+        title: ClaimHistory
+        type: object
+    served: true
+    storage: true
+---
+# Source: claimform/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  name: previews.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: Preview
+    plural: previews
+    singular: preview
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.id
+      name: ID
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.claims
+      name: Claims
+      type: integer
+    - jsonPath: .status.finished
+      name: Finished
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Plans new values of claims in its namespace, and changes nothing.
+        properties:
+          spec:
+            description: |-
+              Asks for plans of new or edited claims of one kind, in the preview's own namespace. These fields
+              are immutable.
+            properties:
+              claims:
+                description: The claims' whole manifests.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              group:
+                description: The API group of the claims.
+                maxLength: 253
+                minLength: 1
+                type: string
+              resource:
+                description: |-
+                  The plural name of their kind, such as `postgreses`. An admission policy checks that whoever
+                  creates the preview may edit that resource.
+                maxLength: 63
+                minLength: 1
+                type: string
+              timeoutSeconds:
+                description: >-
+                  No plan is started later than this after the preview's creation. The default is
+                  1800.
+                format: int32
+                maximum: 21600.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            required:
+            - claims
+            - group
+            - resource
+            type: object
+            x-kubernetes-validations:
+            - message: a preview is immutable; make another
+              rule: self == oldSelf
+          status:
+            description: |-
+              How far a preview has come. Its plans are in the reports that have its id as their label
+              `claimform.dev/preview`.
+            nullable: true
+            properties:
+              claims:
+                default: 0
+                description: The number of claims that the change affects.
+                format: uint
+                minimum: 0.0
+                type: integer
+              expiresAt:
+                description: When the preview and its reports are deleted.
+                nullable: true
+                type: string
+              finished:
+                default: 0
+                description: >-
+                  The number of those that have been dealt with, whether or not they could be
+                  planned.
+                format: uint
+                minimum: 0.0
+                type: integer
+              id:
+                default: ""
+                description: The id by which `claimform plan` and `claimform approve` find the plans.
+                type: string
+              message:
+                description: Why it was refused, or why it has left claims out.
+                nullable: true
+                type: string
+              phase:
+                default: Planning
+                description: What the preview is doing.
+                enum:
+                - Planning
+                - Finished
+                - Refused
+                type: string
+              unreported:
+                description: >-
+                  The first 100 of the affected claims that have no report, as
+                  `KIND.GROUP/NAMESPACE/NAME`.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: Preview
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: claimform/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  name: clusterpreviews.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    kind: ClusterPreview
+    plural: clusterpreviews
+    singular: clusterpreview
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.id
+      name: ID
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.claims
+      name: Claims
+      type: integer
+    - jsonPath: .status.finished
+      name: Finished
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Plans changed Compositions and packages for all their claims, and changes
+          nothing.
+        properties:
+          spec:
+            description: |-
+              Asks for plans of every claim that these Compositions, packages and claims would change. These
+              fields are immutable.
+            properties:
+              claims:
+                description: The whole manifests of new or edited claims, each with its namespace.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              compositions:
+                description: The whole manifests of new or changed Compositions.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              namespace:
+                description: >-
+                  If this is set, the only claims that are planned besides `claims` are in this
+                  namespace.
+                nullable: true
+                type: string
+              packages:
+                description: The whole manifests of new or changed packages.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 2000
+                type: array
+              timeoutSeconds:
+                description: >-
+                  No plan is started later than this after the preview's creation. The default is
+                  1800.
+                format: int32
+                maximum: 21600.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: a preview is immutable; make another
+              rule: self == oldSelf
+          status:
+            description: |-
+              How far a preview has come. Its plans are in the reports that have its id as their label
+              `claimform.dev/preview`.
+            nullable: true
+            properties:
+              claims:
+                default: 0
+                description: The number of claims that the change affects.
+                format: uint
+                minimum: 0.0
+                type: integer
+              expiresAt:
+                description: When the preview and its reports are deleted.
+                nullable: true
+                type: string
+              finished:
+                default: 0
+                description: >-
+                  The number of those that have been dealt with, whether or not they could be
+                  planned.
+                format: uint
+                minimum: 0.0
+                type: integer
+              id:
+                default: ""
+                description: The id by which `claimform plan` and `claimform approve` find the plans.
+                type: string
+              message:
+                description: Why it was refused, or why it has left claims out.
+                nullable: true
+                type: string
+              phase:
+                default: Planning
+                description: What the preview is doing.
+                enum:
+                - Planning
+                - Finished
+                - Refused
+                type: string
+              unreported:
+                description: >-
+                  The first 100 of the affected claims that have no report, as
+                  `KIND.GROUP/NAMESPACE/NAME`.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: ClusterPreview
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 # Source: claimform/templates/controller-roles.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -1480,6 +2454,18 @@ rules:
   - apiGroups: [claimform.dev]
     resources: [runlogs]
     verbs: [create, patch]
+  - apiGroups: [claimform.dev]
+    resources: [planreports]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [claimform.dev]
+    resources: [claimhistories]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [claimform.dev]
+    resources: [previews, clusterpreviews]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [claimform.dev]
+    resources: [previews/status, clusterpreviews/status]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -1545,7 +2531,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [claimform.dev]
-    resources: [planapprovals]
+    resources: [planapprovals, claimhistories]
     verbs: [get, list, watch]
 ---
 # Source: claimform/templates/user-roles.yaml
@@ -1563,6 +2549,40 @@ rules:
     verbs: [get, list, watch]
 ---
 # Source: claimform/templates/user-roles.yaml
+# A report has a plan's values, so it is not for viewers either. The policy claimform-previews lets
+# whoever has this role preview only the claims that they may edit.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: claimform:previewer
+  labels:
+    app.kubernetes.io/name: claimform
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [claimform.dev]
+    resources: [planreports]
+    verbs: [get, list, watch]
+  - apiGroups: [claimform.dev]
+    resources: [previews]
+    verbs: [get, list, watch, create, delete]
+---
+# Source: claimform/templates/user-roles.yaml
+# Whoever has this role can run any code with the credentials of previews, on a copy of any state.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: claimform:platform-previewer
+  labels:
+    app.kubernetes.io/name: claimform
+rules:
+  - apiGroups: [claimform.dev]
+    resources: [planreports]
+    verbs: [get, list, watch]
+  - apiGroups: [claimform.dev]
+    resources: [clusterpreviews]
+    verbs: [get, list, watch, create, delete]
+---
+# Source: claimform/templates/user-roles.yaml
 # Part of no other role, so that whoever may edit a claim cannot approve what the edit destroys.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1574,6 +2594,9 @@ rules:
   - apiGroups: [claimform.dev]
     resources: [planapprovals]
     verbs: [get, list, watch, create]
+  - apiGroups: [claimform.dev]
+    resources: [planreports]
+    verbs: [get, list, watch]
 ---
 # Source: claimform/templates/user-roles.yaml
 # For `claimform status` and `claimform approve` on another team's kind. It shows every namespace.
@@ -1593,6 +2616,20 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+    pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    claimform.dev/preview-namespace: "claimform-runners-previews"
+---
+# Source: claimform/templates/runners.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "claimform-runners-previews"
   labels:
     app.kubernetes.io/name: claimform
     pod-security.kubernetes.io/enforce: restricted
@@ -1632,6 +2669,36 @@ spec:
               app.kubernetes.io/name: tofu-controller
 ---
 # Source: claimform/templates/runners.yaml
+# A runner takes orders from any certificate of tofu-controller's one CA, whose key every runner
+# namespace holds. So only the network keeps one namespace's modules from another's runners.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: claimform-runners
+  namespace: "claimform-runners-previews"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  # A Composition can change the value of a runner's label, but cannot remove the label.
+  podSelector:
+    matchExpressions:
+      - {key: infra.contrib.fluxcd.io/terraform, operator: Exists}
+  policyTypes: [Ingress]
+  # No port is named, since tofu-controller chooses it.
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: "flux-system"
+          podSelector:
+            matchLabels:
+              app.kubernetes.io/name: tofu-controller
+---
+# Source: claimform/templates/runners.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -1645,11 +2712,64 @@ metadata:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 # Source: claimform/templates/runners.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tf-runner
+  namespace: "claimform-runners-previews"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+---
+# Source: claimform/templates/runners.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: claimform:runner
   namespace: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+rules:
+  # State, plans, inputs, outputs and logs.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, update, delete]
+  # For `varsFrom` and `backendConfigsFrom`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  # The state's lock.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+# Source: claimform/templates/runners.yaml
+# A plan for a new claim leaves the lock of the empty state that it has made.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: claimform:preview-locks
+  namespace: "claimform-runners-previews"
+  labels:
+    app.kubernetes.io/name: claimform
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, delete]
+---
+# Source: claimform/templates/runners.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: claimform:runner
+  namespace: "claimform-runners-previews"
   labels:
     app.kubernetes.io/name: claimform
   annotations:
@@ -1692,6 +2812,44 @@ subjects:
     namespace: "claimform-runners"
 ---
 # Source: claimform/templates/runners.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: claimform:preview-locks
+  namespace: "claimform-runners-previews"
+  labels:
+    app.kubernetes.io/name: claimform
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: claimform:preview-locks
+subjects:
+  - kind: ServiceAccount
+    name: claimform
+    namespace: "claimform-system"
+---
+# Source: claimform/templates/runners.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: claimform:runner
+  namespace: "claimform-runners-previews"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: claimform:runner
+subjects:
+  - kind: ServiceAccount
+    name: tf-runner
+    namespace: "claimform-runners-previews"
+---
+# Source: claimform/templates/runners.yaml
 # With usePodSubdomainResolution, which GKE Autopilot and IPv6 clusters need, tofu-controller finds
 # each runner under this name.
 apiVersion: v1
@@ -1699,6 +2857,29 @@ kind: Service
 metadata:
   name: tf-runner
   namespace: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: tf-runner
+  ports:
+    - name: grpc
+      port: 30000
+---
+# Source: claimform/templates/runners.yaml
+# With usePodSubdomainResolution, which GKE Autopilot and IPv6 clusters need, tofu-controller finds
+# each runner under this name.
+apiVersion: v1
+kind: Service
+metadata:
+  name: tf-runner
+  namespace: "claimform-runners-previews"
   labels:
     app.kubernetes.io/name: claimform
   annotations:
@@ -1756,6 +2937,79 @@ metadata:
 spec:
   policyName: claimform-restores
   validationActions: [Deny]
+---
+# Source: claimform/templates/review-policies.yaml
+# The controller counts approvers by name, and the history shows those names.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: claimform-approvals
+  labels:
+    app.kubernetes.io/name: claimform
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [claimform.dev]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [planapprovals]
+  validations:
+    - expression: "!has(object.spec.approver) || object.spec.approver == request.userInfo.username"
+      reason: Forbidden
+      messageExpression: >-
+        'spec.approver must be the name of whoever creates the approval, which is ' + request.userInfo.username
+---
+# Source: claimform/templates/review-policies.yaml
+# A preview plans with a runner's credentials, so it takes the right to edit the same claims, or the
+# verb `preview` on them. The controller checks that the claims are of the resource that is named.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: claimform-previews
+  labels:
+    app.kubernetes.io/name: claimform
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [claimform.dev]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [previews]
+  variables:
+    # A policy can afford only a few checks. So a right to one name serves a preview of one claim.
+    - name: claims
+      expression: >-
+        authorizer.group(object.spec.group).resource(object.spec.resource).namespace(request.namespace)
+        .name(size(object.spec.claims) == 1 ? string(dyn(object.spec.claims[0]).metadata.name) : '')
+  validations:
+    - expression: variables.claims.check('patch').allowed() || variables.claims.check('preview').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'you may preview only claims that you may edit, and you cannot patch these ' + object.spec.resource
+---
+# Source: claimform/templates/review-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: claimform-approvals
+  labels:
+    app.kubernetes.io/name: claimform
+spec:
+  policyName: claimform-approvals
+  validationActions: [Deny]
+---
+# Source: claimform/templates/review-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: claimform-previews
+  labels:
+    app.kubernetes.io/name: claimform
+spec:
+  policyName: claimform-previews
+  validationActions: [Deny]
 
 ---
 # Source: claimform/templates/deployment.yaml
@@ -1799,6 +3053,7 @@ spec:
             - --listen=0.0.0.0:8080
             - --lease-seconds=15
             - --log-format=json
+            - --max-preview-plans=2
             - --pod-name=$(POD_NAME)
           env:
             - name: CLUSTER_NAME

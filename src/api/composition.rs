@@ -28,6 +28,7 @@ use super::json::{JsonMap, any_object, is_false};
     printcolumn(name = "Updated", type_ = "integer", json_path = ".status.claims.updated"),
     printcolumn(name = "Ready", type_ = "integer", json_path = ".status.claims.ready"),
     printcolumn(name = "Failed", type_ = "integer", json_path = ".status.claims.failed"),
+    printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.claims.waiting"),
     printcolumn(name = "Rollout", type_ = "string", json_path = r#".status.conditions[?(@.type=="RolledOut")].reason"#),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
@@ -78,6 +79,13 @@ pub struct CompositionSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "cel_or_boolean")]
     pub auto_approve: Option<Value>,
+    /// Rules that refuse a plan outright, so that nobody can approve it. They hold for every stage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny: Vec<DenyRule>,
+    /// How many different users must approve a plan that waits. The default is 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 5))]
+    pub required_approvals: Option<i32>,
     /// Says what happens to the infrastructure when a claim is deleted or a stage is removed. It is
     /// `Destroy`, `Retain`, or a template that returns one of them.
     pub deletion_policy: String,
@@ -100,6 +108,18 @@ impl CompositionSpec {
     pub fn pins(&self) -> &[Pin] {
         self.rollout.as_ref().map_or(&[], |rollout| &rollout.pins)
     }
+}
+
+/// A rule that refuses the plans that it matches.
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DenyRule {
+    /// A CEL condition over the same names as `autoApprove`. The plan is refused if it is true, or
+    /// cannot be evaluated.
+    #[schemars(schema_with = "cel_or_boolean")]
+    pub when: Value,
+    /// What the claim's author is told.
+    #[schemars(length(min = 1, max = 250))]
+    pub message: String,
 }
 
 /// Controls how existing claims move to a new revision.
@@ -394,6 +414,9 @@ pub struct ClaimCounts {
     pub ready: i32,
     /// The number of claims that are failing or stalled, on any revision.
     pub failed: i32,
+    /// The number of claims that have a plan waiting for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<i32>,
 }
 
 /// One error in a Composition.

@@ -4,8 +4,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 /// Label on every object that is rendered for a claim. Its value is the claim's `id`.
 pub const CLAIM_ID: &str = "claimform.dev/claim-id";
-/// Label on a `RunLog`: its claim's UID, by which the CLI finds it.
+/// Label on a `RunLog`, and on the `PlanReport` of a live plan: its claim's UID, by which the CLI
+/// finds it.
 pub const CLAIM_UID: &str = "claimform.dev/claim-uid";
+/// Label on the `PlanReport` of a previewed claim: the preview's id.
+pub const PREVIEW: &str = "claimform.dev/preview";
 /// Label that names the Composition, on a claim's CRD and on every object rendered for a claim.
 pub const COMPOSITION: &str = "claimform.dev/composition";
 /// Label that names the stage, on its `Terraform` object and Secrets.
@@ -58,6 +61,10 @@ pub const DELETION_POLICY: &str = "claimform.dev/deletion-policy";
 /// Annotation that the platform team sets to `true` on a Composition, to allow a schema change that
 /// could break existing claims.
 pub const ALLOW_BREAKING_CHANGES: &str = "claimform.dev/allow-breaking-changes";
+
+/// Annotation that the platform team sets on a runner namespace: the name of the namespace in which
+/// its stages are previewed.
+pub const PREVIEW_NAMESPACE: &str = "claimform.dev/preview-namespace";
 
 /// Annotation in which `kubectl apply` keeps a copy of the whole object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -6,10 +6,13 @@
 
 mod approval;
 mod composition;
+mod history;
 mod json;
 pub mod labels;
 mod package;
 mod packed;
+mod plan_report;
+mod preview;
 mod reason;
 mod record;
 mod replacement;
@@ -22,9 +25,12 @@ use kube::CustomResourceExt;
 
 pub use approval::*;
 pub use composition::*;
+pub use history::*;
 pub use json::{JsonMap, json_object};
 pub use package::*;
 pub use packed::*;
+pub use plan_report::*;
+pub use preview::*;
 pub use reason::*;
 pub use record::*;
 pub use replacement::*;
@@ -44,5 +50,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         PlanApproval::crd(),
         ClaimRecord::crd(),
         RunLog::crd(),
+        PlanReport::crd(),
+        ClaimHistory::crd(),
+        Preview::crd(),
+        ClusterPreview::crd(),
     ]
 }

@@ -28,6 +28,8 @@ pub enum Reason {
     InUse,
     /// The cluster lacks a CRD that claimform needs.
     CrdMissing,
+    /// One of the Composition's `deny` rules refuses a plan, so nobody can approve it.
+    PlanDenied,
     /// A plan or an apply has failed.
     StageFailed,
     /// A Secret, a ConfigMap or a service account that a stage's runner needs does not exist.

@@ -87,7 +87,14 @@ pub struct ClaimRecordSpec {
 impl ClaimRecord {
     /// Returns the key of the record's claim.
     pub fn claim_key(&self) -> ClaimKey {
-        let claim = self.spec.claim.clone();
+        self.spec.claim.key()
+    }
+}
+
+impl RecordedClaim {
+    /// Returns the claim's key.
+    pub fn key(&self) -> ClaimKey {
+        let claim = self.clone();
         ClaimKey {
             group: claim.group,
             kind: claim.kind,

@@ -116,6 +116,20 @@ pub struct PlanSummary {
     pub id: Option<String>,
     /// Why there is a plan.
     pub cause: PlanCause,
+    /// What has changed since the stage was last applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Trigger>,
+    /// A hash of its addresses, actions, changed paths and causes of replacement. Plans of one
+    /// shape differ only in their values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
+    /// When it was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub since: Option<Timestamp>,
+    /// How many people have approved it, if it needs more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<ApprovalCount>,
     /// The counts of its changes, unless it is unreadable.
     #[serde(flatten)]
     pub counts: Option<PlanCounts>,
@@ -130,6 +144,24 @@ pub struct PlanSummary {
     pub unreadable: Option<String>,
 }
 
+impl PlanSummary {
+    /// Returns a summary that has only a cause.
+    pub fn new(cause: PlanCause) -> Self {
+        Self {
+            id: None,
+            cause,
+            triggers: Vec::new(),
+            shape: None,
+            since: None,
+            approvals: None,
+            counts: None,
+            resources: None,
+            omitted: None,
+            unreadable: None,
+        }
+    }
+}
+
 /// Why there is a plan.
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -142,6 +174,32 @@ pub enum PlanCause {
     Drift,
     /// The stage is no longer part of the claim.
     Remove,
+}
+
+/// A change that has led to a plan.
+#[derive(
+    JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Trigger {
+    /// A field of the claim that the stage uses was edited.
+    Edit,
+    /// A revision of the Composition changed the stage or its package.
+    Revision,
+    /// Something that the stage reads has changed: an object in `reads`, the claim's namespace, or
+    /// an earlier stage's outputs.
+    Read,
+    /// Someone asked for a resource to be replaced.
+    Replace,
+}
+
+/// The progress of a plan that several people must approve.
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalCount {
+    /// The number of different users who have approved it.
+    pub given: usize,
+    /// The number who must.
+    pub required: usize,
 }
 
 /// The counts of a plan's changes. A replacement counts in both `add` and `destroy`.
@@ -174,9 +232,20 @@ pub struct PlannedResource {
 
 /// What a plan does to a resource. These are in order, the most harmful first.
 #[derive(
-    JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+    JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ResourceAction {
     /// It is destroyed.
     Delete,

@@ -95,6 +95,9 @@ impl Blueprint {
             steps: take_steps(&mut parsed, order, code_by_stage, &flow),
             runner_namespace: parsed.runner_namespace,
             gate: parsed.gate,
+            required_approvals: (composition.spec.required_approvals)
+                .and_then(|count| count.try_into().ok())
+                .unwrap_or(1),
             status: parsed.status,
             connection: parsed.connection,
             rollout: parsed.rollout,

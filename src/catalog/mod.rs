@@ -23,6 +23,8 @@ pub use crds::{is_established, missing_crds};
 pub use faults::allows_breaking_changes;
 pub use halts::{Halts, has_failed_to_move, is_moving_back};
 pub use packages::{package_names, packages_in_use, reconcile_package};
-pub use select::{ClaimReport, Destination, NotLoaded, Selection, SelectionInput, select};
+pub use select::{
+    ClaimReport, Destination, NotLoaded, Selected, Selection, SelectionInput, select,
+};
 pub use serve::{Serving, serve};
 pub use status::{PROGRESSING, ROLLED_OUT, current_rollout_condition};

@@ -72,6 +72,8 @@ pub struct ClaimReport {
     pub phase: ClaimPhase,
     /// Its revision is missing, no longer compiles, or runs a revoked package.
     pub is_revision_unusable: bool,
+    /// One of its plans waits for approval.
+    pub is_waiting: bool,
     /// The revision that it is pinned to, or why its pins cannot be evaluated.
     pub pin: Result<Option<String>, String>,
 }
@@ -242,6 +244,7 @@ fn select_revision(
                 .stages()
                 .any(|(_, code)| code.package.spec.revoked.is_some())
         }),
+        is_waiting: false,
         pin: pin.map(|pin| pin.map(str::to_owned)),
     });
     selected.revision = Some(revision);

@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::failure::Failure;
 use super::{
-    approve, check, completions, controller, crds, diff, doctor, init, logs, package, print,
-    render, replace, schema, status, test, unlock, wrapper,
+    approve, check, completions, controller, crds, diff, doctor, history, init, logs, package,
+    plan, print, render, replace, schema, status, test, unlock, wrapper,
 };
 
 /// Typed Kubernetes claim APIs over vetted OpenTofu modules.
@@ -38,8 +38,12 @@ enum Command {
     Diff(diff::Args),
     /// Show a claim's stages as a tree, or many claims as a table
     Status(status::Args),
-    /// Show the plan that a claim is waiting on, and approve it
+    /// Show the plans that wait, with their values, or preview the plans that files would lead to
+    Plan(plan::Args),
+    /// Approve a claim's waiting plan, or all plans of one shape, revision or preview
     Approve(approve::Args),
+    /// Show what was applied for a claim, when, why, and who approved it
+    History(history::Args),
     /// Show what OpenTofu printed in a claim's last plans and applies, with secrets masked
     Logs(logs::Args),
     /// Replace one resource of a claim, once, for example to rotate a password
@@ -85,6 +89,11 @@ pub fn run() -> ExitCode {
         },
         Command::Status(args) => status::run(args),
         Command::Approve(args) => approve::run(args),
+        Command::Plan(args) => match plan::run(args) {
+            Ok(status) => return ExitCode::from(status),
+            Err(failure) => Err(failure),
+        },
+        Command::History(args) => history::run(args),
         Command::Logs(args) => logs::run(args),
         Command::Replace(args) => replace::run(args),
         Command::Wrapper(command) => wrapper::run(command),

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
+use reqwest::Url;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -12,7 +13,7 @@ use super::failure::Failure;
 use super::site::{SiteArgs, cluster_name, namespace};
 use crate::base::fault::Problem;
 use crate::base::identity::hash;
-use crate::controller::LeaseSettings;
+use crate::controller::{LeaseSettings, NotificationFormat, Settings};
 
 /// The name of the controller's container in the chart.
 const CONTAINER: &str = "controller";
@@ -45,6 +46,20 @@ pub struct Args {
     /// The pod that this runs in; with neither this nor --wrapper-image, runners get no wrapper
     #[arg(long, value_name = "NAME")]
     pod_name: Option<String>,
+    /// Send notifications to Flux's notification-controller at this URL
+    #[arg(long, value_name = "URL")]
+    flux_events_url: Option<String>,
+    /// Post notifications as JSON to this URL, such as a Slack webhook
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "CLAIMFORM_WEBHOOK_URL",
+        hide_env_values = true
+    )]
+    webhook_url: Option<String>,
+    /// How many plans previews make at a time; keep it below the engine's concurrency
+    #[arg(long, value_name = "N", default_value = "2", value_parser = clap::value_parser!(u16).range(1..=100))]
+    max_preview_plans: u16,
     #[command(flatten)]
     site: SiteArgs,
 }
@@ -80,6 +95,26 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
 fn serve(args: Args) -> Result<(), Failure> {
     let site = args.site.load(args.cluster_name)?;
+    let destinations = [
+        (
+            NotificationFormat::Flux,
+            "--flux-events-url",
+            args.flux_events_url,
+        ),
+        (
+            NotificationFormat::Webhook,
+            "--webhook-url or CLAIMFORM_WEBHOOK_URL",
+            args.webhook_url,
+        ),
+    ];
+    let mut notify = Vec::new();
+    for (format, flag, text) in destinations {
+        notify.extend(
+            text.map(|it| http_url(&it, flag))
+                .transpose()?
+                .map(|url| (format, url)),
+        );
+    }
     tokio::runtime::Runtime::new()?.block_on(async {
         let client = kube::Client::try_default().await.map_err(|error| {
             Failure(vec![format!(
@@ -108,9 +143,29 @@ fn serve(args: Args) -> Result<(), Failure> {
                 _ = interrupt.recv() => {}
             }
         };
-        let controller =
-            crate::controller::run(client, site, wrapper_image, args.listen, lease, shutdown);
+        let settings = Settings {
+            site,
+            wrapper_image,
+            listen: args.listen,
+            lease,
+            notify,
+            max_preview_plans: args.max_preview_plans.into(),
+        };
+        let controller = crate::controller::run(client, settings, shutdown);
         Ok(Box::pin(controller).await?)
+    })
+}
+
+/// Parses the URL of a destination. The error does not quote it, since a webhook's URL is a secret.
+fn http_url(text: &str, flag: &str) -> Result<Url, Problem> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        Problem::new(
+            format!("{flag} is not a URL"),
+            "give one that starts with http:// or https://",
+        )
     })
 }
 

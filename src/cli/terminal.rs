@@ -1,6 +1,11 @@
 //! Makes untrusted text safe to print in a terminal, and lines it up in columns.
 
+use std::fmt::Write;
+
 use console::{Alignment, measure_text_width, pad_str};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// The most characters that [`escaped`] keeps. A message can quote a value of any length.
 const MAX_CHARACTERS: usize = 1000;
@@ -26,6 +31,37 @@ pub fn escaped(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Returns the text as one line of any length, with hidden characters written as JSON's escapes. It is
+/// for the values in a plan, where dropping a character could hide the very change that is approved.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::new();
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' => shown.push(' '),
+            _ if is_hidden(c) || matches!(c, '\u{2028}' | '\u{2029}') => {
+                let _ = write!(shown, "\\u{:04x}", u32::from(c));
+            }
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+/// Returns a copy of an object from the cluster in which all text has gone through [`visible`].
+pub fn with_visible_text<T: Serialize + DeserializeOwned>(object: T) -> serde_json::Result<T> {
+    fn convert(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = visible(text),
+            Value::Array(items) => items.iter_mut().for_each(convert),
+            Value::Object(map) => map.values_mut().for_each(convert),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(object)?;
+    convert(&mut value);
+    serde_json::from_value(value)
 }
 
 /// Applies [`escaped`] to each line, and keeps the line breaks.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use kube::Client;
 use parking_lot::Mutex;
+use reqwest::Url;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -15,12 +16,13 @@ use tokio::task::JoinSet;
 use super::reconcilers::catalog::CatalogReconciler;
 use super::reconcilers::claim::ClaimReconciler;
 use super::reconcilers::records::{self, WrongClusterName, check_cluster_name};
-use super::reconcilers::rollouts;
+use super::reconcilers::{expiry, previews, rollouts};
 use super::runtime::backoff::ConflictBackoff;
 use super::runtime::client::ApiClient;
 use super::runtime::election::{Election, Leadership, LeaseSettings};
 use super::runtime::health;
 use super::runtime::metrics::{Metrics, Scrape};
+use super::runtime::notifier::{Format, Notifier};
 use super::stores::{Cluster, Stores};
 use crate::blueprint::Site;
 use crate::catalog::missing_crds;
@@ -36,6 +38,8 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error(transparent)]
     ClusterName(#[from] WrongClusterName),
+    #[error("cannot set up the client for notifications: {0}")]
+    Notifier(#[from] reqwest::Error),
     #[error("a watch or reconciler has stopped; start the controller again")]
     Stopped,
     #[error("the Lease has been lost, so this replica has stopped writing; start it again")]
@@ -45,16 +49,31 @@ pub enum Error {
 /// Why `/readyz` fails, or `None` if it succeeds.
 type NotReady = Mutex<Option<String>>;
 
-/// Serves claims until `shutdown` ends, and then lets the running reconciles finish. With a `lease`,
-/// it stands by with full caches until it holds that Lease.
+/// How the controller was started.
+pub struct Settings {
+    pub site: Site,
+    /// The image that runners get the wrapper from, unless the wrapper is turned off.
+    pub wrapper_image: Option<String>,
+    pub listen: Option<SocketAddr>,
+    /// With this, the controller stands by with full caches until it holds the Lease.
+    pub lease: Option<LeaseSettings>,
+    pub notify: Vec<(Format, Url)>,
+    /// How many plans all previews together make at a time.
+    pub max_preview_plans: usize,
+}
+
+/// Serves claims until `shutdown` ends, and then lets the running reconciles finish.
 pub async fn run(
     client: Client,
-    site: Site,
-    wrapper_image: Option<String>,
-    listen: Option<SocketAddr>,
-    lease: Option<LeaseSettings>,
+    settings: Settings,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    let Settings {
+        site,
+        listen,
+        lease,
+        ..
+    } = settings;
     let mut election = lease.map(|settings| Election::new(client.clone(), settings));
     let api = ApiClient {
         client,
@@ -66,8 +85,9 @@ pub async fn run(
     };
     let stores = Stores::new();
     let cluster = Arc::new(Cluster {
+        notifier: Notifier::start(&site.cluster_name, settings.notify)?,
         site,
-        wrapper_image: wrapper_image.map(Arc::from),
+        wrapper_image: settings.wrapper_image.map(Arc::from),
         api,
         stores,
     });
@@ -111,7 +131,15 @@ pub async fn run(
     let work = async {
         match early_end {
             Some(outcome) => outcome,
-            None => lead(&cluster, &not_ready, interruption).await,
+            None => {
+                lead(
+                    &cluster,
+                    &not_ready,
+                    settings.max_preview_plans,
+                    interruption,
+                )
+                .await
+            }
         }
     };
     match election.filter(|_| has_won) {
@@ -174,6 +202,7 @@ fn stand_by(not_ready: &NotReady, leader: Result<&str, String>) {
 async fn lead(
     cluster: &Arc<Cluster>,
     not_ready: &NotReady,
+    max_preview_plans: usize,
     interruption: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
     let mut claims = tokio::spawn(ClaimReconciler::run(Arc::clone(cluster)));
@@ -187,6 +216,8 @@ async fn lead(
         tokio::select! {
             () = catalog.run() => Error::Stopped,
             () = rollouts::run(cluster) => Error::Stopped,
+            () = Box::pin(previews::run(cluster, max_preview_plans)) => Error::Stopped,
+            () = Box::pin(expiry::run(cluster)) => Error::Stopped,
             error = records::run(cluster) => error.into(),
         }
     };

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::change::{Action, Change, ChangedObject, Diff};
 use super::objects::changed_objects;
 use super::platform::{Entry, Kind, Platform};
-use super::proposal::Proposal;
+use super::proposal::{Proposal, applied_over};
 use super::stages::{StageComparison, differs_from_record};
 use super::stored::StoredClaims;
 use crate::api::labels::is_paused;
@@ -326,18 +326,6 @@ impl<'c> Comparison<'c> {
         };
         render(blueprint, subject, &objects, Outputs::Given(&outputs))
     }
-}
-
-/// Returns the claim as it would be after an apply, which keeps the labels and annotations that
-/// others have set.
-fn applied_over(given: &DynamicObject, stored: Option<&DynamicObject>) -> DynamicObject {
-    let mut applied = stored.unwrap_or(given).clone();
-    applied.labels_mut().extend(given.labels().clone());
-    applied
-        .annotations_mut()
-        .extend(given.annotations().clone());
-    applied.data.clone_from(&given.data);
-    applied
 }
 
 fn adopted(stage: &RecordedStage) -> Option<Adopted> {

@@ -2,13 +2,15 @@
 //! claims were applied. Nothing here does I/O.
 //!
 //! A [`Proposal`] holds the objects to apply, and turns the current [`Platform`] into the proposed
-//! one. [`compare()`] then renders each of the [`StoredClaims`] on both platforms.
+//! one. [`compare()`] then renders each of the [`StoredClaims`] on both platforms. A
+//! [`PreviewedChange`] is the same proposal, as the controller reads it from a preview.
 
 mod change;
 mod compare;
 mod fields;
 mod objects;
 mod platform;
+mod previewed;
 mod proposal;
 mod stages;
 mod stored;
@@ -19,6 +21,7 @@ mod text;
 pub use change::Diff;
 pub use compare::compare;
 pub use platform::{Kind, Platform};
-pub use proposal::Proposal;
+pub use previewed::PreviewedChange;
+pub use proposal::{Proposal, applied_over};
 pub use stored::StoredClaims;
 pub use text::text_lines;

@@ -101,3 +101,15 @@ fn immutable(field: &str, kind: &str) -> Fault {
     );
     problem.at(&FieldPath::dotted(field))
 }
+
+/// Returns the claim as it would be after an apply, which keeps the labels and annotations that
+/// others have set.
+pub fn applied_over(given: &DynamicObject, stored: Option<&DynamicObject>) -> DynamicObject {
+    let mut applied = stored.unwrap_or(given).clone();
+    applied.labels_mut().extend(given.labels().clone());
+    applied
+        .annotations_mut()
+        .extend(given.annotations().clone());
+    applied.data.clone_from(&given.data);
+    applied
+}

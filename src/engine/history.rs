@@ -8,14 +8,14 @@ use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::labels;
+use crate::api::{Trigger, labels};
 
 /// The content of the annotation `claimform.dev/runs`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RunHistory {
     /// The UID of the object that this history belongs to. A restored copy has another UID, and
-    /// keeps only `requested` and `replaced`.
+    /// keeps only what describes its inputs: the fields down to `triggers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     uid: Option<String>,
     /// A hash of the claim's last request for a run.
@@ -24,6 +24,12 @@ pub struct RunHistory {
     /// The id of the request to replace a resource whose plan was applied, or came out empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<String>,
+    /// What these inputs were rendered from, as text that only the lifecycle reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// What has changed between the last inputs that were applied and these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Trigger>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -127,6 +133,8 @@ impl RunHistory {
         } else {
             Self {
                 replaced: stored.replaced,
+                origin: stored.origin,
+                triggers: stored.triggers,
                 ..Self::new(Some(object), stored.requested)
             }
         }

@@ -28,7 +28,7 @@ pub use tofu_controller::{
     RUNNER_POD_LABEL, RunnerPod, SETTINGS_HINT, SecretVariables, Source, SourceState,
     StateLocation, Terraform, Wrapper, add_replacement, check_file_path, decode_outputs,
     how_to_install, inputs_name, inputs_number, installation, is_public_key, maps_secret_files,
-    misspelt_settings, outputs_name, runner, runner_pod_key, secret_variables, settings,
+    misspelt_settings, outputs_name, preview, runner, runner_pod_key, secret_variables, settings,
     shared_state_key, source_key, source_manifest, source_resource, source_secrets, stored_secrets,
     terraform_ref, terraform_resource, use_bundled_providers, write_source, write_terraform,
 };

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::publication::Publication;
 use super::record::{RecordDraft, StageChange};
 use super::snapshot::Snapshot;
 use crate::api::labels;
@@ -56,8 +57,10 @@ pub enum Action {
     },
     /// Creates, replaces or deletes a connection Secret.
     WriteConnectionSecret(Write),
-    /// Marks an approval as used.
-    UseApproval(ObjectMeta),
+    /// Ties an approval that was given in advance to the one plan, by its id, that it will cover.
+    BindApproval(ObjectMeta, String),
+    /// Marks an approval as used by the plan with this id.
+    UseApproval(ObjectMeta, String),
     /// Makes the claim an approval's owner, so that the approval goes when the claim does.
     OwnApproval(ObjectMeta),
     /// Deletes an approval of a claim that is about to go.
@@ -124,12 +127,15 @@ impl Action {
             Self::AddFinalizer { .. } => (Order::AddFinalizer, false, true),
             Self::NoteUid => (Order::AddFinalizer, false, false),
             // The record must neither forget a stage that still has Secrets, nor name a package
-            // that the object does not run.
-            Self::DeleteInputs(_) | Self::RepairStage(_) => (BeforeRecord, true, false),
+            // that the object does not run. And a crash after an apply has started must not leave its
+            // approval free for another plan.
+            Self::DeleteInputs(_) | Self::RepairStage(_) | Self::BindApproval(..) => {
+                (BeforeRecord, true, false)
+            }
             // Each `StageChange` says for itself whether it needs a live read.
             Self::SaveRecord => (Order::Record, false, false),
             Self::WriteStage(stage) => (AfterRecord, stage.may_duplicate, false),
-            Self::LabelOutputs { .. } | Self::UseApproval(_) | Self::OwnApproval(_) => {
+            Self::LabelOutputs { .. } | Self::UseApproval(..) | Self::OwnApproval(_) => {
                 (AfterRecord, false, false)
             }
             Self::WriteSource(_)
@@ -196,8 +202,12 @@ impl Action {
             Self::DeleteSavedPlan(secret)
             | Self::DeleteInputs(secret)
             | Self::DeleteOldInputs(secret) => Some(Write::delete(Kind::Secret, &secret)),
-            Self::UseApproval(approval) => {
-                let status = json!({"used": true});
+            Self::BindApproval(approval, plan) => {
+                let status = json!({"used": false, "plan": plan});
+                Some(Write::status(Kind::PlanApproval, &approval, status))
+            }
+            Self::UseApproval(approval, plan) => {
+                let status = json!({"used": true, "plan": plan});
                 Some(Write::status(Kind::PlanApproval, &approval, status))
             }
             Self::OwnApproval(approval) => {
@@ -250,6 +260,7 @@ pub struct Changes {
     pub record: Vec<(String, StageChange)>,
     pub actions: Vec<Action>,
     pub events: Vec<Event>,
+    pub publications: Vec<Publication>,
 }
 
 impl Changes {
@@ -263,5 +274,6 @@ impl Changes {
         self.record.extend(later.record);
         self.actions.extend(later.actions);
         self.events.extend(later.events);
+        self.publications.extend(later.publications);
     }
 }

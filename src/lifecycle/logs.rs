@@ -8,12 +8,12 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use regex::Regex;
 
-use super::mask::Mask;
-use super::secrets::{exposes_secrets, mask_for};
+use super::run_mask::run_mask;
+use super::secrets::any_recorded_stage_exposes;
 use super::snapshot::Snapshot;
-use crate::api::{ClaimRef, Operation, RecordedStage, RunLog, RunLogSpec, labels};
+use crate::api::{Operation, RecordedStage, RunLog, RunLogSpec, labels};
+use crate::engine::SecretRole;
 use crate::engine::wrapper::{LOG_KEY, Log, log_name};
-use crate::engine::{SecretRole, is_public_key};
 use crate::objects::Kind;
 
 /// One log to pass on. Losing it harms nothing, so it is no [`super::action::Action`], and a failure
@@ -53,7 +53,16 @@ fn run_log(
 ) -> Option<RunLog> {
     let observed = snapshot.observed;
     let log: Log = serde_json::from_slice(&secret.data.as_ref()?.get(LOG_KEY)?.0).ok()?;
-    let (text, withheld) = match mask(snapshot, stage)? {
+    let terraform = observed.terraforms.get(&stage.key())?;
+    let mask = if any_recorded_stage_exposes(observed) {
+        Err(
+            "a secret feeds a variable that its module does not mark sensitive, so the output \
+             could hold parts of that secret",
+        )
+    } else {
+        run_mask(snapshot, &terraform.named_secrets)
+    };
+    let (text, withheld) = match mask {
         Ok(mask) => (mask.apply(&without_attributes(&log.text)), None),
         Err(why) => {
             let counts = log.text.split_inclusive('\n').filter(|it| is_count(it));
@@ -62,11 +71,7 @@ fn run_log(
     };
     let owner = observed.owner_reference();
     let spec = RunLogSpec {
-        claim_ref: ClaimRef {
-            api_version: owner.api_version.clone(),
-            kind: owner.kind.clone(),
-            name: owner.name.clone(),
-        },
+        claim_ref: observed.claim_ref(),
         stage: stage.shown_name().to_owned(),
         operation,
         succeeded: log.succeeded,
@@ -81,38 +86,6 @@ fn run_log(
         .insert(labels::CLAIM_UID.to_owned(), owner.uid.clone());
     log.metadata.owner_references = Some(vec![owner]);
     Some(log)
-}
-
-/// Returns a mask of every secret that the stage's runner had, or why no mask would be enough.
-/// Returns `None` if the stage's object has gone.
-fn mask(snapshot: &Snapshot, stage: &RecordedStage) -> Option<Result<Mask, &'static str>> {
-    let observed = snapshot.observed;
-    let terraform = observed.terraforms.get(&stage.key())?;
-    // A stage that gets a secret unmarked may pass parts of it to any other, in a plain output.
-    let mut stages = observed.record.iter().flat_map(|it| &it.spec.stages);
-    if stages.any(|it| exposes_secrets(observed, it)) {
-        return Some(Err(
-            "a secret feeds a variable that its module does not mark sensitive, so the output \
-             could hold parts of that secret",
-        ));
-    }
-    let mut mask = mask_for(observed);
-    for (secret, is_optional) in &terraform.named_secrets {
-        match snapshot.prerequisite(secret) {
-            Some(entries) => {
-                for (_, value) in entries.iter().filter(|(key, _)| !is_public_key(key)) {
-                    mask.add(&value.as_str().into());
-                }
-            }
-            None if *is_optional => {}
-            None => {
-                return Some(Err(
-                    "a Secret of the runner's has gone, so it cannot be masked",
-                ));
-            }
-        }
-    }
-    Some(Ok(mask))
 }
 
 /// Returns the output without the values of resources and outputs, and without source excerpts.

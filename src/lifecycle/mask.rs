@@ -66,6 +66,15 @@ impl Mask {
         });
     }
 
+    /// Adds the value as a secret, and its parts too if `with_parts` is true.
+    pub fn add_as(&mut self, secret: &Value, with_parts: bool) {
+        if with_parts {
+            self.add_with_parts(secret);
+        } else {
+            self.add(secret);
+        }
+    }
+
     /// Adds one printed form of a secret, cut into pieces if it is long.
     fn add_spelling(&mut self, spelling: &str) {
         let bytes = spelling.as_bytes();
@@ -79,12 +88,20 @@ impl Mask {
 
     /// Returns the text with each run of hidden characters replaced by `***`.
     pub fn apply(&self, text: &str) -> String {
-        let mut hidden = self.hidden_bytes(text);
+        Self::apply_all(&[self], text)
+    }
+
+    /// Applies several masks at once. One after the other, the first could cut a secret of the second
+    /// into parts that the second does not know.
+    pub fn apply_all(masks: &[&Self], text: &str) -> String {
+        let mut hidden = vec![false; text.len()];
         // OpenTofu wraps long lines, by putting a line break in place of a space.
-        if text.contains('\n') {
-            let unwrapped = self.hidden_bytes(&text.replace('\n', " "));
-            for (is_hidden, is_too) in hidden.iter_mut().zip(unwrapped) {
-                *is_hidden |= is_too;
+        let unwrapped = text.contains('\n').then(|| text.replace('\n', " "));
+        for mask in masks {
+            for spelling in [Some(text), unwrapped.as_deref()].into_iter().flatten() {
+                for (is_hidden, is_too) in hidden.iter_mut().zip(mask.hidden_bytes(spelling)) {
+                    *is_hidden |= is_too;
+                }
             }
         }
         let (mut masked, mut was_hidden) = (String::new(), false);

@@ -8,12 +8,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
 
-use crate::api::{ClaimRecord, Composition, PlanApproval, Standing};
+use crate::api::{ClaimRecord, ClaimRef, Composition, PlanApproval, Standing};
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages};
 use crate::catalog::{SelectedRevision, Selection};
 use crate::engine::{RunnerPod, Source, Terraform};
 use crate::objects::{Key, Refusal};
+use crate::plan::Details;
 use crate::render::{Found, Reference, Subject};
 
 /// All that is known about one claim. It comes from the caches, unless `live` says otherwise.
@@ -41,6 +42,10 @@ pub struct Observed {
     pub wrapper_image: Option<Arc<str>>,
     /// The approvals in the claim's namespace that name the claim.
     pub approvals: BTreeMap<Key, Arc<PlanApproval>>,
+    /// The values of the plans that this reconcile has read, by the plans' ids.
+    pub plan_details: BTreeMap<String, Arc<Details>>,
+    /// The ids of the publications that have been written already.
+    pub published: Vec<String>,
     /// The packages that the record names.
     pub packages: Packages,
     /// The objects that the Composition's `reads` name, as far as a step has asked for them.
@@ -148,6 +153,16 @@ impl Observed {
             uid: self.claim.uid().unwrap_or_default(),
             controller: Some(true),
             block_owner_deletion: None,
+        }
+    }
+
+    /// Returns the reference by which logs and reports name the claim.
+    pub(super) fn claim_ref(&self) -> ClaimRef {
+        let owner = self.owner_reference();
+        ClaimRef {
+            api_version: owner.api_version,
+            kind: owner.kind,
+            name: owner.name,
         }
     }
 

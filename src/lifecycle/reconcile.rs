@@ -11,6 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::logs::LogToPublish;
 use super::observed::{Entries, Observed};
+use super::publication::{Notification, Publication, Published};
 use super::retry::{FIRST_RETRY, RetryState};
 use super::step::{Decision, Outcome, Tally, step};
 use crate::objects::{Event, Key, Kind, Refusal, Verb, Versions, Write, WriteError};
@@ -25,6 +26,9 @@ const YIELD: Duration = Duration::from_secs(1);
 const RECHECK_IF_STILL_CACHED: Duration = Duration::from_secs(30);
 /// An edit to the claim or its Composition ends this wait at once.
 const RETRY_AFTER_LASTING_REFUSAL: Duration = Duration::from_mins(10);
+
+const RETRY_PUBLICATION: Duration = Duration::from_secs(5);
+const MAX_UNWRITTEN: usize = 100;
 
 /// The clocks, the reads and the writes that the loop needs for one claim.
 pub trait Client {
@@ -71,6 +75,13 @@ pub trait Client {
 
     /// Writes a `RunLog`, and deletes the Secret that it came from.
     async fn publish_log(&mut self, log: LogToPublish);
+
+    /// Writes a report or the history, in the claim's namespace. It fails only if another try might
+    /// succeed.
+    async fn write_publication(&mut self, publication: &Published) -> Result<(), Self::Error>;
+
+    /// Sends a notification about the claim.
+    fn notify(&mut self, observed: &Observed, notification: Notification);
 
     /// Notes the state that the named stage was in when a step decided for it.
     fn note_state(&mut self, stage: &str, state: &'static str) {
@@ -135,6 +146,7 @@ async fn take_steps<C: Client>(
         observed
             .last_write_error
             .clone_from(&retry.last_write_error);
+        observed.published.clone_from(&retry.published);
         if let Some(message) = observed.unreadable.clone() {
             // The step then changes nothing, but still reports, and stops what must not run.
             let refusal = Refusal {
@@ -158,25 +170,30 @@ async fn take_steps<C: Client>(
                 continue;
             }
             Decision::ReadLive(keys) => keys,
-            Decision::Act(mut decided) => match write_all(client, &observed, &mut decided).await {
-                Ok(delayed) => {
-                    publish(client, &observed, decided.events, retry).await;
-                    if refusal_left.is_none() {
-                        (retry.failures, retry.last_write_error) = (0, None);
+            Decision::Act(mut decided) => {
+                match write_all(client, &observed, &mut decided, retry).await {
+                    Ok(delayed) => {
+                        publish(client, &observed, decided.events, retry).await;
+                        if let Some(notification) = decided.notification {
+                            client.notify(&observed, notification);
+                        }
+                        if refusal_left.is_none() {
+                            (retry.failures, retry.last_write_error) = (0, None);
+                        }
+                        let requeue_after = refusal_left.or(decided.requeue_after);
+                        return Ok(Reconciled::Done {
+                            requeue_after: requeue_after.into_iter().chain(delayed).min(),
+                            tally: decided.tally,
+                            references: decided.references,
+                        });
                     }
-                    let requeue_after = refusal_left.or(decided.requeue_after);
-                    return Ok(Reconciled::Done {
-                        requeue_after: requeue_after.into_iter().chain(delayed).min(),
-                        tally: decided.tally,
-                        references: decided.references,
-                    });
+                    Err(failure) => {
+                        let was_refused = refusal_left.is_some();
+                        note_failure(retry, &observed, failure, was_refused, client.instant())?;
+                        decided.writes.into_iter().map(|write| write.key).collect()
+                    }
                 }
-                Err(failure) => {
-                    let was_refused = refusal_left.is_some();
-                    note_failure(retry, &observed, failure, was_refused, client.instant())?;
-                    decided.writes.into_iter().map(|write| write.key).collect()
-                }
-            },
+            }
         };
         rounds += 1;
         next = client.read_live(observed, keys).await.map_err(text)?;
@@ -196,12 +213,13 @@ struct Failure<E> {
     first_runs_not_made: Vec<Key>,
 }
 
-/// Makes the writes in order, until one fails. If a write to the claim was delayed, it returns the
-/// time after which that may be made.
+/// Makes the writes in order, until one fails. If a write to the claim was delayed or a publication
+/// failed, it returns the time after which to try that again.
 async fn write_all<C: Client>(
     client: &mut C,
     observed: &Observed,
     decided: &mut Outcome,
+    retry: &mut RetryState,
 ) -> Result<Option<Duration>, Failure<C::Error>> {
     for (stage, state) in &decided.stage_states {
         client.note_state(stage, state);
@@ -210,7 +228,13 @@ async fn write_all<C: Client>(
     for log in std::mem::take(&mut decided.logs) {
         client.publish_log(log).await;
     }
-    let (mut versions, mut delayed) = (Versions::default(), None);
+    // A report must be there before the status points at it, and the history before an apply starts.
+    let are_published =
+        write_publications(client, std::mem::take(&mut decided.publications), retry).await;
+    let (mut versions, mut delayed) = (
+        Versions::default(),
+        (!are_published).then_some(RETRY_PUBLICATION),
+    );
     for (position, write) in decided.writes.iter().enumerate() {
         let is_status = write.key.kind == Kind::Claim && write.verb == Verb::ReplaceStatus;
         // Another team's status is written back whole, so one that we have had to cut must not be.
@@ -230,6 +254,7 @@ async fn write_all<C: Client>(
                 delayed = delayed.into_iter().chain([wait]).min();
                 if is_status {
                     decided.events.clear();
+                    decided.notification = None;
                 }
             }
             Err(error) => {
@@ -247,6 +272,41 @@ async fn write_all<C: Client>(
         }
     }
     Ok(delayed)
+}
+
+/// Writes the publications that are new, in order, and returns whether all were written. After one
+/// failure it tries no more, so that an outage delays the step's own writes only once.
+async fn write_publications(
+    client: &mut impl Client,
+    publications: Vec<Publication>,
+    retry: &mut RetryState,
+) -> bool {
+    let earlier = std::mem::take(&mut retry.published);
+    let unwritten = std::mem::take(&mut retry.unwritten)
+        .into_iter()
+        .map(|it| (None, Some(it)));
+    let mut has_failed = false;
+    for (id, content) in
+        unwritten.chain(publications.into_iter().map(|it| (Some(it.id), it.content)))
+    {
+        let is_new = id.as_ref().is_none_or(|id| !earlier.contains(id));
+        if let Some(content) = content.filter(|_| is_new) {
+            if !has_failed && let Err(error) = client.write_publication(&content).await {
+                tracing::info!(%error, "cannot write a report or the history yet");
+                has_failed = true;
+            }
+            match content {
+                _ if !has_failed => {}
+                Published::Report(_) => continue,
+                _ if retry.unwritten.len() < MAX_UNWRITTEN => retry.unwritten.push(content),
+                _ => tracing::warn!(
+                    "an entry of the history is lost, since too many wait to be written"
+                ),
+            }
+        }
+        retry.published.extend(id);
+    }
+    !has_failed
 }
 
 /// Remembers a failed write for the next step. Fails if that step must wait for a retry.
@@ -291,9 +351,9 @@ async fn publish(
     events: Vec<Event>,
     retry: &mut RetryState,
 ) {
-    let earlier = std::mem::take(&mut retry.published);
+    let earlier = std::mem::take(&mut retry.events);
     if observed.is_foreign {
-        retry.published.clone_from(&events);
+        retry.events.clone_from(&events);
     }
     for event in events.into_iter().filter(|it| !earlier.contains(it)) {
         client.publish(observed, event).await;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use kube::ResourceExt;
 
 use super::observed::{LastWriteError, Observed};
+use super::publication::Published;
 use crate::catalog::SelectedRevision;
 use crate::objects::{Event, Refusal};
 
@@ -25,7 +26,11 @@ pub struct RetryState {
     /// Until this time, the same inputs would only be refused again.
     refused: Option<(Instant, Inputs)>,
     /// The last Events about another team's object, which may have no status to remember them by.
-    pub(super) published: Vec<Event>,
+    pub(super) events: Vec<Event>,
+    /// The ids of the last step's publications that have been written.
+    pub(super) published: Vec<String>,
+    /// The changes to the history that could not be written yet. No later step would repeat them.
+    pub(super) unwritten: Vec<Published>,
 }
 
 /// What a person would change to end a refusal.
@@ -49,7 +54,10 @@ impl Inputs {
 impl RetryState {
     /// Returns whether there is nothing worth keeping.
     pub fn is_empty(&self) -> bool {
-        self.failures == 0 && self.published.is_empty()
+        self.failures == 0
+            && self.events.is_empty()
+            && self.published.is_empty()
+            && self.unwritten.is_empty()
     }
 
     /// Returns whether a write stands refused, but only briefly so far and for a cause that may

@@ -21,6 +21,11 @@ use crate::render::Rendering;
 /// Returns a mask of the claim's sensitive inputs, the Secrets that it reads, and every output not
 /// known to be plain. If a stage exposes secrets, the words within them are masked as well.
 pub fn mask_for(observed: &Observed) -> Mask {
+    mask_with(observed, any_stage_exposes(observed))
+}
+
+/// Does the same, and masks the words within the secrets if `with_parts` is true.
+pub fn mask_with(observed: &Observed, with_parts: bool) -> Mask {
     let mut inputs: Vec<_> = read_values(observed).map(|(_, value)| value).collect();
     let mut mask = Mask::default();
     for secret in observed.secrets.values() {
@@ -39,13 +44,8 @@ pub fn mask_for(observed: &Observed) -> Mask {
             }
         }
     }
-    let with_parts = any_stage_exposes(observed);
     for value in inputs.into_iter().chain(runner_values(observed)) {
-        if with_parts {
-            mask.add_with_parts(&value);
-        } else {
-            mask.add(&value);
-        }
+        mask.add_as(&value, with_parts);
     }
     mask
 }
@@ -69,6 +69,20 @@ pub fn exposes_secrets(observed: &Observed, stage: &RecordedStage) -> bool {
     let mut declared = observed.blueprint().into_iter().flat_map(Blueprint::stages);
     stage.exposes_secrets
         || declared.any(|(it, _)| it.exposes_secrets && it.first_name == split_key(&stage.name).0)
+}
+
+/// Returns whether any stage in the record does. Such a stage may pass parts of a secret to any other,
+/// in a plain output.
+pub fn any_recorded_stage_exposes(observed: &Observed) -> bool {
+    let mut stages = observed.record.iter().flat_map(|it| &it.spec.stages);
+    stages.any(|it| exposes_secrets(observed, it))
+}
+
+/// Returns whether any value or map key in the claim's plans could hold parts of a secret. Stages that
+/// have not run yet count, so that a preview and the later live plan get the same answer.
+pub fn plans_may_expose(observed: &Observed) -> bool {
+    let mut declared = observed.blueprint().into_iter().flat_map(Blueprint::stages);
+    any_recorded_stage_exposes(observed) || declared.any(|(it, _)| it.exposes_secrets)
 }
 
 /// Returns whether any stage that has an object does.

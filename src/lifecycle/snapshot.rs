@@ -13,12 +13,15 @@ use serde_json::Value;
 use super::mask::Mask;
 use super::observed::{Entries, Observed};
 use super::secrets;
-use crate::api::{ClaimStatus, Composition, JsonMap, PlanApproval, Reason, Standing, labels};
+use crate::api::{
+    ClaimStatus, Composition, JsonMap, PlanApproval, Reason, StageStatus, Standing, labels,
+};
+use crate::base::identity::split_key;
 use crate::blueprint::Blueprint;
 use crate::catalog::Selection;
 use crate::engine::{DesiredStage, Owner, SecretRole, Source, Terraform, decode_outputs};
 use crate::objects::{Health, Key, Kind, Readiness};
-use crate::plan::Plan;
+use crate::plan::{Details, Plan};
 use crate::render::{Adopted, Outputs, Reference, Rendering, Subject, render};
 
 /// How long an object may show no change before the claim reports `NoProgress`.
@@ -160,19 +163,30 @@ impl<'s> Snapshot<'s> {
         ours.filter_map(|(key, _)| self.secret(key)).collect()
     }
 
-    /// Returns the unused approvals of the plan with this id. No two plans share an id, which is
-    /// what keeps an approval from being used twice.
-    pub fn approvals_of(&self, plan: &str) -> Vec<&'s PlanApproval> {
+    /// Returns the unused approvals that `covers` accepts.
+    pub fn approvals(&self, covers: impl Fn(&PlanApproval) -> bool) -> Vec<&'s PlanApproval> {
         let mut found = Vec::new();
         for (key, approval) in &self.observed.approvals {
-            let is_used = approval.status.as_ref().is_some_and(|status| status.used);
             let is_deleted = approval.metadata.deletion_timestamp.is_some();
-            if approval.spec.plan == plan && !is_used && !is_deleted {
+            if !approval.is_used() && !is_deleted && covers(approval) {
                 self.note(key);
                 found.push(&**approval);
             }
         }
         found
+    }
+
+    /// Returns the values of the object's plan. If this reconcile has not read them yet, the step
+    /// does so and decides again. There are none if the plan has been replaced meanwhile.
+    pub fn plan_details(&self, terraform: &Terraform, plan: &Plan) -> Option<&'s Details> {
+        let details = self.observed.plan_details.get(&plan.id);
+        if details.is_none() {
+            let key = Kind::PlanDetails.key_of(&terraform.meta);
+            let live = self.observed.live.as_ref();
+            self.used.borrow_mut().is_incomplete |= live.is_none_or(|it| !it.keys.contains(&key));
+            self.note(&key);
+        }
+        details.map(AsRef::as_ref)
     }
 
     /// Returns the object's last plan. If that has not been read yet, the step reads it and
@@ -336,6 +350,12 @@ impl<'s> Snapshot<'s> {
             let parsed = ClaimStatus::deserialize(self.stored_status());
             parsed.or_else(without_details).unwrap_or_default()
         })
+    }
+
+    /// Returns what that status says of the stage with this name and key.
+    pub fn shown_stage(&self, name: &str) -> Option<&StageStatus> {
+        let mut stages = self.status().claimform.stages.iter().flatten();
+        stages.find(|it| (it.name.as_str(), it.key.as_deref()) == split_key(name))
     }
 
     /// Returns the `claimform` command with this verb for the claim, to be pasted into a shell. It

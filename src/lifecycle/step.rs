@@ -9,6 +9,7 @@ use super::action::Action;
 use super::claim::{self, ClaimDecision};
 use super::logs::{LogToPublish, logs};
 use super::observed::Observed;
+use super::publication::{Notification, Publication};
 use super::snapshot::Snapshot;
 use crate::catalog::Selection;
 use crate::objects::{ClaimPhase, Event, Key, Kind, Verb, Write};
@@ -23,7 +24,7 @@ pub enum Decision {
     /// Read the claim, its record and these objects from the API server, and step again.
     ReadLive(BTreeSet<Key>),
     /// Make these writes.
-    Act(Outcome),
+    Act(Box<Outcome>),
 }
 
 /// The outcome of a step that has all that it needs.
@@ -34,6 +35,8 @@ pub struct Outcome {
     pub first_runs: Vec<Key>,
     pub events: Vec<Event>,
     pub logs: Vec<LogToPublish>,
+    pub publications: Vec<Publication>,
+    pub notification: Option<Notification>,
     pub requeue_after: Option<Duration>,
     /// A change to any of these objects calls for another step.
     pub references: BTreeSet<Reference>,
@@ -65,6 +68,8 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         record,
         mut actions,
         events,
+        publications,
+        notification,
         stage_states,
         ..
     } = claim::write_status(&snapshot, decision);
@@ -116,16 +121,18 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     if used.is_incomplete || (is_risky && !is_live) {
         return Decision::ReadLive(used.keys);
     }
-    Decision::Act(Outcome {
+    Decision::Act(Box::new(Outcome {
         writes,
         first_runs,
         events,
         logs,
+        publications,
+        notification,
         requeue_after: used.expires_in,
         references: used.references,
         tally,
         stage_states,
-    })
+    }))
 }
 
 fn tally(snapshot: &Snapshot, decision: &ClaimDecision) -> Option<Tally> {

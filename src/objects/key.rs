@@ -17,6 +17,8 @@ pub enum Kind {
     Terraform,
     /// The last plan of the `Terraform` object of the same name. It is only read.
     Plan,
+    /// The values in that plan, which no cache holds.
+    PlanDetails,
     PlanApproval,
     /// The object from which the engine fetches a package.
     Source,

@@ -8,6 +8,7 @@ mod builtins;
 mod connection;
 mod evaluate;
 mod for_each;
+mod judge;
 mod objects;
 mod outputs;
 mod preview;
@@ -25,6 +26,7 @@ mod subject;
 mod tests;
 mod unresolved;
 
+pub use judge::{PlanToJudge, Verdict};
 pub use objects::{Found, Reference, is_ready_for_readers};
 pub use outputs::Outputs;
 pub use preview::{Known, Preview};

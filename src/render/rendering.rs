@@ -12,14 +12,14 @@ use super::unresolved::Missing;
 use crate::api::{DeletionPolicy, JsonMap};
 use crate::base::fault::Fault;
 use crate::base::identity::split_key;
-use crate::blueprint::{Blueprint, Gate, Stage, StageCode};
+use crate::blueprint::{Blueprint, Stage, StageCode};
 use crate::engine::DesiredStage;
 
 /// Everything that should exist for one claim, as far as that is known yet.
 pub struct Rendering<'b> {
     /// The Blueprint that was rendered.
     pub blueprint: &'b Blueprint,
-    /// The values of the locals, reads and stages, kept to evaluate `autoApprove` and previews.
+    /// The values of the locals, reads and stages, kept to evaluate rules and previews.
     pub(super) evaluator: Evaluator,
     /// The namespace in which the stages run, or `None` if it could not be rendered.
     pub runner_namespace: Option<String>,
@@ -103,48 +103,6 @@ impl<'b> Rendering<'b> {
             return None;
         }
         sibling.deletion_policy
-    }
-
-    /// Evaluates `autoApprove`, and returns whether the plan may apply without a person's approval.
-    ///
-    /// `names` holds the stage's current name, with its key, and the name of its object. `plan` is
-    /// the value that the rule reads, or `None` if the plan could not be read.
-    ///
-    /// Fails with a message if the rule cannot be evaluated. The message is empty if the only
-    /// reason is that `plan` is `None`.
-    pub fn auto_approves(
-        &self,
-        gate: &Gate,
-        names: (&str, &str),
-        plan: Option<Value>,
-    ) -> Result<bool, String> {
-        let (name, object) = names;
-        let (Some(rule), Some(plan)) = (gate.rule(), plan) else {
-            return if gate.always_approves() {
-                Ok(true)
-            } else {
-                Err(String::new())
-            };
-        };
-        if gate.has_unchecked_changes(&plan) {
-            return Ok(false);
-        }
-        let (stage, key) = split_key(name);
-        let rendered = self.stages.iter().find(|rendered| rendered.name == name);
-        let item = rendered.and_then(|rendered| rendered.item.clone());
-        if (rule.dependencies.item && item.is_none()) || (rule.dependencies.key && key.is_none()) {
-            return Err("`autoApprove` reads an item that has gone".to_owned());
-        }
-        let mut evaluator = self.evaluator.clone();
-        evaluator.set_stage(stage, object);
-        evaluator.set_item(key.into(), item.unwrap_or_default());
-        evaluator.set_plan(plan);
-        evaluator
-            .condition(rule)
-            .map_err(|unresolved| match unresolved.faults.first() {
-                Some(fault) => fault.to_string(),
-                None => "`autoApprove` reads what is not known yet".to_owned(),
-            })
     }
 }
 

@@ -75,6 +75,9 @@ impl Fleet<'_> {
             updated: count(&|member| self.is_updated(member)),
             ready: count(&|member| member.phase().is_some_and(ClaimPhase::is_ready)),
             failed: count(&|member| member.phase().is_some_and(ClaimPhase::is_failed)),
+            waiting: Some(count(&|member| {
+                member.report.is_some_and(|it| it.is_waiting)
+            })),
         }
     }
 

@@ -30,6 +30,7 @@ fn claim(position: usize, text: &str) -> (ClaimRecord, Option<ClaimReport>) {
             _ => record.spec.revision.clone().unwrap(),
         },
         phase,
+        is_waiting: false,
         is_revision_unusable: words[1] == "unusable",
         pin: match words.get(2) {
             Some(&"@error") => Err("no such label".to_owned()),
@@ -253,7 +254,7 @@ fn the_status_waits_for_every_claim_and_is_written_once() {
     assert_eq!(urgency, Urgency::Now);
     assert_eq!(
         complete["claims"],
-        json!({"total": 3, "updated": 3, "ready": 2, "failed": 1})
+        json!({"total": 3, "updated": 3, "ready": 2, "failed": 1, "waiting": 0})
     );
     assert_eq!(next(&complete, &claims), None);
     assert_eq!(next(&complete, &claims[1..]).unwrap().1, Urgency::Routine);

@@ -258,3 +258,54 @@ fn a_fault_in_a_composition_stops_the_run() {
     user.run("test .")
         .assert_refused("./fleet.yaml:34:", "did you mean `balanced`?");
 }
+
+#[test]
+fn rules_are_tried_on_plans_that_a_test_writes_or_names() {
+    let user = User::new();
+    let rules = "  autoApprove: plan.cause != 'drift' && plan.destroy == 0\n  deny:\n    \
+                 - when: plan.changes.exists(c, c.path == 'size' && c.after < c.before)\n      \
+                 message: it cannot shrink\n  reads:\n";
+    user.write("fleet.yaml", replaced(FLEET, "  reads:\n", rules));
+    let plan = |actions: &[&str], size: u8| {
+        let change = json!({"actions": actions, "before": {"size": 5}, "after": {"size": size}});
+        json!({"resource_changes": [{"address": "t.a", "mode": "managed", "type": "t", "change": change}]})
+    };
+    // This is how PowerShell saves the output of `tofu show -json`.
+    user.write(
+        "grows.json",
+        format!("\u{feff}{}\r\n", plan(&["update"], 9)),
+    );
+    let run = |lines: &[&str]| {
+        user.write("t.yaml", case(&[&[CLAIM], lines].concat()));
+        user.run("test fleet.yaml t.yaml").stdout
+    };
+    let expect =
+        |key: &str, result: &str| format!("\"$.stages.zone.each['{key}'].plan.result\": {result}");
+    for (plan, cause, result) in [
+        (json!("grows.json"), "update", "Automatic"),
+        (json!("grows.json"), "drift", "NeedsApproval"),
+        (plan(&["delete", "create"], 9), "update", "NeedsApproval"),
+        (plan(&["update"], 1), "update", "Denied"),
+    ] {
+        let (plans, cause) = (
+            format!("plans: {{zone/a: {plan}}}"),
+            format!("planCause: {cause}"),
+        );
+        let said = run(&[
+            &plans,
+            &cause,
+            &format!("expect: {{{}}}", expect("a", result)),
+        ]);
+        assert!(said.contains("1 passed"), "{plan} {said}");
+    }
+    let expectation = format!("expect: {{{}}}", expect("a", "Denied"));
+    for (plans, phrase) in [
+        ("plans: {zone/a: grows.json}", "Automatic"),
+        ("plans: {zone/c: grows.json}", "no stage `zone/c`"),
+        ("plans: {zone/a: absent.json}", "absent.json"),
+        ("plans: {zone/a: {resources: []}}", "it is not a plan"),
+    ] {
+        let said = run(&[plans, &expectation]);
+        assert!(said.contains("1 failed") && said.contains(phrase), "{said}");
+    }
+}

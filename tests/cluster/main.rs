@@ -29,6 +29,8 @@ mod ownership;
 mod providers;
 mod rbac;
 mod restarts;
+mod review;
+mod review_restarts;
 mod rollouts;
 mod run_counts;
 mod secrets;

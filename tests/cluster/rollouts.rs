@@ -27,7 +27,8 @@ fn roll_out(env: &TestEnv) -> Value {
 fn until_counts(composition: &Object, [total, updated, ready, failed]: [usize; 4]) {
     let counts = json!({"total": total, "updated": updated, "ready": ready, "failed": failed});
     composition.until(&counts.to_string(), |found| {
-        found["status"]["claims"] == counts
+        let mut wanted = counts.as_object().unwrap().iter();
+        wanted.all(|(name, count)| found["status"]["claims"][name] == *count)
     });
 }
 

@@ -360,7 +360,10 @@ fn approve_with_no_terminal_approves_only_the_plan_it_is_given() {
     let [mut made] = approvals(&env).try_into().unwrap();
     let claim_ref =
         json!({"apiVersion": "script.example.com/v1", "kind": "Store", "name": "orders"});
-    assert_eq!(made["spec"], json!({"claimRef": claim_ref, "plan": "p1"}));
+    assert_eq!(
+        made["spec"],
+        json!({"claimRef": claim_ref, "plan": "p1", "approver": "script"})
+    );
     assert_eq!(
         made["metadata"]["ownerReferences"][0]["uid"],
         claim.get()["metadata"]["uid"]

@@ -16,6 +16,8 @@ mod wrapper;
 mod entry;
 #[path = "../cluster/catalog/moto.rs"]
 mod moto;
+#[path = "../cluster/review/mod.rs"]
+mod review;
 #[allow(dead_code, unused_imports)]
 #[path = "../cluster/support/mod.rs"]
 mod support;

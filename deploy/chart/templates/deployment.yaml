@@ -44,6 +44,10 @@ spec:
             - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
             - --lease-seconds={{ .Values.leaseSeconds }}
             - --log-format={{ .Values.log.format }}
+            - --max-preview-plans={{ .Values.maxPreviewPlans | default 2 }}
+            {{- with (.Values.notifications).fluxEventsUrl }}
+            - {{ printf "--flux-events-url=%s" . | quote }}
+            {{- end }}
             {{- if dig "enabled" true (.Values.wrapper | default dict) }}
             - --pod-name=$(POD_NAME)
             {{- end }}
@@ -59,6 +63,13 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            {{- with (.Values.notifications).webhookSecret }}
+            - name: CLAIMFORM_WEBHOOK_URL
+              valueFrom:
+                secretKeyRef:
+                  name: {{ . | quote }}
+                  key: url
+            {{- end }}
           ports:
             - name: http
               containerPort: {{ .Values.listen.port }}

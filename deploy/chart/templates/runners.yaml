@@ -2,7 +2,20 @@
 {{- $tofuNamespace := (.Values.tofuController).namespace | default "flux-system" }}
 {{- $tofuLabels := (.Values.tofuController).podLabels | default (dict "app.kubernetes.io/name" "tofu-controller") }}
 {{- $seen := list }}
+{{- /* A namespace for previews is set up like a runner namespace, but shares no credentials with it. */}}
+{{- $runners := list }}
 {{- range $runner := prepend (.Values.extraRunners | default list) .Values.runner }}
+{{- $previews := $runner.previews | default dict }}
+{{- if dig "enabled" (dig "createNamespace" true $runner) $previews }}
+{{- $name := $previews.namespace | default (printf "%s-previews" (trunc 54 $runner.namespace)) }}
+{{- $own := dict "namespace" $name "isForPreviews" true "serviceAccountAnnotations" $previews.serviceAccountAnnotations }}
+{{- $inherited := pick $runner "createNamespace" "namespaceLabels" "imagePullSecrets" }}
+{{- $runners = concat $runners (list (set (deepCopy $runner) "previewNamespace" $name) (merge $own $inherited)) }}
+{{- else }}
+{{- $runners = append $runners $runner }}
+{{- end }}
+{{- end }}
+{{- range $runner := $runners }}
 {{- $namespace := $runner.namespace }}
 {{- if eq $namespace $.Release.Namespace }}
 {{- fail (printf "the runner namespace %s is the release's own, where module code could take the controller's rights; install into another, such as claimform-system" $namespace) }}
@@ -24,6 +37,37 @@ metadata:
     {{- end }}
   annotations:
     {{- include "claimform.keep" $ | nindent 4 }}
+    {{- with $runner.previewNamespace }}
+    claimform.dev/preview-namespace: {{ . | quote }}
+    {{- end }}
+{{- end }}
+{{- if $runner.isForPreviews }}
+---
+# A plan for a new claim leaves the lock of the empty state that it has made.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: claimform:preview-locks
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "claimform.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: claimform:preview-locks
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "claimform.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: claimform:preview-locks
+{{ include "claimform.subjects" $ }}
 {{- end }}
 ---
 apiVersion: v1

@@ -29,6 +29,8 @@ pub struct Blueprint {
     /// The Composition's own `autoApprove`. Stages have their copy, so this one is for destroying
     /// a stage that the Composition no longer has.
     pub gate: Gate,
+    /// How many different users must approve a plan that waits.
+    pub required_approvals: usize,
     /// The fields that the Composition adds to a claim's status.
     pub status: Tree,
     /// The Composition's `connectionSecret`, if it has one.

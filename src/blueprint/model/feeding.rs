@@ -1,4 +1,4 @@
-//! Finds the fields of a claim from which a module's variable gets its value.
+//! Finds what a stage and its variables get their values from.
 
 use std::collections::BTreeSet;
 
@@ -24,6 +24,44 @@ impl Blueprint {
         let reads = trees.into_iter().flat_map(Tree::reads);
         let fields: BTreeSet<_> = reads.filter_map(claim_field).collect();
         fields.into_iter().collect()
+    }
+
+    /// Returns every value that the stage's inputs and settings are rendered from.
+    pub fn trees_of<'b>(&'b self, stage: &'b Stage) -> Vec<&'b Tree> {
+        let trees = stage
+            .inputs()
+            .chain(&stage.var_files)
+            .chain(stage.settings_trees());
+        self.with_sources(trees.collect(), BTreeSet::new())
+    }
+
+    /// Returns whether any stage, local or read may use this output of the named stage.
+    pub fn passes_on(&self, stage: &str, output: &str) -> bool {
+        let reads = self.steps.iter().flat_map(|step| match step {
+            Step::Local { value, .. } => value.reads(),
+            Step::Read(read) => read.object_name.reads(),
+            Step::Stage(step) => {
+                let stage = &step.stage;
+                let trees = self.trees_of(stage).into_iter().flat_map(Tree::reads);
+                let rules = stage.gate.deny.iter().map(|it| &it.when);
+                let conditions = stage.when.iter().chain(stage.gate.rule()).chain(rules);
+                trees
+                    .chain(conditions.flat_map(|it| it.expression.reads()))
+                    .collect()
+            }
+        });
+        let may_be = |step: Option<&expr::Step>, name: &str| match step {
+            Some(expr::Step::Key(key)) => key == name,
+            Some(expr::Step::Any) | None => true,
+        };
+        reads.filter(|read| read.root == "stages").any(|read| {
+            // A path is `stages.NAME.outputs.OUTPUT` or `stages.NAME.each.KEY.outputs.OUTPUT`.
+            let has_keys = read.steps.get(1) == Some(&expr::Step::Key("each".to_owned()));
+            let position = if has_keys { 4 } else { 2 };
+            let is_vague = read.steps.get(1) == Some(&expr::Step::Any);
+            may_be(read.steps.first(), stage)
+                && (is_vague || may_be(read.steps.get(position), output))
+        })
     }
 
     /// Returns `trees`, followed by the value of every local and the name of every read that they

@@ -16,7 +16,7 @@ mod tree;
 pub use blueprint::{Blueprint, StageStep, Step, parse_namespace};
 pub use code::{Packages, StageCode, missing_package};
 pub use connection::{Connection, is_reserved_key};
-pub use gate::Gate;
+pub use gate::{DenyRule, Gate};
 pub use providers::{ProviderArgument, ProviderArguments, Providers};
 pub use reads::{ObjectRead, Readable, parse_object_name};
 pub use rollout::{CountOrPercent, Limits, Pin, Rollout};

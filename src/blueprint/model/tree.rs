@@ -69,6 +69,20 @@ pub enum Node {
 }
 
 impl Tree {
+    /// Returns the tree as JSON, with the text of each template.
+    pub fn source(&self) -> Value {
+        match self {
+            Self::Constant(value) => value.clone(),
+            Self::Template(parsed) => parsed.expression.source().into(),
+            Self::List(items) => items.iter().map(Self::source).collect(),
+            Self::Map(fields) => fields
+                .iter()
+                .map(|(key, it)| (key.clone(), it.source()))
+                .collect(),
+            Self::Query(_) | Self::Faulty => Value::Null,
+        }
+    }
+
     /// Returns the path and the dependencies of each expression in the tree.
     pub fn dependencies(&self) -> Vec<FieldDependencies<'_>> {
         match self {

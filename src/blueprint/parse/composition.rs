@@ -11,7 +11,7 @@ use super::parser::Parser;
 use super::providers::parse_shared_providers;
 use super::reads::parse_read;
 use super::rollout::parse_rollout;
-use super::stage::{Inherited, parse_gate, parse_policy_template, parse_stage};
+use super::stage::{Inherited, parse_deny, parse_gate, parse_policy_template, parse_stage};
 use super::status::parse_status;
 use crate::api::CompositionSpec;
 use crate::base::fault::FieldPath;
@@ -46,6 +46,7 @@ pub fn parse_composition(
     for name in spec.locals.keys() {
         parser.report(check_name(name), &path("locals").key(name));
     }
+    let deny = parse_deny(parser, &spec.deny, &path("deny"));
     let inherited = Inherited {
         settings: vec![
             Arc::new(parser.settings(&site.terraform_defaults, FieldPath::dotted(DEFAULTS_ROOT))),
@@ -57,7 +58,12 @@ pub fn parse_composition(
             &spec.deletion_policy,
             path("deletionPolicy"),
         ),
-        gate: parse_gate(parser, spec.auto_approve.as_ref(), &path("autoApprove")),
+        gate: parse_gate(
+            parser,
+            spec.auto_approve.as_ref(),
+            &path("autoApprove"),
+            deny,
+        ),
     };
     let namespace = spec
         .runner_namespace

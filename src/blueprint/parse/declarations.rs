@@ -18,6 +18,7 @@ pub const PLAN_FIELDS: &[&str] = &[
     "imports",
     "vanished",
     "resources",
+    "changes",
     "cause",
 ];
 /// The fields of an object's `metadata` that expressions can read.

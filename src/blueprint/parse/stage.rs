@@ -12,8 +12,8 @@ use super::providers::parse_stage_providers;
 use crate::api;
 use crate::base::fault::{FieldPath, Problem};
 use crate::blueprint::model::{
-    Dependencies, Fields, ForEach, Gate, Node, PolicyTemplate, Providers, SettingsLayer, Stage,
-    StageCode, Tree, not_a_collection, parse_policy,
+    DenyRule, Dependencies, Fields, ForEach, Gate, Node, PolicyTemplate, Providers, SettingsLayer,
+    Stage, StageCode, Tree, not_a_collection, parse_policy,
 };
 use crate::engine::check_file_path;
 use crate::expr::Read;
@@ -64,7 +64,12 @@ pub fn parse_stage(
         observe_only: stage.observe_only,
         has_own_gate: stage.auto_approve.is_some(),
         gate: match &stage.auto_approve {
-            Some(own) => parse_gate(parser, Some(own), &path.key("autoApprove")),
+            Some(own) => parse_gate(
+                parser,
+                Some(own),
+                &path.key("autoApprove"),
+                Arc::clone(&inherited.gate.deny),
+            ),
             None => inherited.gate.clone(),
         },
         vars: parser.fields(&stage.vars, &path.key("vars"), Scope::Stage),
@@ -104,9 +109,32 @@ pub fn parse_stage(
 }
 
 /// Parses an `autoApprove`, or the default rule if `field` is `None`.
-pub fn parse_gate(parser: &mut Parser, field: Option<&Value>, path: &FieldPath) -> Gate {
+pub fn parse_gate(
+    parser: &mut Parser,
+    field: Option<&Value>,
+    path: &FieldPath,
+    deny: Arc<[DenyRule]>,
+) -> Gate {
     let default = Value::from(DEFAULT_AUTO_APPROVE);
-    Gate::new(parser.condition(field.unwrap_or(&default), path, Scope::Approval))
+    Gate::new(
+        parser.condition(field.unwrap_or(&default), path, Scope::Approval),
+        deny,
+    )
+}
+
+/// Parses the Composition's `deny` rules.
+pub fn parse_deny(
+    parser: &mut Parser,
+    rules: &[api::DenyRule],
+    path: &FieldPath,
+) -> Arc<[DenyRule]> {
+    let rules = rules.iter().enumerate().filter_map(|(index, rule)| {
+        Some(DenyRule {
+            when: parser.condition(&rule.when, &path.index(index).key("when"), Scope::Approval)?,
+            message: rule.message.clone(),
+        })
+    });
+    rules.collect()
 }
 
 /// Parses a `deletionPolicy`, and checks its value if that is constant.

@@ -1,10 +1,7 @@
-//! Chooses the plan that `approve` means, and builds its `PlanApproval`.
+//! Chooses the one plan of a claim that `approve` means.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-
-use crate::api::{ClaimRef, PlanApproval, PlanApprovalSpec, StagePhase, StageStatus};
+use crate::api::{StagePhase, StageStatus};
 use crate::base::fault::Problem;
-use crate::base::identity::hash;
 use crate::cli::claims::{Claim, Commands, plan_id, plan_lines, stage_name};
 
 /// The flags that select a plan.
@@ -85,7 +82,7 @@ pub fn choose<'c>(
 }
 
 impl Choice<'_> {
-    /// Returns the text that the user is asked to approve.
+    /// Returns the plan as the claim's status shows it.
     pub fn draw(&self) -> String {
         let Claim {
             target, namespace, ..
@@ -99,11 +96,14 @@ impl Choice<'_> {
             heading.push(format!("package {package}"));
         }
         let mut lines = vec![heading.join(", ")];
-        if let (StagePhase::Failed, Some(why)) = (stage.phase, &stage.message) {
-            lines.push(format!("it has failed: {why}"));
-        }
-        if let Some(plan) = &stage.plan {
-            lines.extend(plan_lines(plan));
+        lines.extend(stage.plan.iter().flat_map(plan_lines));
+        self.with_failure(lines)
+    }
+
+    /// Joins the lines of the plan. If the stage has failed, it says why after the first.
+    pub fn with_failure(&self, mut lines: Vec<String>) -> String {
+        if let (StagePhase::Failed, Some(why)) = (self.stage.phase, &self.stage.message) {
+            lines.insert(lines.len().min(1), format!("it has failed: {why}"));
         }
         lines.join("\n") + "\n"
     }
@@ -111,49 +111,8 @@ impl Choice<'_> {
     /// Returns whether the claim, as it is now, waits for exactly the plan that was shown.
     pub fn is_still_waiting(&self, now: &Claim) -> bool {
         let is_same = |stage: &StageStatus| {
-            stage_name(stage) == stage_name(self.stage) && stage.plan == self.stage.plan
+            stage_name(stage) == stage_name(self.stage) && plan_id(stage) == Some(self.id)
         };
         now.uid == self.claim.uid && now.outdated().is_none() && now.stages.iter().any(is_same)
     }
-}
-
-/// Returns the approval of a plan. Its name depends only on the claim and the plan, so approving
-/// twice creates one object.
-pub fn approval(claim: &Claim, plan_id: &str) -> PlanApproval {
-    const MAX_PREFIX_LENGTH: usize = 46;
-    let prefix: String = claim.name.chars().take(MAX_PREFIX_LENGTH).collect();
-    let prefix = prefix.trim_end_matches(['-', '.']);
-    let spec = PlanApprovalSpec {
-        claim_ref: ClaimRef {
-            api_version: claim.api_version.clone(),
-            kind: claim.kind.clone(),
-            name: claim.name.clone(),
-        },
-        plan: plan_id.to_owned(),
-    };
-    let mut approval =
-        PlanApproval::new(&format!("{prefix}-{}", hash(&[&claim.uid, plan_id])), spec);
-    // `blockOwnerDeletion` stays unset, since it needs permission to update the claim's finalizers.
-    approval.metadata.owner_references = Some(vec![OwnerReference {
-        api_version: claim.api_version.clone(),
-        kind: claim.kind.clone(),
-        name: claim.name.clone(),
-        uid: claim.uid.clone(),
-        ..OwnerReference::default()
-    }]);
-    approval
-}
-
-/// Returns whether two approvals name the same claim and plan. The claim's API version may differ.
-pub fn approve_the_same(one: &PlanApproval, other: &PlanApproval) -> bool {
-    fn meaning(approval: &PlanApproval) -> [&str; 4] {
-        let ClaimRef {
-            api_version,
-            kind,
-            name,
-        } = &approval.spec.claim_ref;
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        [group, kind, name, &approval.spec.plan]
-    }
-    meaning(one) == meaning(other)
 }

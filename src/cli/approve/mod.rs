@@ -1,152 +1,112 @@
-//! `claimform approve`: shows a waiting plan, asks, and creates its `PlanApproval`.
+//! `claimform approve`: shows plans, asks, and creates their `PlanApproval`s.
 
+mod approval;
 mod choice;
+mod consent;
+mod many;
+mod one;
 #[cfg(test)]
 mod tests;
 
-use kube::ResourceExt;
-use kube::api::{Api, PostParams};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use self::choice::{Choice, Wanted, approval, approve_the_same, choose};
-use super::claims::{self, Claim, ClaimKind, Cluster, ClusterArgs, question};
+use self::approval::Approver;
+use self::choice::Wanted;
+use super::claims::{Cluster, ClusterArgs, Target};
 use super::failure::Failure;
-use super::print;
+use super::review::Filter;
 use super::runtime::block_on;
-use crate::api::PlanApproval;
-use crate::base::fault::Problem;
+use crate::api::MAX_APPROVAL_LIFETIME;
+
+const MAX_COMMENT_CHARACTERS: usize = 500;
 
 /// The arguments of `claimform approve`.
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("seen").args(["plan", "shape", "revision", "previews"]).multiple(true))]
 pub struct Args {
-    /// The claim
-    #[arg(value_name = "KIND/NAME", value_parser = claims::kind_and_name)]
-    claim: (String, String),
+    /// The claim; with --shape, --revision or --preview it may be a kind, or be left out
+    #[arg(value_name = "KIND/NAME")]
+    target: Option<Target>,
     #[command(flatten)]
     wanted: Wanted,
-    /// Do not ask; needs --plan, so that only a plan that someone has seen is approved
-    #[arg(short, long, requires = "plan")]
+    #[command(flatten)]
+    filter: Filter,
+    /// Say why, for the claim's history
+    #[arg(short = 'm', long, value_name = "TEXT", value_parser = comment)]
+    comment: Option<String>,
+    /// How long the approvals of a preview stay valid
+    #[arg(long, value_name = "DURATION", default_value = "72h", value_parser = lifetime, requires = "previews")]
+    valid_for: SignedDuration,
+    /// Do not ask; needs --plan, --shape, --revision or --preview, to say what is approved
+    #[arg(short, long, requires = "seen")]
     yes: bool,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
+fn comment(text: &str) -> Result<String, String> {
+    if text.chars().count() > MAX_COMMENT_CHARACTERS {
+        return Err(format!("use at most {MAX_COMMENT_CHARACTERS} characters"));
+    }
+    Ok(text.to_owned())
+}
+
+fn lifetime(text: &str) -> Result<SignedDuration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok();
+    parsed
+        .filter(|it| it.is_positive() && *it <= MAX_APPROVAL_LIFETIME)
+        .ok_or("give a time of up to 720h, such as 48h")
+}
+
 /// Runs the command.
 pub fn run(args: Args) -> Result<(), Failure> {
+    let (target, filter) = (args.target.as_ref(), &args.filter);
+    let claim = target.and_then(|it| Some((&it.kind, it.name.as_deref()?)));
+    let misuse = match (claim, filter.selects()) {
+        (Some(_), _) if filter.all_namespaces => {
+            Some("-A cannot find a claim by name; give its namespace with -n")
+        }
+        (None, false) => {
+            Some("name the claim, as in postgres/orders, or give --shape, --revision or --preview")
+        }
+        (_, true) if args.wanted.plan.is_some() => {
+            Some("--plan names one plan, so give it without --shape, --revision and --preview")
+        }
+        _ => None,
+    };
+    if let Some(message) = misuse {
+        clap::Error::raw(
+            clap::error::ErrorKind::ArgumentConflict,
+            format!("{message}\n"),
+        )
+        .exit();
+    }
     block_on(async {
         let cluster = Cluster::connect(args.cluster).await?;
-        let (kind, name) = &args.claim;
-        let kind = cluster.kind(kind)?;
-        let claim = cluster.claim(kind, name).await?;
-        let choice = match (
-            choose(&claim, &args.wanted, &cluster.commands),
-            &args.wanted.plan,
-        ) {
-            (Ok(choice), _) => choice,
-            (Err(_), Some(id)) if was_used(&cluster, &claim, id).await => {
-                return print::to_stdout(&format!(
-                    "plan {id} is already approved, and the approval has been used\n"
-                ));
-            }
-            (Err(problem), _) => return Err(problem.into()),
+        let approver = Approver {
+            name: cluster.user_name().await?,
+            comment: args.comment,
         };
-        if args.yes {
-            print::to_stdout(&choice.draw())?;
-        } else {
-            confirm(&cluster, kind, &choice).await?;
+        if let Some((kind, name)) = claim.filter(|_| !filter.selects()) {
+            return one::approve(
+                &cluster,
+                (cluster.kind(kind)?, name),
+                &args.wanted,
+                &approver,
+                args.yes,
+            )
+            .await;
         }
-        let outcome = create(&cluster, &choice).await?;
-        let follow = cluster.commands.watch(&claim);
-        print::to_stdout(&format!("{outcome}\nfollow it with: {follow}\n"))
+        let review = filter
+            .fetch(&cluster, target, args.wanted.stage.as_deref())
+            .await?;
+        let expires_at = Timestamp::now().checked_add(args.valid_for)?;
+        many::approve(
+            &cluster,
+            (review, filter),
+            (&approver, expires_at),
+            args.yes,
+        )
+        .await
     })
-}
-
-/// Asks the user, and succeeds only if they agree and the plan is still waiting.
-async fn confirm(cluster: &Cluster, kind: &ClaimKind, choice: &Choice<'_>) -> Result<(), Failure> {
-    let Choice { claim, id, .. } = choice;
-    if !question::can_ask() {
-        print::to_stdout(&choice.draw())?;
-        return Err(Problem::new(
-            "there is no terminal to ask on, so nothing was approved",
-            format!(
-                "approve this plan with: {} --yes",
-                cluster.commands.approve(claim, id)
-            ),
-        )
-        .into());
-    }
-    if !question::ask(&choice.draw(), "Approve this plan?").await? {
-        return Err(Failure(vec!["nothing was approved".to_owned()]));
-    }
-    if !choice.is_still_waiting(&cluster.claim(kind, &claim.name).await?) {
-        return Err(Problem::new(
-            "the plan changed while the question was open, so nothing was approved",
-            format!(
-                "see what waits now with: {}",
-                cluster.commands.on("claimform status", claim)
-            ),
-        )
-        .into());
-    }
-    Ok(())
-}
-
-fn approvals(cluster: &Cluster) -> Api<PlanApproval> {
-    Api::namespaced(cluster.client.clone(), &cluster.namespace)
-}
-
-fn is_used(approval: &PlanApproval) -> bool {
-    approval.status.as_ref().is_some_and(|status| status.used)
-}
-
-/// Returns whether the plan has an approval that has been used. It also returns false if the user
-/// may not read approvals.
-async fn was_used(cluster: &Cluster, claim: &Claim, plan_id: &str) -> bool {
-    let wanted = approval(claim, plan_id);
-    let found = Cluster::request(approvals(cluster).get(&wanted.name_any())).await;
-    found.is_ok_and(|found| approve_the_same(&found, &wanted) && is_used(&found))
-}
-
-/// Creates the approval unless it exists, and returns a line that says what happened.
-async fn create(cluster: &Cluster, choice: &Choice<'_>) -> Result<String, Problem> {
-    let Choice { claim, id, .. } = choice;
-    let wanted = approval(claim, id);
-    let name = wanted.name_any();
-    let api = approvals(cluster);
-    match Cluster::request(api.create(&PostParams::default(), &wanted)).await {
-        Ok(_) => return Ok(format!("approved plan {id} as planapproval/{name}")),
-        Err(error) if error.code() == Some(409) => {}
-        Err(error) if error.code() == Some(404) => {
-            return Err(Problem::new(
-                "the cluster has no kind PlanApproval",
-                "ask the platform team to apply the output of `claimform crds`",
-            ));
-        }
-        Err(error) => return Err(error.explain(&format!("approve plan {id}"), &cluster.server)),
-    }
-    match Cluster::request(api.get(&name)).await {
-        Ok(found) if !approve_the_same(&found, &wanted) => Err(Problem::new(
-            format!(
-                "planapproval/{name} exists but approves something else, so nothing was approved"
-            ),
-            format!(
-                "remove it and try again: {} planapproval/{name}",
-                cluster.commands.within("kubectl delete", &claim.namespace)
-            ),
-        )),
-        Ok(found) if is_used(&found) => Ok(format!(
-            "plan {id} is already approved, and the approval has been used"
-        )),
-        Ok(_) => Ok(format!(
-            "plan {id} is already approved by planapproval/{name}"
-        )),
-        Err(error) if error.code() == Some(403) => {
-            let warning =
-                format!("you may not read planapproval/{name}, so only its name was checked");
-            print::to_stderr("warning", &warning);
-            Ok(format!(
-                "plan {id} is already approved by planapproval/{name}"
-            ))
-        }
-        Err(error) => Err(error.explain(&format!("read planapproval/{name}"), &cluster.server)),
-    }
 }

@@ -1,13 +1,21 @@
 use serde_json::json;
 
-use super::choice::{Wanted, approval, approve_the_same, choose};
+use super::approval::{Approver, approve_the_same};
+use super::choice::{Wanted, choose};
+use super::many::why_left_out;
+use crate::api::PlanApproval;
 use crate::cli::claims::testing::{claim, status, waiting_stage};
 use crate::cli::claims::{Claim, Commands};
+use crate::cli::review::Filter;
 
 fn waiting_on(plans: &[(&str, &str)]) -> Claim {
     let mut stages = vec![json!({"name": "network", "phase": "Ready"})];
     stages.extend(plans.iter().map(|(stage, id)| waiting_stage(stage, id)));
     claim("orders", status("AwaitingApproval", "", stages.into()))
+}
+
+fn approval(claim: &Claim, plan: &str) -> PlanApproval {
+    Approver::default().approval(claim.into(), plan, None)
 }
 
 fn chosen(claim: &Claim, stage: Option<&str>, plan: Option<&str>) -> String {
@@ -102,4 +110,32 @@ fn nothing_is_chosen_from_an_unreadable_status() {
         error.starts_with("cannot read the status of postgres/orders in shop: "),
         "{error}"
     );
+}
+
+#[test]
+fn approving_a_revision_leaves_out_edits_drift_and_plans_with_a_warning() {
+    let is_approved = |triggers: &[&str], message: Option<&str>| {
+        let stage = json!({
+            "stage": "db", "package": "data", "result": "NeedsApproval", "message": message,
+            "plan": {"id": "p1", "cause": "update", "triggers": triggers},
+        });
+        let filter = Filter {
+            revision: Some("r".to_owned()),
+            ..Filter::default()
+        };
+        why_left_out(&serde_json::from_value(stage).unwrap(), &filter).is_none()
+    };
+    assert!(is_approved(&["revision"], None) && is_approved(&["revision", "read"], None));
+    for triggers in [
+        &["edit", "revision"][..],
+        &["revision", "replace"],
+        &["read"],
+        &[],
+    ] {
+        assert!(!is_approved(triggers, None), "{triggers:?}");
+    }
+    assert!(!is_approved(
+        &["revision"],
+        Some("the last apply was interrupted")
+    ));
 }

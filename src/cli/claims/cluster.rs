@@ -4,7 +4,8 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::{Api, ApiResource, DynamicObject, ListParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
@@ -194,6 +195,19 @@ impl Cluster {
         }
         let selector = name.map(|name| format!("metadata.name={name}"));
         (self.api(kind, namespace), selector)
+    }
+
+    /// Returns the user's name, as the API server knows it.
+    pub async fn user_name(&self) -> Result<String, Problem> {
+        let api = Api::<SelfSubjectReview>::all(self.client.clone());
+        let review =
+            Self::request(api.create(&PostParams::default(), &SelfSubjectReview::default())).await;
+        let review =
+            review.map_err(|error| error.explain("find out your user name", &self.server))?;
+        let name = review.status.and_then(|it| it.user_info?.username);
+        name.ok_or_else(|| {
+            Problem::new("the cluster knows you by no name", "log in as a named user")
+        })
     }
 
     /// Returns the API of a kind in one namespace, or in all of them if `namespace` is `None`.

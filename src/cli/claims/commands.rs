@@ -27,6 +27,14 @@ impl Commands {
         format!("{command}{} -n {namespace}", self.cluster_flags)
     }
 
+    /// Returns a command for a namespace, or for all of them if that is `None`.
+    pub fn across(&self, command: &str, namespace: Option<&str>) -> String {
+        match namespace {
+            Some(namespace) => self.within(command, namespace),
+            None => format!("{command}{} -A", self.cluster_flags),
+        }
+    }
+
     /// Returns a command for one claim.
     pub fn on(&self, command: &str, claim: &Claim) -> String {
         format!(

@@ -3,20 +3,12 @@
 use serde::Serialize;
 use serde_json::json;
 
-use crate::api::{PlanSummary, PlannedResource, ResourceAction};
+use crate::api::{PlanCause, PlanSummary, PlannedResource, ResourceAction, Trigger};
 use crate::cli::terminal::Columns;
 
 /// Returns a heading with the plan's counts, and below it a line for each resource.
 pub fn plan_lines(plan: &PlanSummary) -> Vec<String> {
-    let name = match &plan.id {
-        Some(id) => format!("plan {id}"),
-        None => "plan".to_owned(),
-    };
-    let mut lines = vec![format!(
-        "{name} ({}): {}",
-        spelling(plan.cause),
-        counts(plan)
-    )];
+    let mut lines = vec![plan_heading(plan)];
     let rows: Vec<_> = plan.resources.iter().flatten().map(row).collect();
     lines.extend(Columns::align(&rows).iter().map(|row| format!("  {row}")));
     if let Some(omitted @ 1..) = plan.omitted {
@@ -25,8 +17,38 @@ pub fn plan_lines(plan: &PlanSummary) -> Vec<String> {
     lines
 }
 
+/// Returns a line with the plan's id, cause and counts.
+pub fn plan_heading(plan: &PlanSummary) -> String {
+    let id = plan.id.as_ref().map(|id| format!(" {id}"));
+    format!(
+        "plan{} ({}): {}",
+        id.unwrap_or_default(),
+        spelling(plan.cause),
+        plan_counts(plan)
+    )
+}
+
+/// Says why there is a plan.
+pub fn plan_cause(plan: &PlanSummary) -> String {
+    let triggers = plan.triggers.iter().map(|trigger| match trigger {
+        Trigger::Edit => "an edit of the claim",
+        Trigger::Revision => "a revision of the Composition",
+        Trigger::Read => "a change to an object or an output that the stage reads",
+        Trigger::Replace => "a request to replace a resource",
+    });
+    let triggers = triggers.collect::<Vec<_>>().join(", and ");
+    match plan.cause {
+        PlanCause::Create => "the stage is new".to_owned(),
+        PlanCause::Drift => "drift, which is a change that was made outside Terraform".to_owned(),
+        PlanCause::Remove if triggers.is_empty() => "the stage is removed".to_owned(),
+        PlanCause::Remove => format!("the stage is removed by {triggers}"),
+        PlanCause::Update if triggers.is_empty() => "the stage has new inputs".to_owned(),
+        PlanCause::Update => triggers,
+    }
+}
+
 /// Returns the counts in words. A plan without counts is never shown as if they were zero.
-fn counts(plan: &PlanSummary) -> String {
+pub fn plan_counts(plan: &PlanSummary) -> String {
     const NO_SUMMARY: &str = "no summary, so it may destroy anything";
     if let Some(why) = &plan.unreadable {
         return format!("{NO_SUMMARY}: {why}");
@@ -52,7 +74,12 @@ fn counts(plan: &PlanSummary) -> String {
 }
 
 fn row(resource: &PlannedResource) -> Vec<String> {
-    let sign = match resource.action {
+    vec![action_label(resource.action), resource.address.clone()]
+}
+
+/// Returns an action with OpenTofu's sign for it, such as `-/+ replace`.
+pub fn action_label(action: ResourceAction) -> String {
+    let sign = match action {
         ResourceAction::Create => "+",
         ResourceAction::Update => "~",
         ResourceAction::Replace => "-/+",
@@ -61,8 +88,7 @@ fn row(resource: &PlannedResource) -> Vec<String> {
         ResourceAction::Import => "<-",
         ResourceAction::Move => "->",
     };
-    let action = format!("{sign:>3} {}", spelling(resource.action));
-    vec![action, resource.address.clone()]
+    format!("{sign:>3} {action}")
 }
 
 /// Returns the name of an enum's variant as the status spells it.

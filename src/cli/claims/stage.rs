@@ -67,6 +67,10 @@ fn printable_plan(plan: &PlanSummary) -> PlanSummary {
     PlanSummary {
         id: plan.id.clone().filter(|id| is_plan_id(id)),
         cause: plan.cause,
+        triggers: plan.triggers.clone(),
+        shape: plan.shape.clone().filter(|shape| is_plan_id(shape)),
+        since: plan.since,
+        approvals: plan.approvals,
         counts: plan.counts,
         resources: resources.map(|all| all.iter().map(resource).collect()),
         omitted: plan.omitted,

@@ -15,7 +15,9 @@ use serde::Serialize;
 
 pub use self::claims::{Claim, describe};
 use self::objects::OUR_KINDS;
-pub use self::objects::{admit, deserialize, in_namespace, kind_of, of_kind, repeated};
+pub use self::objects::{
+    admit, check_type_fields, deserialize, in_namespace, kind_of, of_kind, repeated,
+};
 use self::readable::Readables;
 use super::diagnostic::Report;
 use super::site::LoadedSite;

@@ -9,13 +9,18 @@ use crate::manifest::Document;
 use crate::schema::admit_object;
 
 /// The kinds in claimform's own API group.
-pub const OUR_KINDS: [&str; 6] = [
+pub const OUR_KINDS: [&str; 11] = [
     "ModulePackage",
     "Composition",
     "CompositionRevision",
     "CompositionTest",
     "PlanApproval",
     "ClaimRecord",
+    "ClaimHistory",
+    "RunLog",
+    "PlanReport",
+    "Preview",
+    "ClusterPreview",
 ];
 
 /// Returns an object's API group and kind. Each is empty if the object does not give it.

@@ -44,6 +44,10 @@ fn of_plan(plan: &PlanSummary) -> Value {
     json!({
         "id": plan.id,
         "cause": plan.cause,
+        "triggers": plan.triggers,
+        "shape": plan.shape,
+        "since": plan.since,
+        "approvals": plan.approvals,
         "add": plan.counts.map(|counts| counts.add),
         "change": plan.counts.map(|counts| counts.change),
         "destroy": plan.counts.map(|counts| counts.destroy),

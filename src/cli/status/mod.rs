@@ -8,13 +8,16 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waiting;
 mod watch;
 
 use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use self::selection::{Format, Selection};
-use super::claims::{Claim, Cluster, ClusterArgs, Target};
+pub use self::selection::Format;
+use self::selection::Selection;
+use super::claims::{Claim, Cluster, ClusterArgs, Target, plan_id};
 use super::failure::Failure;
 use super::print;
 use super::runtime::block_on;
@@ -33,6 +36,9 @@ pub struct Args {
     /// Keep showing changes, until interrupted or the named claim is gone
     #[arg(short, long)]
     watch: bool,
+    /// List only the plans that wait for approval, the oldest first
+    #[arg(long, conflicts_with = "watch")]
+    waiting: bool,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -61,7 +67,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             name,
         };
         // The claims are read before a watch too, because a watch would retry an error for ever.
-        let claims = match (name, &selection.kinds[..]) {
+        let mut claims = match (name, &selection.kinds[..]) {
             (Some(name), [kind]) => vec![cluster.claim(kind, name).await?],
             _ => list_readable(&cluster, &mut selection).await?,
         };
@@ -74,13 +80,26 @@ pub fn run(args: Args) -> Result<(), Failure> {
         if args.watch && !selection.kinds.is_empty() {
             return watch::follow(&cluster, &selection, args.output).await;
         }
-        let text = match (args.output, name.and(claims.first())) {
+        if args.waiting {
+            claims.retain(|claim| claim.stages.iter().any(|stage| plan_id(stage).is_some()));
+        }
+        let text = match (
+            args.output,
+            name.and(claims.first()).filter(|_| !args.waiting),
+        ) {
             (Format::Json, Some(claim)) => format!("{:#}\n", json_output::of_claim(claim)),
             (Format::Json, None) => {
                 let claims: Vec<_> = claims.iter().map(json_output::of_claim).collect();
                 format!("{:#}\n", json!({"claims": claims}))
             }
             (Format::Text, Some(claim)) => tree::draw(claim, &cluster.commands),
+            (Format::Text, None) if args.waiting && claims.is_empty() => {
+                print::to_stderr("note", "no plan is waiting");
+                String::new()
+            }
+            (Format::Text, None) if args.waiting => {
+                waiting::draw(&claims, args.all_namespaces, Timestamp::now())
+            }
             (Format::Text, None) if claims.is_empty() => {
                 print::to_stderr("note", &selection.nothing_found());
                 String::new()

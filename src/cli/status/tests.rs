@@ -227,6 +227,7 @@ fn json_has_every_field_whether_or_not_the_status_does() {
                     "imports": 0, "vanished": 0,
                     "resources": [{"address": "aws_db_instance.this", "action": "replace"}],
                     "omitted": 0, "unreadable": null,
+                    "triggers": [], "shape": null, "since": null, "approvals": null,
                 },
             }],
         })

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{self, JsonMap};
+use crate::api::{self, JsonMap, PlanCause};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::expr::JsonPath;
 use crate::manifest::Document;
@@ -15,10 +16,20 @@ pub const KIND: &str = "CompositionTest";
 type HasShape = fn(&Value) -> bool;
 
 const TOP_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
-const SPEC_FIELDS: [(&str, HasShape, &str); 6] = [
+const SPEC_FIELDS: [(&str, HasShape, &str); 8] = [
     ("claim", Value::is_object, "a whole claim"),
     ("objects", is_list_of_objects, "a list of whole objects"),
     ("outputs", is_map_of_maps, "`STAGE: {OUTPUT: VALUE}`"),
+    (
+        "plans",
+        Value::is_object,
+        "`STAGE: FILE`, or `STAGE:` and a plan in JSON's form",
+    ),
+    (
+        "planCause",
+        |it| PlanCause::deserialize(it).is_ok(),
+        "`create`, `update`, `drift` or `remove`",
+    ),
     ("expect", Value::is_object, "`JSONPATH: VALUE`"),
     ("expectAbsent", is_list_of_text, "a list of JSONPaths"),
     ("expectError", is_text, "a part of the error's message"),

@@ -2,6 +2,7 @@
 
 use super::case::{Case, in_spec};
 use super::compare::difference;
+use super::plans;
 use super::result::TestResult;
 use crate::base::fault::{Fault, Problem};
 use crate::base::identity::{Identity, split_key};
@@ -66,10 +67,13 @@ pub fn run(case: &Case, shared: &[Document], site: &LoadedSite) -> Vec<String> {
     if !errors.is_empty() || case.error.is_some() {
         return check_errors(case, &errors);
     }
-    check_result(
-        case,
-        &TestResult::new(&rendering, &claim.object, identity.id()),
-    )
+    match plans::judge(case, &rendering) {
+        Ok(judged) => check_result(
+            case,
+            &TestResult::new(&rendering, &claim.object, identity.id(), judged),
+        ),
+        Err(fault) => vec![Diagnostic::error(case.document, &fault).headline()],
+    }
 }
 
 /// Returns a fault for each stage, key or output in the test's `outputs` that the claim lacks. A

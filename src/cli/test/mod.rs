@@ -3,6 +3,7 @@
 mod case;
 mod compare;
 mod execute;
+mod plans;
 mod result;
 
 use std::path::PathBuf;

@@ -21,7 +21,8 @@ const ROOTS: [&str; 6] = [
     "composition",
     "id",
 ];
-const STAGE_FIELDS: [&str; 7] = [
+const STAGE_FIELDS: [&str; 8] = [
+    "plan",
     "vars",
     "files",
     "providers",
@@ -39,8 +40,13 @@ pub struct TestResult<'r> {
 }
 
 impl<'r> TestResult<'r> {
-    /// Builds the value. `id` is the claim's id.
-    pub fn new(rendering: &'r Rendering, claim: &DynamicObject, id: &str) -> Self {
+    /// Builds the value. `id` is the claim's id, and `plans` has what becomes of each stage's plan.
+    pub fn new(
+        rendering: &'r Rendering,
+        claim: &DynamicObject,
+        id: &str,
+        mut plans: BTreeMap<String, Value>,
+    ) -> Self {
         let mut value = json!({
             "claim": claim,
             "composition": rendering.blueprint.composition,
@@ -53,9 +59,13 @@ impl<'r> TestResult<'r> {
                 continue;
             };
             let stage = &mut value["stages"][&rendered.stage.name];
-            match rendered.key() {
-                Some(key) => stage["each"][key] = of_stage(rendered, desired),
-                None => *stage = of_stage(rendered, desired),
+            let stage = match rendered.key() {
+                Some(key) => &mut stage["each"][key],
+                None => stage,
+            };
+            *stage = of_stage(rendered, desired);
+            if let Some(plan) = plans.remove(&rendered.name) {
+                stage["plan"] = plan;
             }
         }
         if let Some(Ok(secret)) = &rendering.connection {
@@ -192,6 +202,7 @@ fn check_stage_names(blueprint: &Blueprint, keys: &[&str]) -> Result<(), Problem
     }
     match rest {
         ["vars", rest @ ..] => one_of("the stage's module", rest, code.module.variables.keys()),
+        ["plan", rest @ ..] => one_of("a plan", rest, ["result", "message"]),
         _ => one_of("a stage", rest, STAGE_FIELDS),
     }
 }

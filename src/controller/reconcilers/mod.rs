@@ -2,5 +2,7 @@
 
 pub mod catalog;
 pub mod claim;
+pub mod expiry;
+pub mod previews;
 pub mod records;
 pub mod rollouts;

@@ -15,7 +15,7 @@ use kube::api::{
 };
 use kube::core::{ApiResource, DynamicObject, ObjectMeta, Request, Status};
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -24,11 +24,10 @@ use super::election::Leadership;
 use super::error::{DEADLINE, Error, WriteError};
 use super::metrics::Metrics;
 use super::wire::{self, Wire};
-use crate::api::RunLog;
 use crate::engine::{source_resource, terraform_resource};
 use crate::objects::{Event, Kind, Refusal, Verb, Write};
 
-const MANAGER: &str = "claimform";
+pub(super) const MANAGER: &str = "claimform";
 /// The number of objects in one page of a list. A page is held parsed, at about 15 KB an object.
 pub const PAGE_SIZE: u32 = 100;
 
@@ -225,21 +224,6 @@ impl ApiClient {
         let created = timeout(DEADLINE, api.create(&PostParams::default(), &event)).await;
         if let Err(error) = created.map_err(Error::from).and_then(|answer| Ok(answer?)) {
             tracing::debug!(%error, "cannot create an Event");
-        }
-    }
-
-    /// Creates or replaces a `RunLog`. A failure is only logged, as for an Event.
-    pub async fn publish_log(&self, log: &RunLog) {
-        if !self.leadership.is_held() {
-            return;
-        }
-        let namespace = log.metadata.namespace.as_deref().unwrap_or_default();
-        let api = Api::<RunLog>::namespaced(self.client.clone(), namespace);
-        let (name, params) = (log.name_any(), PatchParams::apply(MANAGER).force());
-        let patch = Patch::Apply(log);
-        let written = timeout(DEADLINE, api.patch_metadata(&name, &params, &patch)).await;
-        if let Err(error) = written.map_err(Error::from).and_then(|answer| Ok(answer?)) {
-            tracing::info!(%error, "cannot write a RunLog");
         }
     }
 

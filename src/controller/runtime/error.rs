@@ -32,6 +32,22 @@ pub enum Error {
     NotLeader,
 }
 
+impl Error {
+    /// Returns the HTTP status, if the API server has answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Kube(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    /// Returns whether the same request would fail again.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Json(_) | Self::Kube(kube::Error::SerdeError(_)))
+            || matches!(self.code(), Some(400 | 403 | 404 | 413 | 422))
+    }
+}
+
 /// Why a write to the API server failed.
 pub type WriteError = objects::WriteError<Error>;
 

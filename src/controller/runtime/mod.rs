@@ -7,6 +7,8 @@ pub mod election;
 pub mod error;
 pub mod health;
 pub mod metrics;
+pub mod notifier;
+mod plain_requests;
 pub mod queue;
 pub mod timer;
 pub mod wire;

@@ -12,10 +12,14 @@ use kube::core::{ApiResource, DynamicObject};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::indexes::CachedPreview;
 use super::kinds::{ClaimKind, GroupKind};
 use super::readers::ReadIndex;
 use crate::api::labels::{CLAIM_ID, COMPOSITION, READABLE, SOURCE};
-use crate::api::{ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval};
+use crate::api::{
+    ClaimRecord, ClusterPreview, Composition, CompositionRevision, ModulePackage, PlanApproval,
+    Preview,
+};
 use crate::base::identity::ClaimKey;
 use crate::catalog::ClaimReport;
 use crate::controller::runtime::cache::Cache;
@@ -44,6 +48,8 @@ pub struct Stores {
     pub unmanaged: Cache<Terraform>,
     pub pods: Cache<RunnerPod>,
     pub approvals: Cache<PlanApproval>,
+    pub previews: Cache<CachedPreview>,
+    pub cluster_previews: Cache<CachedPreview>,
     pub sources: Cache<Source>,
     pub secrets: Cache<Secret>,
     pub readable_secrets: Cache<DynamicObject>,
@@ -65,6 +71,7 @@ pub struct Stores {
     pub users_changed: Notify,
     /// A rollout may have something to do or to report.
     pub fleet_changed: Notify,
+    pub previews_changed: Notify,
 }
 
 impl Stores {
@@ -84,6 +91,8 @@ impl Stores {
             unmanaged: Cache::new(terraform_resource()).without_label(CLAIM_ID),
             pods: Cache::new(typed::<Pod>()).with_label(RUNNER_POD_LABEL),
             approvals: Cache::new(typed::<PlanApproval>()),
+            previews: Cache::new(typed::<Preview>()),
+            cluster_previews: Cache::new(typed::<ClusterPreview>()),
             sources: Cache::new(source_resource()).with_label(SOURCE),
             secrets: Cache::new(typed::<Secret>()).with_label(CLAIM_ID),
             readable_secrets: Cache::new(typed::<Secret>()).with_label(READABLE),
@@ -99,6 +108,7 @@ impl Stores {
             catalog_changed: Notify::new(),
             users_changed: Notify::new(),
             fleet_changed: Notify::new(),
+            previews_changed: Notify::new(),
         }
     }
 

@@ -21,6 +21,11 @@ pub fn catalog<T>(stores: &Stores, _: &Change<T>) {
     stores.catalog_changed.notify_one();
 }
 
+/// Tells the task that runs previews.
+pub fn preview<T>(stores: &Stores, _: &Change<T>) {
+    stores.previews_changed.notify_one();
+}
+
 /// Tells the catalog, and requeues the package's users.
 pub fn package(stores: &Stores, change: &Change<ModulePackage>) {
     stores.catalog_changed.notify_one();

@@ -9,6 +9,7 @@ use super::caches::Stores;
 use crate::blueprint::Site;
 use crate::controller::runtime::client::ApiClient;
 use crate::controller::runtime::error::{Error, WriteError};
+use crate::controller::runtime::notifier::Notifier;
 use crate::objects::{Kind, Versions, Write};
 
 /// What every watch and reconciler works with.
@@ -17,6 +18,7 @@ pub struct Cluster {
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<Arc<str>>,
     pub api: ApiClient,
+    pub notifier: Notifier,
     pub stores: Stores,
 }
 
@@ -48,7 +50,12 @@ impl Cluster {
     /// Returns the API resource of a kind. A claim's varies, and some kinds are only read.
     fn resource(&self, kind: Kind) -> Option<&ApiResource> {
         Some(match kind {
-            Kind::Claim | Kind::Plan | Kind::Pod | Kind::ConfigMap | Kind::ServiceAccount => {
+            Kind::Claim
+            | Kind::Plan
+            | Kind::PlanDetails
+            | Kind::Pod
+            | Kind::ConfigMap
+            | Kind::ServiceAccount => {
                 return None;
             }
             Kind::PlanApproval => &self.stores.approvals.resource,
@@ -66,7 +73,12 @@ impl Cluster {
 
     fn learn(&self, kind: Kind, object: DynamicObject) -> Result<(), Error> {
         match kind {
-            Kind::Claim | Kind::Plan | Kind::Pod | Kind::ConfigMap | Kind::ServiceAccount => Ok(()),
+            Kind::Claim
+            | Kind::Plan
+            | Kind::PlanDetails
+            | Kind::Pod
+            | Kind::ConfigMap
+            | Kind::ServiceAccount => Ok(()),
             Kind::PlanApproval => self.stores.approvals.learn(object).map(drop),
             Kind::ClaimRecord => self.stores.records.learn(object).map(drop),
             Kind::Terraform => self.stores.terraforms.learn(object).map(drop),

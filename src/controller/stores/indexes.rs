@@ -7,10 +7,12 @@ use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::ResourceExt;
 use kube::core::{DynamicObject, ObjectMeta};
+use serde::Deserialize;
 
 use super::kinds::GroupKind;
 use crate::api::{
-    ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval, labels,
+    ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval, PreviewPhase,
+    labels,
 };
 use crate::base::identity::{ClaimKey, hash};
 use crate::catalog::has_failed_to_move;
@@ -168,6 +170,33 @@ impl Cached for RunnerPod {
 
     fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
         Ok(Self::read(object))
+    }
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.meta
+    }
+}
+
+/// A `Preview` or a `ClusterPreview`, without the objects in it.
+pub struct CachedPreview {
+    pub meta: ObjectMeta,
+    /// No more plans will be made for it.
+    pub is_over: bool,
+}
+
+impl Cached for CachedPreview {
+    type Stored = Arc<Self>;
+
+    fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
+        let phase = PreviewPhase::deserialize(&object.data["status"]["phase"]).unwrap_or_default();
+        Ok(Self {
+            meta: ObjectMeta {
+                labels: None,
+                annotations: None,
+                ..object.metadata
+            },
+            is_over: phase != PreviewPhase::Planning,
+        })
     }
 
     fn metadata(&self) -> &ObjectMeta {

@@ -24,6 +24,9 @@ use crate::controller::runtime::wire::{self, TooDeep};
 
 const RECHECK_FOR_A_CRD: Duration = Duration::from_secs(2);
 
+/// A preview may hold a megabyte of manifests.
+const PREVIEWS_IN_A_PAGE: u32 = 5;
+
 /// A watch that runs for ever, and a signal that the controller need not wait for it any longer.
 pub type Watch = (BoxFuture<'static, ()>, oneshot::Receiver<()>);
 
@@ -42,6 +45,18 @@ impl Cluster {
             self.watch(|s| &s.unmanaged, changes::unmanaged),
             self.watch(|s| &s.pods, changes::pod),
             self.watch(|s| &s.approvals, changes::approval),
+            self.watch_filtered(
+                |s| &s.previews,
+                changes::preview,
+                PREVIEWS_IN_A_PAGE,
+                |_| true,
+            ),
+            self.watch_filtered(
+                |s| &s.cluster_previews,
+                changes::preview,
+                PREVIEWS_IN_A_PAGE,
+                |_| true,
+            ),
             self.watch(|s| &s.sources, changes::source),
             self.watch(|s| &s.secrets, changes::secret),
             self.watch(|s| &s.readable_secrets, changes::readable_secret),

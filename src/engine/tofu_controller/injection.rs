@@ -52,6 +52,14 @@ impl DesiredStage {
 }
 
 impl Wrapper {
+    /// Leaves the claim's labels off the Secrets that the wrapper writes, so that no log is taken
+    /// for one of the claim's own.
+    pub(super) fn without_owner(mut self) -> Self {
+        let metadata = &mut self.settings.metadata;
+        (metadata.labels, metadata.annotations) = (None, None);
+        self
+    }
+
     /// Adds the wrapper to a `Terraform` manifest.
     pub(super) fn add_to(&self, manifest: &mut Value) {
         let has_own_account = manifest["spec"]["serviceAccountName"].is_string();

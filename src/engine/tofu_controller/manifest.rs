@@ -11,6 +11,7 @@ use super::kinds::{FINALIZER, source_resource, terraform_resource};
 use super::runner::VARS_FILE;
 use super::state::{StateLocation, shared_state_key};
 use crate::api::{JsonMap, json_object};
+use crate::base::identity::hash;
 use crate::engine::desired::{DesiredStage, File};
 use crate::engine::mode::Mode;
 use crate::engine::owner::SecretRole;
@@ -179,6 +180,25 @@ impl DesiredStage {
             "type": "Opaque",
             "data": self.inputs(),
         })
+    }
+
+    /// Returns text that is equal for two stages with the same code, settings and inputs. Sensitive
+    /// variables and files count only `with_secrets`.
+    pub fn fingerprint(&self, with_secrets: bool) -> String {
+        let files = self.files.iter().map(|(path, file)| {
+            (
+                path,
+                (with_secrets || !file.sensitive).then_some(&file.text),
+            )
+        });
+        let inputs = json!([
+            [&self.namespace, &self.name],
+            self.spec(None, Mode::Gated),
+            self.mode == Mode::PlanOnly,
+            files.collect::<Vec<_>>(),
+            with_secrets.then_some(&self.sensitive_vars),
+        ]);
+        hash(&[&inputs.to_string()])
     }
 
     /// Returns a key that is equal for two stages that would both write one state.

@@ -15,6 +15,7 @@ mod offline;
 mod outputs;
 mod pod;
 mod prerequisites;
+pub mod preview;
 mod providers;
 mod retries;
 pub mod runner;

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::terraform::Terraform;
 use crate::base::identity::hash;
 use crate::objects::{Key, Kind};
-use crate::plan::{Plan, Summary};
+use crate::plan::{self, Details, Plan};
 
 const DATA_KEY: &str = "tfplan";
 const MAX_PLAN_BYTES: u64 = 256 << 20;
@@ -37,8 +37,9 @@ impl Terraform {
         [binary, first_part]
     }
 
-    /// Reads the plan from the parts of its two forms.
-    pub fn read_plan(&self, binary: &[Secret], json: &[Secret]) -> Plan {
+    /// Reads the plan from the parts of its two forms. Its values come apart, so that it can be
+    /// cached without them.
+    pub fn read_plan(&self, binary: &[Secret], json: &[Secret]) -> (Plan, Details) {
         let (binary, json) = (self.join(binary), self.join(json));
         // tofu-controller's own id depends on the package's digest alone, so it cannot be used.
         let id = hash(&[
@@ -47,16 +48,20 @@ impl Terraform {
             &self.source,
             &data_encoding::HEXLOWER.encode(&Sha256::digest(&binary)),
         ]);
-        let summary = if binary.is_empty() || json.is_empty() {
+        let read = if binary.is_empty() || json.is_empty() {
             Err("tofu-controller has stored no readable copy of it".to_owned())
         } else {
             // The parser's own message could quote a value.
             let text = BufReader::new(GzDecoder::new(json.as_slice()).take(MAX_PLAN_BYTES));
-            Summary::read(text).map_err(|_| {
+            plan::read(text).map_err(|_| {
                 "it is over 256 MiB, or in a form that claimform does not know".to_owned()
             })
         };
-        Plan { id, summary }
+        let (summary, details) = match read {
+            Ok((summary, details)) => (Ok(summary), details),
+            Err(why) => (Err(why), Details::default()),
+        };
+        (Plan { id, summary }, details)
     }
 
     /// Joins the parts. Those that an earlier object of the same name has left are ignored.
@@ -95,21 +100,23 @@ mod tests {
         let (head, tail) = zipped.split_at(zipped.len() / 2);
         let json = [chunk("mine", head), chunk("mine", tail)];
 
-        let plan = terraform.read_plan(&[chunk("mine", b"one")], &json);
-        assert_eq!(plan.summary, Ok(Summary::default()));
+        let plan = terraform.read_plan(&[chunk("mine", b"one")], &json).0;
+        assert_eq!(plan.summary.unwrap().resources, []);
         assert_ne!(
-            terraform.read_plan(&[chunk("mine", b"two")], &json).id,
+            terraform.read_plan(&[chunk("mine", b"two")], &json).0.id,
             plan.id
         );
         assert!(
             terraform
                 .read_plan(&[chunk("earlier", b"one")], &json)
+                .0
                 .summary
                 .is_err()
         );
         assert!(
             terraform
                 .read_plan(&[chunk("mine", b"one")], &json[..1])
+                .0
                 .summary
                 .is_err()
         );

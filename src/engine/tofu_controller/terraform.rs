@@ -55,6 +55,8 @@ pub struct Terraform {
     /// When the apply began, if one has not reported its end.
     pub applying_since: Option<Timestamp>,
     pub last_apply: LastApply,
+    /// When an apply of its present spec last ended, and whether that succeeded.
+    pub apply_ended: Option<(Timestamp, bool)>,
     /// Its last apply succeeded, and nothing has been planned since.
     pub has_applied_its_plan: bool,
     pub planned_at: Option<Timestamp>,
@@ -147,6 +149,7 @@ impl Terraform {
                 .changed_at("Apply")
                 .filter(|_| conditions.status("Apply") == "Unknown"),
             last_apply: LastApply::of(&conditions),
+            apply_ended: apply_ended(&conditions, &object.metadata),
             has_applied_its_plan: conditions.reason("Ready") == "TerraformAppliedSucceed",
             planned_at,
             plan: same_plan
@@ -268,4 +271,9 @@ impl Terraform {
     pub fn what_to_check(&self) -> String {
         format!("tofu-controller and the runner pod of {}", self.key())
     }
+}
+
+fn apply_ended(conditions: &Conditions, meta: &ObjectMeta) -> Option<(Timestamp, bool)> {
+    let (at, status) = (conditions.changed_at("Apply")?, conditions.status("Apply"));
+    (status != "Unknown" && Some(at) >= written::written_at(meta)).then_some((at, status == "True"))
 }

@@ -37,6 +37,7 @@ pub fn decide(snapshot: &Snapshot) -> ClaimDecision {
         existing::decide(snapshot, early.record)
     };
     decision.actions.extend(early.actions);
+    decision.publications.splice(..0, early.publications);
     decision
         .actions
         .extend(safeguards::stop_runs(snapshot, &decision));

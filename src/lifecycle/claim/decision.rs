@@ -2,6 +2,7 @@
 
 use crate::api::{JsonMap, Reason, StageStatus};
 use crate::lifecycle::action::{Action, Changes};
+use crate::lifecycle::publication::{Notification, Publication};
 use crate::lifecycle::record::RecordDraft;
 use crate::lifecycle::stage::StageDecision;
 use crate::objects::{Event, Health, Readiness, shortened};
@@ -11,6 +12,8 @@ pub struct ClaimDecision {
     pub record: RecordDraft,
     pub actions: Vec<Action>,
     pub events: Vec<Event>,
+    pub publications: Vec<Publication>,
+    pub notification: Option<Notification>,
     /// The name and the state of each stage that was decided for.
     pub stage_states: Vec<(String, &'static str)>,
     /// What its status should say. `None` leaves the status as it is.
@@ -24,6 +27,8 @@ impl ClaimDecision {
             record,
             actions: Vec::new(),
             events: Vec::new(),
+            publications: Vec::new(),
+            notification: None,
             stage_states: Vec::new(),
             progress: None,
         }
@@ -36,6 +41,7 @@ impl ClaimDecision {
         }
         self.actions.extend(changes.actions);
         self.events.extend(changes.events);
+        self.publications.extend(changes.publications);
     }
 
     /// Takes over the changes for the named stage, and returns what is left to show of it.

@@ -10,11 +10,14 @@ mod deleted;
 mod departure;
 mod existing;
 mod foreign;
+mod news;
 mod recovery;
 mod safeguards;
 mod stages;
 mod status;
 
+pub use adoption::adoptions;
+pub use blockers::{blueprint, claim_blocked_by, missing_read, secret_key};
 pub use decide::decide;
 pub use decision::ClaimDecision;
 pub use status::write_status;

@@ -7,11 +7,12 @@ use crate::engine::{Approval, Command, LastApply, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
 use crate::lifecycle::record::{RecordDraft, StageChange};
 use crate::lifecycle::snapshot::Snapshot;
-use crate::lifecycle::stage::{StageView, apply_result, blocked_by, follow_apply};
+use crate::lifecycle::stage::{StageView, apply_result, blocked_by, follow_apply, note_results};
 
 /// Records each apply that may have made resources without saving them in its state, and keeps a
 /// running one from being repeated. The next plan would make those resources again, so it will
-/// wait for a person. It also records each replacement that has been applied.
+/// wait for a person. It also records each replacement that has been applied, and gives each
+/// apply's result to the claim's history.
 pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
     let (observed, mut changes) = (snapshot.observed, Changes::default());
     for stage in record.spec().stages.iter().filter(|it| !it.observe_only) {
@@ -21,6 +22,14 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
         else {
             continue;
         };
+        let view = StageView {
+            snapshot,
+            record,
+            recorded: stage,
+            rendering: None,
+            is_leaving: false,
+        };
+        changes.publications.extend(note_results(view, terraform));
         let is_running = terraform.last_apply == LastApply::Running;
         let is_news = !stage.apply_interrupted && is_interrupted(stage, terraform);
         // Until its apply has ended, the request must stay among the object's inputs.

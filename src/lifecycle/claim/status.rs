@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::decision::{ClaimDecision, ClaimProgress, StageProgress};
 use super::foreign::write_foreign_status;
+use super::news::{notification, outdated_reports};
 use crate::api::{
     ClaimDetails, ClaimStatus, Departure, JsonMap, Reason, RecordedStage, StagePhase, StageStatus,
 };
@@ -32,7 +33,8 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
     if observed.is_foreign {
         foreign = write_foreign_status(snapshot, progress.fields.take(), &readiness);
     }
-    let status = json!(claim_status(snapshot, record, progress, &readiness));
+    let typed = claim_status(snapshot, record, progress, &readiness);
+    let status = json!(typed);
     if status != *snapshot.stored_status() {
         // Another team's status has no room for ours, so that goes into the record, if there is one.
         let is_saved = |action: &Action| matches!(action, Action::SaveRecord);
@@ -46,6 +48,13 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
             decision.actions.push(Action::WriteRecordStatus(status));
         }
         decision.events.extend(result_event(snapshot, &readiness));
+        // With no status to remember it by, the same news would be sent in every step.
+        if !observed.is_foreign || has_record {
+            decision.notification = notification(snapshot, &typed, &readiness);
+        }
+        decision
+            .publications
+            .extend(outdated_reports(snapshot, &typed));
     }
     decision.actions.extend(foreign);
     decision

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::approvals::use_approvals;
 use super::view::StageView;
 use crate::engine::{Applied, Command, Failed, Moment, RunHistory, RunState, Terraform};
 use crate::lifecycle::action::Action;
@@ -54,12 +55,4 @@ pub fn follow_apply(
     let mut actions = approved.map_or_else(Vec::new, |it| use_approvals(snapshot, &it.plan));
     actions.extend(result.map(|history| Action::engine(terraform, Command::EndApply(history))));
     actions
-}
-
-/// Returns the actions that mark the approvals of the plan with this id as used.
-pub fn use_approvals(snapshot: &Snapshot, plan: &str) -> Vec<Action> {
-    let approvals = snapshot.approvals_of(plan).into_iter();
-    approvals
-        .map(|it| Action::UseApproval(it.metadata.clone()))
-        .collect()
 }

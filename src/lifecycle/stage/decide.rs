@@ -2,13 +2,14 @@
 
 use super::approved_apply::follow_apply;
 use super::destroy::{follow_destroy, recreate_for_outputs, retain, rewrite, start_destroy};
+use super::history::{destroy_finished, destroy_started, retained};
 use super::inputs::delete_inputs;
 use super::object::{place_new_stage, write_object};
 use super::observing::decide_observing;
 use super::policy::forced_retention;
 use super::progress::{StageDecision, last_result};
 use super::runs::{
-    apply, ask_for_approval, confirm_applied, end_apply, findings, note_empty_plan,
+    apply, ask_for_approval, confirm_applied, end_apply, findings, note_empty_plan, report_denial,
     report_lost_state,
 };
 use super::state::StageState;
@@ -42,7 +43,8 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
             last_result(view, &run, StagePhase::Planning)
         }
         StageState::AwaitingApproval(run, waiting) => ask_for_approval(view, run, &waiting),
-        StageState::Approved(run, plan) => apply(view, run, plan),
+        StageState::Denied(run, denied) => report_denial(view, run, &denied),
+        StageState::Approved(run, approved) => apply(view, run, &approved),
         StageState::Applying(run) => last_result(view, &run, StagePhase::Applying)
             .with(follow_apply(snapshot, run.terraform, None)),
         StageState::ApplyEnded(run, result) => end_apply(view, run, result),
@@ -65,7 +67,9 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
         }
         StageState::NeedsRepair(terraform, repair) => StageDecision::working("destroying")
             .after(rewrite(view, terraform, repair, Mode::Destroy)),
-        StageState::ReadyToDestroy(terraform, repair) => start_destroy(view, terraform, repair),
+        StageState::ReadyToDestroy(terraform, repair) => {
+            start_destroy(view, terraform, repair).publishing(destroy_started(view, terraform))
+        }
         StageState::Destroying(terraform) => {
             follow_destroy(view, terraform).recording(view, StageChange::DestroyStarted)
         }
@@ -83,10 +87,12 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
             StageDecision::ready()
                 .with(delete_inputs(snapshot, &view.recorded.key()))
                 .recording(view, StageChange::Retained { because })
+                .publishing([retained(view)])
         }
         StageState::Gone => StageDecision::ready()
             .with(delete_inputs(snapshot, &view.recorded.key()))
-            .recording(view, StageChange::Gone),
+            .recording(view, StageChange::Gone)
+            .publishing(destroy_finished(view)),
     };
     StageDecision {
         state: name,

@@ -18,7 +18,7 @@ impl StageView<'_> {
         if terraform.refusal() == Some(Refusal::UnsavedState) {
             return unsaved_state(terraform);
         }
-        if let Some(message) = self.failure(terraform) {
+        if let Some(message) = self.failure(terraform, &|text| self.redact(text)) {
             return Health::Failing.because(Reason::StageFailed, message);
         }
         if matches!(terraform.run_state, RunState::Locked { .. }) {
@@ -35,10 +35,14 @@ impl StageView<'_> {
         }
     }
 
-    /// Says which step of the last run failed, where and why, if one did.
-    fn failure(&self, terraform: &Terraform) -> Option<String> {
+    /// Says which step of the last run failed, where and why, if one did. `redact` hides secrets.
+    pub fn failure(
+        &self,
+        terraform: &Terraform,
+        redact: &dyn Fn(&str) -> String,
+    ) -> Option<String> {
         let (operation, errors) = terraform.failure()?;
-        let errors: Vec<_> = errors.iter().map(|it| self.error(it)).collect();
+        let errors: Vec<_> = errors.iter().map(|it| self.error(it, redact)).collect();
         let was_cut_short =
             operation == Operation::Apply && terraform.last_apply.interruption().is_some();
         let verb = if was_cut_short {
@@ -50,13 +54,13 @@ impl StageView<'_> {
     }
 
     /// Returns an error as `RESOURCE at FILE:LINE, fed by FIELD: TEXT`, as far as those are known.
-    fn error(&self, error: &Diagnostic) -> String {
+    fn error(&self, error: &Diagnostic, redact: &dyn Fn(&str) -> String) -> String {
         let place = error.place.as_ref();
         let place = place.map(|(file, line)| format!("{file}:{line}"));
         let at: Vec<_> = error.resource.iter().cloned().chain(place).collect();
         // Masking comes last. A secret could otherwise hide the indentation or the quotes by which
         // excerpts and values are recognised.
-        let mut parts = vec![self.redact(&at.join(" at "))];
+        let mut parts = vec![redact(&at.join(" at "))];
         let mut fields = Vec::new();
         if let Some((rendering, rendered)) = self.rendering.zip(self.rendered()) {
             for variable in &error.variables {
@@ -69,7 +73,7 @@ impl StageView<'_> {
             parts.push(format!("fed by {}", fields.join(" and ")));
         }
         parts.retain(|it| !it.is_empty());
-        let text = self.redact(&error.text);
+        let text = redact(&error.text);
         if parts.is_empty() {
             text
         } else {

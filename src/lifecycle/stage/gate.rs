@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::SignedDuration;
 
+use super::approvals::Approvals;
 use super::approved_apply::apply_result;
-use super::state::{Run, StageState, WaitingPlan};
+use super::state::{JudgedPlan, Run, StageState};
 use super::view::StageView;
 use crate::api::{Adoption, PlanCause};
 use crate::engine::{Approval, Moment, RunState, Terraform};
-use crate::plan::Plan;
+use crate::plan::{Details, Plan};
+use crate::render::{PlanToJudge, Verdict};
 
 /// A plan knows nothing of what has happened in the cloud since it was made. So one that waits is
 /// made again after this long, or after its interval if that is longer. That voids its approvals.
@@ -78,19 +80,37 @@ fn classify_plan<'v>(view: StageView<'v>, mut run: Run<'v>, plan: &'v Plan) -> S
     if plan_is_older_than(view, terraform, terraform.interval().max(MIN_PLAN_LIFETIME)) {
         return StageState::NeedsRun(run);
     }
-    if !snapshot.approvals_of(&plan.id).is_empty() {
-        return StageState::Approved(run, plan);
-    }
     let cause = match &plan.summary {
         _ if view.is_leaving => PlanCause::Remove,
         _ if run.history.applied.is_some() => PlanCause::Drift,
         Ok(summary) if !summary.had_state => PlanCause::Create,
         _ => PlanCause::Update,
     };
-    let waiting = judge(view, plan, cause);
+    let verdict = judge(view, plan, cause, &|| {
+        snapshot.plan_details(terraform, plan)
+    });
+    let (approvals, message) = match &verdict {
+        Verdict::Deny(why) => (Approvals::default(), Some(why.clone())),
+        Verdict::Apply => (Approvals::of(view, plan, false), None),
+        Verdict::Wait(warning) => {
+            // Whoever approved a preview saw neither a warning nor drift that came later.
+            let in_advance = warning.is_none() && cause != PlanCause::Drift;
+            (Approvals::of(view, plan, in_advance), warning.clone())
+        }
+    };
+    let judged = JudgedPlan {
+        plan,
+        cause,
+        message,
+        approvals,
+    };
+    if judged.approvals.are_enough() {
+        return StageState::Approved(run, judged);
+    }
     // What differs straight after an apply would differ after the next one too. So until the
     // interval has passed such a plan is ignored, unless resources have vanished.
-    let has_vanished = run.history.vanished || (waiting.is_some() && !plan.vanished().is_empty());
+    let has_vanished =
+        run.history.vanished || (verdict != Verdict::Apply && !plan.vanished().is_empty());
     if let Some(applied) = &mut run.history.applied
         && let Some(applied_at) = applied.at.map(Moment::time)
         && run.history.failed.is_none()
@@ -108,38 +128,37 @@ fn classify_plan<'v>(view: StageView<'v>, mut run: Run<'v>, plan: &'v Plan) -> S
             return StageState::NeedsRun(run);
         }
     }
-    match waiting {
-        Some(waiting) => StageState::AwaitingApproval(run, waiting),
-        None if failed_recently(view, &run) => StageState::WaitingToRetry(run),
-        None => StageState::Approved(run, plan),
+    match verdict {
+        Verdict::Deny(_) => StageState::Denied(run, judged),
+        Verdict::Wait(_) => StageState::AwaitingApproval(run, judged),
+        Verdict::Apply if failed_recently(view, &run) => StageState::WaitingToRetry(run),
+        Verdict::Apply => StageState::Approved(run, judged),
     }
 }
 
-/// Returns `None` if the plan may be applied without a person.
-fn judge<'v>(view: StageView, plan: &'v Plan, cause: PlanCause) -> Option<WaitingPlan<'v>> {
-    let summary = plan.summary.as_ref().ok();
-    let warning = if view.recorded.adoption == Some(Adoption::Unreviewed) {
-        Some("it is the first since the object was adopted".to_owned())
-    } else if view.recorded.apply_interrupted {
-        Some(INTERRUPTED.to_owned())
-    } else if let Some(why) = summary.and_then(|summary| summary.unlisted) {
-        Some(format!("it cannot be judged, as {why}"))
-    } else {
-        match (
-            view.auto_approves(summary.map(|it| it.for_rules(cause))),
-            &plan.summary,
-        ) {
-            (Ok(true), _) => return None,
-            (Ok(false), _) => None,
-            (Err(_), Err(why)) => Some(format!("it cannot be judged, as {why}")),
-            (Err(why), Ok(_)) => Some(format!("it cannot be judged: {why}")),
-        }
-    };
-    Some(WaitingPlan {
-        plan,
+/// Returns what becomes of a plan unless a person approves it. `details` gives its values.
+pub fn judge<'p>(
+    view: StageView<'p>,
+    plan: &'p Plan,
+    cause: PlanCause,
+    details: &'p dyn Fn() -> Option<&'p Details>,
+) -> Verdict {
+    let plan = PlanToJudge {
+        stage: view.recorded.shown_name(),
+        object: &view.recorded.object,
+        summary: plan.summary.as_ref(),
         cause,
-        warning,
-    })
+        details,
+    };
+    let verdict = view.rendering.map(|it| it.judge(view.gate(), &plan));
+    match verdict {
+        Some(denied @ Verdict::Deny(_)) => denied,
+        _ if view.recorded.adoption == Some(Adoption::Unreviewed) => Verdict::Wait(Some(
+            "it is the first since the object was adopted".to_owned(),
+        )),
+        _ if view.recorded.apply_interrupted => Verdict::Wait(Some(INTERRUPTED.to_owned())),
+        verdict => verdict.unwrap_or(Verdict::Wait(None)),
+    }
 }
 
 /// Returns whether an empty state would mean that the stage's state has been lost.

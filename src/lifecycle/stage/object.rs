@@ -3,12 +3,13 @@
 use kube::ResourceExt;
 
 use super::inputs::delete_inputs;
+use super::origin::history_of_new_inputs;
 use super::progress::StageDecision;
 use super::state::Manifest;
 use super::view::StageView;
 use super::wrapper::wrapper;
 use crate::api::{ModulePackage, Reason, StagePhase, labels};
-use crate::engine::{DesiredStage, Mode, RunHistory, Terraform, write_terraform};
+use crate::engine::{DesiredStage, Mode, Terraform, write_terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
 use crate::lifecycle::record::{Placement, StageChange};
 use crate::objects::Health;
@@ -60,7 +61,7 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
     // The history is that of the inputs, so it survives a write that only undoes a hand edit.
     let mut history = match current.filter(|it| it.was_written(&manifest.object)) {
         Some(same_inputs) => same_inputs.history(),
-        None => RunHistory::new(current.map(|it| &*it.meta), view.run_request()),
+        None => history_of_new_inputs(view, desired, manifest.current),
     };
     if !current.is_some_and(Terraform::is_unedited) {
         history.approved_apply = None;

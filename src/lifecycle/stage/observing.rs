@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::gate::plan_is_older_than;
 use super::plan_text::plan_summary;
 use super::progress::StageDecision;
+use super::report::publish_plan;
 use super::state::{Run, StageState};
 use super::view::StageView;
-use crate::api::{PlanCause, Reason, StagePhase};
+use crate::api::{PlanCause, PlanResult, Reason, StagePhase};
 use crate::engine::{Applied, Command, Failed, RunHistory, RunState, Terraform};
 use crate::lifecycle::action::Action;
 use crate::objects::Health;
@@ -56,11 +57,19 @@ pub fn decide_observing(view: StageView, run: &Run, after: RunHistory) -> StageD
     } else if run.history.applied.is_none() || after.applied.is_none() {
         StageDecision::running(view, terraform, StagePhase::Planning)
     } else if after.drifted {
-        let plan = terraform.plan.get().filter(|_| is_plan_ready);
-        StageDecision {
-            plan: plan.map(|plan| plan_summary(view, plan, PlanCause::Drift)),
-            ..StageDecision::drifted("what it observes differs from its module")
+        let mut decision = StageDecision::drifted("what it observes differs from its module");
+        if let Some(plan) = terraform.plan.get().filter(|_| is_plan_ready) {
+            let summary = plan_summary(view, plan, PlanCause::Drift, &[]);
+            let report = publish_plan(
+                view,
+                (terraform, plan),
+                &summary,
+                (PlanResult::Observed, None),
+            );
+            decision.changes.publications.push(report);
+            decision.plan = Some(summary);
         }
+        decision
     } else {
         StageDecision::ready()
     };

@@ -1,7 +1,9 @@
 //! Describes a plan for the claim's status and for an approver. Neither sees any value.
 
+use super::origin::shown_triggers;
+use super::state::JudgedPlan;
 use super::view::StageView;
-use crate::api::{PlanCause, PlanSummary, PlannedResource, ResourceAction};
+use crate::api::{PlanCause, PlanSummary, PlannedResource, ResourceAction, Trigger};
 use crate::objects::cut;
 use crate::plan::{Plan, Summary};
 
@@ -10,7 +12,13 @@ const MAX_VANISHED_NAMED: usize = 3;
 const MAX_ADDRESS_BYTES: usize = 200;
 
 /// Returns the plan as the status shows it, without the id by which it could be approved.
-pub fn plan_summary(view: StageView, plan: &Plan, cause: PlanCause) -> PlanSummary {
+/// `triggers` are those of the stage's inputs.
+pub fn plan_summary(
+    view: StageView,
+    plan: &Plan,
+    cause: PlanCause,
+    triggers: &[Trigger],
+) -> PlanSummary {
     let summary = plan.summary.as_ref().ok();
     let resources = summary.map(|summary| {
         let shown = summary.resources.iter().take(MAX_RESOURCES_SHOWN);
@@ -22,12 +30,13 @@ pub fn plan_summary(view: StageView, plan: &Plan, cause: PlanCause) -> PlanSumma
     });
     let omitted = summary.map(|it| it.resources.len().saturating_sub(MAX_RESOURCES_SHOWN));
     PlanSummary {
-        id: None,
-        cause,
+        triggers: shown_triggers(view, cause, triggers),
+        shape: summary.map(|it| view.shape(it).to_owned()),
         counts: summary.map(Summary::counts),
         resources,
         omitted: omitted.filter(|count| *count > 0),
         unreadable: plan.summary.as_ref().err().cloned(),
+        ..PlanSummary::new(cause)
     }
 }
 
@@ -75,16 +84,43 @@ fn effects(summary: &Summary) -> String {
     }
 }
 
-/// Says what the plan does, and gives the command that approves it.
-pub fn request_for_approval(view: StageView, plan: &Plan, warning: Option<&str>) -> String {
+/// Returns a phrase such as "plan ID replaces 1 resource".
+fn what_it_does(name: &str, plan: &Plan) -> String {
     let summary = plan.summary.as_ref();
-    let effects = summary.map_or_else(|_| "has changes".to_owned(), effects);
-    let warning = warning.map(|it| format!(", and {}", brief(&view.snapshot.mask().apply(it))));
     format!(
-        "plan {} {effects}{}; approve it with: {}",
-        plan.id,
+        "{name} {}",
+        summary.map_or_else(|_| "has changes".to_owned(), effects)
+    )
+}
+
+/// Says what the plan does, and gives the command that approves it.
+pub fn request_for_approval(view: StageView, judged: &JudgedPlan) -> String {
+    let warning = judged.message.as_ref();
+    let warning = warning.map(|it| format!(", and {}", brief(&view.snapshot.mask().apply(it))));
+    let count = judged.approvals.count();
+    let count = count.map(|it| format!("; it has {} of {} approvals", it.given, it.required));
+    format!(
+        "{}{}{}; approve it with: {}",
+        what_it_does(&format!("plan {}", judged.plan.id), judged.plan),
         warning.unwrap_or_default(),
+        count.unwrap_or_default(),
         view.snapshot.cli_command("approve")
+    )
+}
+
+/// Says what the plan does, and why it is denied.
+pub fn denial(view: StageView, judged: &JudgedPlan) -> String {
+    format!(
+        "{}, which the Composition denies: {}; undo the change, or see the plan with: {}",
+        what_it_does("its plan", judged.plan),
+        cut(
+            &view
+                .snapshot
+                .mask()
+                .apply(judged.message.as_deref().unwrap_or_default()),
+            500
+        ),
+        view.snapshot.cli_command("plan")
     )
 }
 

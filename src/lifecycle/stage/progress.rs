@@ -6,6 +6,7 @@ use crate::api::{PlanSummary, Reason, Retry, StagePhase};
 use crate::engine::wrapper::Refusal;
 use crate::engine::{Approval, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
+use crate::lifecycle::publication::Publication;
 use crate::lifecycle::record::StageChange;
 use crate::objects::{Health, Readiness};
 
@@ -75,6 +76,12 @@ impl StageDecision {
     /// Adds these actions.
     pub fn with(mut self, actions: impl IntoIterator<Item = Action>) -> Self {
         self.changes.actions.extend(actions);
+        self
+    }
+
+    /// Adds these publications.
+    pub fn publishing(mut self, publications: impl IntoIterator<Item = Publication>) -> Self {
+        self.changes.publications.extend(publications);
         self
     }
 

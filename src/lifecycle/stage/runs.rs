@@ -1,13 +1,15 @@
 //! Decides for a stage whose plan or apply has ended.
 
-use super::approved_apply::{follow_apply, use_approvals};
+use super::approved_apply::follow_apply;
 use super::gate::plan_is_older_than;
-use super::plan_text::{brief, plan_summary, request_for_approval, what_vanished};
+use super::history::apply_started;
+use super::plan_text::{brief, denial, plan_summary, request_for_approval, what_vanished};
 use super::progress::{StageDecision, last_result, state_missing};
 use super::replacement::planned_replacement;
-use super::state::{Run, WaitingPlan};
+use super::report::publish_plan;
+use super::state::{JudgedPlan, Run};
 use super::view::StageView;
-use crate::api::{PlanCause, PlanSummary, Reason, Retry, StagePhase};
+use crate::api::{PlanCause, PlanResult, PlanSummary, Reason, Retry, StagePhase};
 use crate::engine::{Approval, Command, RunHistory, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
 use crate::lifecycle::record::StageChange;
@@ -49,12 +51,17 @@ fn apply_finished(view: StageView, terraform: &Terraform, history: &RunHistory) 
 }
 
 /// Lets exactly this saved plan apply.
-pub fn apply(view: StageView, mut run: Run, plan: &Plan) -> StageDecision {
+pub fn apply(view: StageView, mut run: Run, judged: &JudgedPlan) -> StageDecision {
+    let plan = judged.plan;
     if let Some(request) = planned_replacement(view, run.terraform) {
         run.history.replaced = Some(request.id);
     }
     let leaves_resources = plan.summary.as_ref().is_ok_and(|it| it.leaves_resources);
-    let decision = last_result(view, &run, StagePhase::Applying);
+    let decision = last_result(view, &run, StagePhase::Applying).publishing([apply_started(
+        view,
+        &run.history,
+        judged,
+    )]);
     let command = Command::ApplyPlan {
         history: run.history,
         plan: plan.id.clone(),
@@ -62,7 +69,7 @@ pub fn apply(view: StageView, mut run: Run, plan: &Plan) -> StageDecision {
     };
     decision
         .with([Action::engine(run.terraform, command)])
-        .with(use_approvals(view.snapshot, &plan.id))
+        .with(judged.approvals.use_up(&plan.id))
         .recording(view, StageChange::ApplyStarted { leaves_resources })
 }
 
@@ -133,10 +140,10 @@ pub fn report_lost_state(view: StageView, run: Run) -> StageDecision {
         .recording(view, StageChange::StateLost)
 }
 
-/// Shows the plan with the command that approves it, and notes any drift or vanished resources.
-pub fn ask_for_approval(view: StageView, run: Run, waiting: &WaitingPlan) -> StageDecision {
-    let (plan, cause, vanished) = (waiting.plan, waiting.cause, waiting.plan.vanished());
-    let request = request_for_approval(view, plan, waiting.warning.as_deref());
+/// Shows the plan with the command that approves it.
+pub fn ask_for_approval(view: StageView, run: Run, judged: &JudgedPlan) -> StageDecision {
+    let (cause, vanished) = (judged.cause, judged.plan.vanished());
+    let request = request_for_approval(view, judged);
     let awaiting = |reason, message: String| {
         let readiness = Health::AwaitingApproval.because(reason, message);
         StageDecision::new(StagePhase::AwaitingApproval, readiness)
@@ -162,10 +169,44 @@ pub fn ask_for_approval(view: StageView, run: Run, waiting: &WaitingPlan) -> Sta
         attempt: failed.count,
         next_at: None,
     });
-    decision.plan = Some(PlanSummary {
-        id: Some(plan.id.clone()),
-        ..plan_summary(view, plan, cause)
-    });
+    show_plan(view, run, judged, PlanResult::NeedsApproval, decision)
+}
+
+/// Shows a plan that nobody can approve. A claim whose inputs are applied stays ready.
+pub fn report_denial(view: StageView, run: Run, judged: &JudgedPlan) -> StageDecision {
+    let message = denial(view, judged);
+    let is_sound = judged.plan.vanished().is_empty() && run.history.failed.is_none();
+    let decision = if judged.cause == PlanCause::Drift && is_sound {
+        StageDecision::drifted(&format!("it has drifted; {message}"))
+    } else {
+        StageDecision::waiting(Health::Stalled.because(Reason::PlanDenied, message))
+    };
+    show_plan(view, run, judged, PlanResult::Denied, decision)
+}
+
+/// Adds a plan that is not being applied to the decision, and notes any drift or vanished resources.
+fn show_plan(
+    view: StageView,
+    run: Run,
+    judged: &JudgedPlan,
+    result: PlanResult,
+    mut decision: StageDecision,
+) -> StageDecision {
+    let (plan, cause, vanished) = (judged.plan, judged.cause, judged.plan.vanished());
+    let summary = PlanSummary {
+        id: (result == PlanResult::NeedsApproval).then(|| plan.id.clone()),
+        since: run.terraform.planned_at,
+        approvals: judged.approvals.count(),
+        ..plan_summary(view, plan, cause, &run.history.triggers)
+    };
+    let report = publish_plan(
+        view,
+        (run.terraform, plan),
+        &summary,
+        (result, judged.message.as_deref()),
+    );
+    decision.plan = Some(summary);
+    decision.changes.publications.push(report);
     let mut history = run.history;
     let noted = (history.drifted, history.vanished);
     history.drifted |= cause == PlanCause::Drift;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use strum::{IntoStaticStr, VariantNames};
 
+use super::approvals::Approvals;
 use crate::api::{ModulePackage, PlanCause};
 use crate::engine::{DesiredStage, Mode, RunHistory, Terraform};
 use crate::objects::{Readiness, Write};
@@ -34,9 +35,11 @@ pub enum StageState<'v> {
     /// A plan is being made.
     Planning(Run<'v>),
     /// Its plan waits for a person.
-    AwaitingApproval(Run<'v>, WaitingPlan<'v>),
+    AwaitingApproval(Run<'v>, JudgedPlan<'v>),
+    /// A `deny` rule refuses its plan.
+    Denied(Run<'v>, JudgedPlan<'v>),
     /// Its plan may be applied, because a person or `autoApprove` has said so.
-    Approved(Run<'v>, &'v Plan),
+    Approved(Run<'v>, JudgedPlan<'v>),
     /// Its plan may be applied, but the last apply failed only a short while ago.
     WaitingToRetry(Run<'v>),
     /// A plan is being applied.
@@ -80,6 +83,7 @@ impl<'v> StageState<'v> {
         match self {
             Self::NeedsRun(run)
             | Self::AwaitingApproval(run, _)
+            | Self::Denied(run, _)
             | Self::Approved(run, _)
             | Self::WaitingToRetry(run)
             | Self::Applied(run) => Some(run),
@@ -108,12 +112,13 @@ impl<'v> Run<'v> {
     }
 }
 
-/// A plan that may not be applied without a person.
-pub struct WaitingPlan<'v> {
+/// A plan, with what the rules and people have said about it.
+pub struct JudgedPlan<'v> {
     pub plan: &'v Plan,
     pub cause: PlanCause,
-    /// What the approver should know, beyond the plan itself.
-    pub warning: Option<String>,
+    /// Why it is denied, or what the approver should know beyond the plan itself.
+    pub message: Option<String>,
+    pub approvals: Approvals<'v>,
 }
 
 /// A stage's `Terraform` object as it should be.

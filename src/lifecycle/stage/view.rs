@@ -1,14 +1,13 @@
 //! What the decision for one stage may read.
 
-use serde_json::Value;
-
 use crate::api::{RecordedStage, labels};
 use crate::base::identity::hash;
 use crate::blueprint::Gate;
 use crate::lifecycle::mask::without_values;
 use crate::lifecycle::record::RecordDraft;
-use crate::lifecycle::secrets::exposes_secrets;
+use crate::lifecycle::secrets::{exposes_secrets, plans_may_expose};
 use crate::lifecycle::snapshot::Snapshot;
+use crate::plan::Summary;
 use crate::render::{RenderedStage, Rendering};
 
 /// One stage of a claim, with all that is known about it.
@@ -51,16 +50,13 @@ impl<'v> StageView<'v> {
         }
     }
 
-    /// Returns `autoApprove`'s answer for a plan, or why it has none.
-    pub fn auto_approves(&self, plan: Option<Value>) -> Result<bool, String> {
-        let (Some(rendering), Some(gate)) = (self.rendering, self.gate()) else {
-            return Ok(false);
-        };
-        rendering.auto_approves(
-            gate,
-            (self.recorded.shown_name(), &self.recorded.object),
-            plan,
-        )
+    /// Returns the shape by which the plan is grouped and approved.
+    pub fn shape<'s>(&self, summary: &'s Summary) -> &'s str {
+        if plans_may_expose(self.snapshot.observed) {
+            &summary.shape.without_keys
+        } else {
+            &summary.shape.exact
+        }
     }
 
     /// Returns a hash of the claim's last request for a run. It is a hash so that no text from the

@@ -9,7 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::world::{World, claim_key};
 use crate::lifecycle::{
-    Client, Entries, LiveRead, LogToPublish, Observed, Reconciled, RetryState, reconcile,
+    Client, Entries, LiveRead, LogToPublish, Notification, Observed, Published, Reconciled,
+    RetryState, reconcile,
 };
 use crate::objects::{Event, Key, Kind, Verb, Write, WriteError};
 use crate::render::{Found, Reference};
@@ -67,6 +68,7 @@ impl Client for WorldClient<'_> {
         self.has_read_live = true;
         keys.extend(earlier.live.unwrap_or_default().keys);
         let mut observed = self.world.observed();
+        self.world.read_details(&mut observed, &keys);
         observed.live = Some(LiveRead {
             keys,
             crd_is_deleted: false,
@@ -104,6 +106,15 @@ impl Client for WorldClient<'_> {
     async fn publish_log(&mut self, LogToPublish { secret, log }: LogToPublish) {
         self.world.logs.extend(log);
         self.world.apply(&Write::delete(Kind::Secret, &secret));
+    }
+
+    async fn write_publication(&mut self, publication: &Published) -> Result<(), Self::Error> {
+        self.world.store_publication(publication);
+        Ok(())
+    }
+
+    fn notify(&mut self, _: &Observed, notification: Notification) {
+        self.world.notifications.push(notification);
     }
 
     fn note_state(&mut self, name: &str, state: &'static str) {

@@ -39,10 +39,16 @@ pub fn waiting_plan(world: &World) -> Option<String> {
 
 /// Creates the approval of this plan.
 pub fn approve(world: &mut World, plan: &str) {
-    let claim = json!({"apiVersion": "example.com/v1", "kind": "Store", "name": "orders"});
-    let approval = json!({"metadata": {"namespace": "shop", "name": plan}, "spec": {"claimRef": claim, "plan": plan}});
+    approve_as(world, plan, &json!({"plan": plan}));
+}
+
+/// Creates an approval with this name and these fields of its spec.
+pub fn approve_as(world: &mut World, name: &str, spec: &Value) {
+    let mut approval = json!({"metadata": {"namespace": "shop", "name": name}, "spec": spec});
+    approval["spec"]["claimRef"] =
+        json!({"apiVersion": "example.com/v1", "kind": "Store", "name": "orders"});
     world.apply(&Write::create(
-        Kind::PlanApproval.key("shop", plan),
+        Kind::PlanApproval.key("shop", name),
         approval,
     ));
 }

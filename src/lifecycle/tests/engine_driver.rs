@@ -1,19 +1,23 @@
 //! Connects the fake engine to the in-memory API server, and to claimform's own types.
 
+use std::collections::BTreeSet;
 use std::io::Write as _;
+use std::sync::Arc;
 
 use data_encoding::BASE64;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::engine::{ApiServer, Apply, Event, FakeEngine, Name, ObjectKind, is_deleting};
 use super::world::{World, parse};
 use crate::engine::Terraform;
+use crate::lifecycle::{Observed, Published};
 use crate::objects::{Key, Kind};
-use crate::plan::Plan;
+use crate::plan::{Details, Plan};
 
 /// Converts the fake engine's kind to claimform's.
 fn kind_of(kind: ObjectKind) -> Kind {
@@ -110,18 +114,45 @@ impl World {
     /// Gives a view of a `Terraform` object its stored plan, as the controller does when a step asks
     /// for it. Returns the plan.
     pub fn read_plan<'t>(&self, key: &Key, terraform: &'t Terraform) -> &'t Plan {
-        terraform.plan.get_or_init(|| {
-            let Some(saved) = self.engine.plans.get(&name_of(key)) else {
-                return terraform.read_plan(&[], &[]);
-            };
-            let mut plan = saved.json();
-            for (field, value) in self.extra_plan_fields.as_object().unwrap() {
-                plan[field] = value.clone();
+        terraform
+            .plan
+            .get_or_init(|| self.stored_plan(key, terraform).0)
+    }
+
+    /// Reads the stored plan with its values.
+    pub fn stored_plan(&self, key: &Key, terraform: &Terraform) -> (Plan, Details) {
+        let Some(saved) = self.engine.plans.get(&name_of(key)) else {
+            return terraform.read_plan(&[], &[]);
+        };
+        let mut plan = saved.json();
+        for (field, value) in self.extra_plan_fields.as_object().unwrap() {
+            plan[field] = value.clone();
+        }
+        let binary = plan_secret(terraform, &saved.serial.to_string());
+        let json = plan_secret(terraform, &plan.to_string());
+        terraform.read_plan(&[binary], &[json])
+    }
+
+    /// Adds the values of the plans that these keys ask for.
+    pub fn read_details(&self, observed: &mut Observed, keys: &BTreeSet<Key>) {
+        for key in keys.iter().filter(|it| it.kind == Kind::PlanDetails) {
+            let key = Kind::Terraform.key(&key.namespace, &key.name);
+            if let Some(terraform) = observed.terraforms.get(&key) {
+                let (plan, details) = self.stored_plan(&key, terraform);
+                observed.plan_details.insert(plan.id, Arc::new(details));
             }
-            let binary = plan_secret(terraform, &saved.serial.to_string());
-            let json = plan_secret(terraform, &plan.to_string());
-            terraform.read_plan(&[binary], &[json])
-        })
+        }
+    }
+
+    /// Stores a report or a change to the history.
+    pub fn store_publication(&mut self, publication: &Published) {
+        match publication {
+            Published::Report(report) => {
+                drop(self.reports.insert(report.name_any(), report.spec.clone()));
+            }
+            Published::NoReport(name) => drop(self.reports.remove(name)),
+            Published::History(update) => drop(update.apply_to(&mut self.history)),
+        }
     }
 }
 

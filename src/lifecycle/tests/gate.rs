@@ -304,7 +304,7 @@ fn the_annotations_on_an_object_are_frozen() {
     let approved_apply = json!({"plan": plan, "interval": "1h", "leavesResources": true});
     assert_eq!(
         annotation("claimform.dev/runs").parse::<Value>().unwrap(),
-        json!({"uid": meta["uid"], "window": approved_apply})
+        json!({"uid": meta["uid"], "origin": "od5u4vw3/53ig32aq/2", "triggers": ["edit"], "window": approved_apply})
     );
     let (hash, rest) = annotation("claimform.dev/written").split_once('/').unwrap();
     assert_eq!((hash.len(), rest), (16, "5/2030-01-01T00:00:00Z"));

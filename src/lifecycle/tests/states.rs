@@ -48,6 +48,23 @@ const CASES: &[Case] = &[
                  Planning Applied",
     },
     Case {
+        name: "an edit that is denied, and undone",
+        before: || {
+            World::ready_with(|spec| {
+                let when = "stage.name == 'database' && plan.destroy > 0";
+                spec["deny"] = json!([{"when": when, "message": "no"}]);
+            })
+        },
+        event: |world| {
+            resize(world, 2);
+            settle_approving(world);
+            resize(world, 1);
+            settle_approving(world);
+        },
+        states: "Applied Outdated Planning Denied Outdated Planning Approved Applying ApplyEnded \
+                 Planning Applied",
+    },
+    Case {
         name: "a request for a run",
         before: World::ready,
         event: run_now,

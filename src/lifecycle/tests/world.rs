@@ -10,13 +10,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::engine::FakeEngine;
-use crate::api::{ClaimRecord, Composition, JsonMap, ModulePackage, RunLog};
+use crate::api::{
+    ClaimHistorySpec, ClaimRecord, Composition, JsonMap, ModulePackage, PlanReportSpec, RunLog,
+};
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::catalog::{SelectedRevision, Selection};
 use crate::engine::{RunnerPod, Source, Terraform};
 use crate::lifecycle::observed::LastWriteError;
-use crate::lifecycle::{Entries, Observed, find_readers};
+use crate::lifecycle::{Entries, Notification, Observed, find_readers};
 use crate::objects::{Key, Kind, Write};
 use crate::render::{Found, Reference};
 
@@ -79,6 +81,10 @@ pub struct World {
     pub wrapper_image: Option<Arc<str>>,
     /// Each `RunLog` that has been written.
     pub logs: Vec<RunLog>,
+    /// The `PlanReport`s that exist, by name.
+    pub reports: BTreeMap<String, PlanReportSpec>,
+    pub history: ClaimHistorySpec,
+    pub notifications: Vec<Notification>,
     packages: Packages,
     /// The revision that the claim is rendered from.
     pub selected: Option<SelectedRevision>,
@@ -133,6 +139,9 @@ impl World {
             prerequisites: BTreeMap::new(),
             wrapper_image: Some("claimform:1".into()),
             logs: Vec::new(),
+            reports: BTreeMap::new(),
+            history: ClaimHistorySpec::default(),
+            notifications: Vec::new(),
             packages: Packages::from([("data".to_owned(), Arc::new(package))]),
             selected: None,
             changes: Vec::new(),
@@ -256,6 +265,8 @@ impl World {
                 .map(|(key, object)| (key.clone(), Arc::new(RunnerPod::read(parse(object)))))
                 .collect(),
             prerequisites: BTreeMap::new(),
+            plan_details: BTreeMap::new(),
+            published: Vec::new(),
             wrapper_image: self.wrapper_image.clone(),
             packages: self.packages.clone(),
             objects: self.readable.clone(),

@@ -10,7 +10,7 @@ use kube::{Resource, ResourceExt};
 
 use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
-use super::{observe, reads};
+use super::{observe, publications, reads};
 use crate::base::identity::{ClaimKey, Identity};
 use crate::catalog::{self, ClaimReport, NotLoaded, SelectionInput};
 use crate::controller::runtime::error::{Error, WriteError};
@@ -18,7 +18,7 @@ use crate::controller::runtime::wire::Wire;
 use crate::controller::stores::Cluster;
 use crate::controller::stores::indexes::FAILED_TO_MOVE;
 use crate::controller::stores::kinds::{CachedClaim, ClaimKind};
-use crate::lifecycle::{Client, Entries, LogToPublish, Observed};
+use crate::lifecycle::{Client, Entries, LogToPublish, Notification, Observed, Published};
 use crate::objects::{Event, Key, Kind, Verb, Write};
 use crate::render::Reference;
 
@@ -151,10 +151,22 @@ impl Client for ClaimClient<'_> {
     }
 
     async fn publish_log(&mut self, LogToPublish { secret, log }: LogToPublish) {
-        if let Some(log) = log {
-            self.cluster.api.publish_log(&log).await;
+        if let Some(log) = log
+            && let Err(error) = self.cluster.api.apply(&log).await
+        {
+            tracing::info!(%error, "cannot write a RunLog");
         }
         self.cluster.api.discard_log(&secret).await;
+    }
+
+    async fn write_publication(&mut self, publication: &Published) -> Result<(), Error> {
+        publications::write(&self.cluster.api, self.key, publication).await
+    }
+
+    fn notify(&mut self, observed: &Observed, notification: Notification) {
+        let mut claim = observed.claim.object_ref(&self.kind.cache.resource);
+        claim.resource_version = None;
+        self.cluster.notifier.send(&claim, &notification);
     }
 
     async fn publish(&mut self, observed: &Observed, event: Event) {

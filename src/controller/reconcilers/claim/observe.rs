@@ -17,6 +17,7 @@ use crate::controller::stores::{Cluster, Stores};
 use crate::engine::{Terraform, runner_pod_key};
 use crate::lifecycle::{LiveRead, Observed, Readers, find_readers};
 use crate::objects::{Key, Kind};
+use crate::plan::{Details, Plan};
 
 /// Returns the claim with its objects as the caches have them.
 pub fn from_caches(cluster: &Cluster, identity: Identity, claim: DynamicObject) -> Observed {
@@ -31,6 +32,8 @@ pub fn from_caches(cluster: &Cluster, identity: Identity, claim: DynamicObject) 
     Observed {
         pods: by_key(Kind::Pod, pods),
         prerequisites: BTreeMap::new(),
+        plan_details: BTreeMap::new(),
+        published: Vec::new(),
         wrapper_image: cluster.wrapper_image.clone(),
         is_foreign: false,
         unreadable: unreadable(&claim),
@@ -138,10 +141,19 @@ pub async fn read_live(
             Kind::PlanApproval => {
                 refresh(cluster, &stores.approvals, key, &mut observed.approvals).await?;
             }
-            Kind::Plan => {
+            Kind::Plan | Kind::PlanDetails => {
                 let object = Kind::Terraform.key(&key.namespace, &key.name);
-                if let Some(terraform) = observed.terraforms.get(&object) {
-                    read_plan(cluster, terraform).await?;
+                let is_read = |plan: &Plan| {
+                    key.kind == Kind::Plan || observed.plan_details.contains_key(&plan.id)
+                };
+                if let Some(terraform) = observed.terraforms.get(&object)
+                    && !terraform.plan.get().is_some_and(is_read)
+                {
+                    let (plan, details) = read_plan(cluster, terraform).await?;
+                    observed
+                        .plan_details
+                        .insert(plan.id.clone(), Arc::new(details));
+                    terraform.plan.get_or_init(|| plan);
                 }
             }
             Kind::Composition => {
@@ -189,18 +201,14 @@ async fn is_deleted_with_its_crd(
     }))
 }
 
-/// Gives the object its saved plan, unless that has been read already.
-async fn read_plan(cluster: &Cluster, terraform: &Terraform) -> Result<(), Error> {
-    if terraform.plan.get().is_none() {
-        let [binary, json] = terraform.plan_keys();
-        let (binary, json) = (
-            read_parts(cluster, &binary).await?,
-            read_parts(cluster, &json).await?,
-        );
-        let read = || terraform.read_plan(&binary, &json);
-        tokio::task::block_in_place(|| terraform.plan.get_or_init(read));
-    }
-    Ok(())
+/// Reads the object's saved plan.
+pub async fn read_plan(cluster: &Cluster, terraform: &Terraform) -> Result<(Plan, Details), Error> {
+    let [binary, json] = terraform.plan_keys();
+    let binary = read_parts(cluster, &binary).await?;
+    let json = read_parts(cluster, &json).await?;
+    Ok(tokio::task::block_in_place(|| {
+        terraform.read_plan(&binary, &json)
+    }))
 }
 
 /// Reads one form of a plan, from one Secret or from several.

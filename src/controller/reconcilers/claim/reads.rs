@@ -28,7 +28,7 @@ pub fn from_caches(
     }
     for reference in wanted {
         let found =
-            cached(stores, &reference).or(observed.is_deleted().then_some(Found::Unknown))?;
+            find_cached(stores, &reference).or(observed.is_deleted().then_some(Found::Unknown))?;
         observed.objects.insert(reference, found);
     }
     Some(observed)
@@ -52,7 +52,7 @@ pub async fn read_live(cluster: &Cluster, mut observed: Observed) -> Result<Obse
 
 /// Looks one object up. Another team's objects are never read: they are not all claims, and their
 /// `Ready` is not ours.
-fn cached(stores: &Stores, reference: &Reference) -> Option<Found> {
+pub fn find_cached(stores: &Stores, reference: &Reference) -> Option<Found> {
     let (namespace, name) = (&reference.namespace, &reference.name);
     let object = match &reference.readable {
         Readable::ConfigMap => stores.readable_config_maps.get(namespace, name),

@@ -79,10 +79,11 @@ impl ClaimReconciler {
                 tally, references, ..
             } = reconciled
             {
-                if let (Some(report), Some(tally)) = (&mut report, &tally)
-                    && !(tally.phase.is_failed() && retry.has_brief_refusal())
-                {
-                    report.conclude(tally.phase);
+                if let (Some(report), Some(tally)) = (&mut report, &tally) {
+                    report.is_waiting = tally.waiting_plans > 0;
+                    if !(tally.phase.is_failed() && retry.has_brief_refusal()) {
+                        report.conclude(tally.phase);
+                    }
                 }
                 stores.readers.set(&key, references);
                 metrics.count(&key, tally);

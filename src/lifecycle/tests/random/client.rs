@@ -6,14 +6,17 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::history::WriteFault;
 use super::simulation::Simulation;
 use super::watches::{Watches, show, version};
 use crate::lifecycle::tests::engine_driver::name_of;
 use crate::lifecycle::tests::world::{claim_key, identity};
-use crate::lifecycle::{Client, Entries, LiveRead, LogToPublish, Observed, RetryState, reconcile};
+use crate::lifecycle::{
+    Client, Entries, LiveRead, LogToPublish, Notification, Observed, Published, RetryState,
+    reconcile,
+};
 use crate::objects::{Event, Key, Kind, Refusal, Verb, Write, WriteError};
 use crate::render::Reference;
 
@@ -137,6 +140,7 @@ impl Client for SimulationClient<'_> {
                     .or_insert(saved.map_or(0, |plan| plan.serial));
             }
         }
+        simulation.world.read_details(&mut view, &keys);
         let reads_composition = keys.iter().any(|key| key.kind == Kind::Composition);
         view.live = Some(LiveRead {
             keys,
@@ -198,6 +202,19 @@ impl Client for SimulationClient<'_> {
 
     async fn publish_log(&mut self, _: LogToPublish) {
         unreachable!("the fake engine has no wrapper, and so leaves no logs");
+    }
+
+    async fn write_publication(&mut self, publication: &Published) -> Result<(), Self::Error> {
+        self.simulation.world.store_publication(publication);
+        let world = &self.simulation.world;
+        let text = json!([world.reports, world.history]).to_string();
+        self.simulation.check_text("a report or the history", &text);
+        Ok(())
+    }
+
+    fn notify(&mut self, _: &Observed, notification: Notification) {
+        self.simulation
+            .check_text("a notification", &notification.text);
     }
 
     async fn publish(&mut self, _: &Observed, event: Event) {
