@@ -2955,7 +2955,9 @@ spec:
         operations: [CREATE]
         resources: [planapprovals]
   validations:
-    - expression: "!has(object.spec.approver) || object.spec.approver == request.userInfo.username"
+    - expression: >-
+        !has(object.spec.approver) || dyn(object.spec.approver) == null ||
+        object.spec.approver == request.userInfo.username
       reason: Forbidden
       messageExpression: >-
         'spec.approver must be the name of whoever creates the approval, which is ' + request.userInfo.username
