@@ -16,6 +16,8 @@ pub struct Facts {
     pub version: Fact<String>,
     pub discovery: Fact<APIGroupDiscoveryList>,
     pub claimform: Fact<Option<Deployment>>,
+    /// The names of claimform's admission policies that are not in force.
+    pub missing_policies: Fact<Vec<&'static str>>,
     /// The image that runners must pull, or `None` if they need none of ours.
     pub image: Fact<Option<Image>>,
     pub engine: Controller,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Service, ServiceAccount};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
@@ -96,6 +97,7 @@ pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -
         )
         .await,
         is_ipv6: api_service.map(|it| it.is_some_and(|it| it["spec"]["ipFamilies"][0] == "IPv6")),
+        missing_policies: missing_policies(cluster).await,
         claimform,
         image,
         engine,
@@ -119,6 +121,16 @@ async fn claimform(cluster: &Cluster) -> Fact<Option<Deployment>> {
     };
     let found = get::<apps::v1::Deployment>(cluster, Some(namespace), "claimform").await?;
     Ok(found.and_then(|it| Deployment::of("claimform", &it)))
+}
+
+/// Returns those of the policies on approvals and previews that have no binding.
+async fn missing_policies(cluster: &Cluster) -> Fact<Vec<&'static str>> {
+    let mut missing = Vec::new();
+    for name in ["claimform-approvals", "claimform-previews"] {
+        let found = get::<ValidatingAdmissionPolicyBinding>(cluster, None, name).await?;
+        missing.extend(found.is_none().then_some(name));
+    }
+    Ok(missing)
 }
 
 /// Reads the chart's `terraformDefaults`. They are null if there are none.

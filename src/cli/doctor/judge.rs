@@ -286,7 +286,16 @@ fn claimform(facts: &Facts, commands: &Commands) -> Judged {
             "claimform's CRDs exist but its Deployment does not, so no claim is served",
             install,
         ),
-        Some(deployment) if missing.is_empty() => readiness(&deployment, commands),
+        Some(deployment) if missing.is_empty() => match facts.missing_policies.clone()?.first() {
+            Some(policy) if deployment.is_ready() => Warning(Problem::new(
+                format!(
+                    "the admission policy {policy} is not in force, so users can approve or preview \
+                     more than their roles should allow"
+                ),
+                install,
+            )),
+            _ => readiness(&deployment, commands),
+        },
         // This is what a new binary finds before an upgrade.
         Some(deployment) if deployment.is_ready() => {
             Warning(Problem::new(not_served(&missing), install))

@@ -100,6 +100,7 @@ fn healthy() -> Facts {
         sources: Ok(vec![json!({"status": {"artifact": {"size": 4_000_000}}})]),
         is_ipv6: Ok(false),
         incomplete: None,
+        missing_policies: Ok(Vec::new()),
         runners: vec![Runner {
             namespace: "runners".into(),
             phase: Ok(Some("Active".into())),
@@ -327,6 +328,14 @@ fn a_package_must_fit_the_engines_message() {
             it.engine = engine(":v0.16.5", &["--runner-grpc-max-message-size=5"]);
         },
         &[],
+    );
+}
+
+#[test]
+fn a_missing_admission_policy_is_a_warning() {
+    expect(
+        |it| it.missing_policies = Ok(vec!["claimform-approvals"]),
+        &[("claimform", Warning, "claimform-approvals is not in force")],
     );
 }
 
