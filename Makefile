@@ -107,7 +107,7 @@ lint:
 	tools=$$($(SANDBOX) tools) \
 		&& "$$tools/ruff" check \
 		&& "$$tools/ruff" format --check \
-		&& "$$tools/shellcheck" .ci/run tests/check-install docs/guides/set-up-sandbox.sh \
-		&& "$$tools/actionlint" -shellcheck "$$tools/shellcheck" \
+		&& "$$tools/shellcheck" .ci/run tests/check-install docs/guides/set-up-sandbox.sh examples/ci/preview.sh \
+		&& "$$tools/actionlint" -shellcheck "$$tools/shellcheck" .github/workflows/*.yaml examples/ci/github.yaml \
 		&& "$$tools/helm" lint --strict --quiet $(CHART) --set clusterName=lint \
 		&& TF_CLI_CONFIG_FILE=/dev/null "$$tools/tofu" fmt -check -diff -recursive compositions

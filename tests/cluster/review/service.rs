@@ -175,7 +175,7 @@ impl Service {
 /// Someone who runs commands with their own rights.
 pub struct User {
     pub name: String,
-    kubeconfig: String,
+    pub kubeconfig: String,
     kind: String,
 }
 

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Previews the manifests that have changed since the commit BASE, and prints one Markdown comment.
+# Its exit status is that of `claimform plan`.
+#
+#   preview.sh BASE DIRECTORY...
+set -euo pipefail
+
+base=$1
+shift
+patterns=()
+for directory in "$@"; do
+  patterns+=("$directory/*.yaml" "$directory/*.yml" "$directory/*.json")
+done
+
+list=$(mktemp)
+trap 'rm -f "$list"' EXIT
+git diff -z --name-only --no-renames --diff-filter=d "$base" HEAD -- "${patterns[@]}" >"$list"
+mapfile -d '' changed <"$list"
+git diff -z --name-only --no-renames --diff-filter=D "$base" HEAD -- "${patterns[@]}" >"$list"
+mapfile -d '' deleted <"$list"
+
+status=0
+comment="No manifest is new or changed."
+if ((${#changed[@]})); then
+  # The `./` keeps a file's name from being read as a flag.
+  comment=$(claimform plan --output markdown --filename "${changed[@]/#/./}") || status=$?
+fi
+if [[ $comment != "<!-- claimform plan -->"* ]]; then
+  printf '<!-- claimform plan -->\n### claimform plan\n\n'
+fi
+printf '%s\n' "${comment:-"**The preview failed.** The job's log says why."}"
+if ((${#deleted[@]})); then
+  printf '\n**Deleted or renamed files, which are not previewed: %s.** ' "${#deleted[@]}"
+  printf 'Deleting a claim may destroy its infrastructure.\n'
+fi
+exit "$status"
