@@ -25,7 +25,7 @@ pub const CLAIM: Kind = ("platform.example.com/v1", "Database");
 pub const COMPOSITION: Kind = ("claimform.dev/v1alpha1", "Composition");
 pub const RECORD: Kind = ("claimform.dev/v1alpha1", "ClaimRecord");
 pub const TERRAFORM: Kind = ("infra.contrib.fluxcd.io/v1alpha2", "Terraform");
-const SOURCE: Kind = ("source.toolkit.fluxcd.io/v1", "OCIRepository");
+pub const SOURCE: Kind = ("source.toolkit.fluxcd.io/v1", "OCIRepository");
 
 #[derive(Clone)]
 pub struct Cluster(Client);
@@ -59,6 +59,14 @@ impl Cluster {
         let api = Api::<DynamicObject>::all_with(self.0.clone(), &resource(kind));
         let list = api.list(&ListParams::default()).await.ok()?;
         Some(json!(list.items.first()?))
+    }
+
+    /// Lists the objects in one namespace, or in all.
+    pub async fn list(&self, kind: Kind, namespace: Option<&str>) -> Vec<Value> {
+        let request = Request::new(DynamicObject::url_path(&resource(kind), namespace));
+        let request = request.list(&ListParams::default()).unwrap();
+        let mut list: Value = self.0.request(request).await.unwrap();
+        serde_json::from_value(list["items"].take()).unwrap()
     }
 
     /// Returns the CPU time that the API server has used since it started.
@@ -135,9 +143,8 @@ impl Cluster {
         .await;
     }
 
-    /// Waits for the package's source, and writes the status that source-controller would.
-    pub async fn mark_source_ready(&self) {
-        let mut source = until("the source", async || self.first(SOURCE).await).await;
+    /// Writes the status that source-controller would give a source.
+    pub async fn mark_ready(&self, mut source: Value) {
         let (digest, time) = (
             &source["spec"]["ref"]["digest"],
             &source["metadata"]["creationTimestamp"],

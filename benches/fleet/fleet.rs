@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::audit::{Audit, Request};
-use crate::cluster::{CLAIM, COMPOSITION, RECORD, TERRAFORM, claim};
+use crate::cluster::{CLAIM, COMPOSITION, RECORD, SOURCE, TERRAFORM, claim};
 use crate::controller::Controller;
 use crate::edits::{Editor, p99};
 use crate::sandbox::Sandbox;
@@ -51,7 +51,8 @@ pub async fn prepare(sandbox: &Sandbox) -> Samples {
     let mut audit = Audit::from_now(sandbox);
     admin.install_platform().await;
     admin.create(&claim(999_999)).await;
-    admin.mark_source_ready().await;
+    let source = until("the source", async || admin.first(SOURCE).await).await;
+    admin.mark_ready(source).await;
     let terraform = until("a Terraform object", async || admin.first(TERRAFORM).await).await;
     audit.until_quiet().await;
     Samples {

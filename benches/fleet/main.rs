@@ -1,5 +1,5 @@
 //! Measures the controller with thousands of claims, against a real API server with nothing running
-//! Terraform. The arguments are the numbers of claims.
+//! Terraform. The arguments are the numbers of claims, or `review` to measure only plans and previews.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -10,7 +10,9 @@ mod controller;
 mod edits;
 mod fleet;
 mod idle;
+mod plans;
 mod report;
+mod review;
 mod sandbox;
 
 use std::time::{Duration, Instant};
@@ -24,7 +26,12 @@ const DEADLINE: Duration = Duration::from_mins(30);
 #[tokio::main]
 async fn main() {
     let given = std::env::args().skip(1).filter(|word| word != "--bench");
-    let mut sizes: Vec<usize> = given.map(|word| word.parse().unwrap()).collect();
+    let given: Vec<_> = given.collect();
+    review::measure().await;
+    if given == ["review"] {
+        return;
+    }
+    let mut sizes: Vec<usize> = given.iter().map(|word| word.parse().unwrap()).collect();
     if sizes.is_empty() {
         sizes = SIZES.into();
     }

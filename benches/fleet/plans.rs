@@ -1,0 +1,111 @@
+//! Stands in for tofu-controller: makes up a plan, and saves it as a runner would.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::cluster::Cluster;
+
+const ATTRIBUTES: usize = 30;
+/// A plan above this size is saved in several Secrets.
+const PART_BYTES: usize = 1 << 20;
+
+/// A plan in JSON, compressed.
+pub struct Plan {
+    gzip: Vec<u8>,
+    pub json_bytes: usize,
+}
+
+impl Plan {
+    /// Returns a plan that replaces this many resources, and changes every attribute of each. As in
+    /// a real one, each value is there twice.
+    pub fn replacing(resources: usize) -> Self {
+        let values = |number: usize, side: &str| {
+            let attributes = (0..ATTRIBUTES).map(|attribute| {
+                let digest = Sha256::digest(format!("{number} {side} {attribute}"));
+                let text = data_encoding::HEXLOWER.encode(&digest);
+                let value = format!("arn:aws:service:eu-west-1:{text:.16}");
+                (format!("attribute_{attribute}"), json!(value))
+            });
+            attributes.collect::<Map<_, _>>()
+        };
+        let list = |field: &str, value: &dyn Fn(usize) -> Value| {
+            let resources = (0..resources).map(|number| {
+                let address = format!("thing.this[\"{number}\"]");
+                json!({"address": address, "mode": "managed", "type": "thing", field: value(number)})
+            });
+            resources.collect::<Value>()
+        };
+        let module = |side| json!({"root_module": {"resources": list("values", &|it| values(it, side).into())}});
+        let change = |number| {
+            json!({
+                "actions": ["delete", "create"],
+                "before": values(number, "before"),
+                "after": values(number, "after"),
+                "before_sensitive": {"attribute_1": true},
+                "after_sensitive": {"attribute_1": true},
+                "replace_paths": [["attribute_0"]],
+            })
+        };
+        let text = json!({
+            "format_version": "1.2",
+            "planned_values": module("after"),
+            "prior_state": {"values": module("before")},
+            "resource_changes": list("change", &change),
+        })
+        .to_string();
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        gzip.write_all(text.as_bytes()).unwrap();
+        Self {
+            gzip: gzip.finish().unwrap(),
+            json_bytes: text.len(),
+        }
+    }
+
+    /// Writes the plan's Secrets. The same bytes serve as the binary plan, which is only hashed.
+    pub async fn save(&self, cluster: &Cluster, terraform: &Value) {
+        let meta = &terraform["metadata"];
+        let owner = json!({
+            "apiVersion": terraform["apiVersion"], "kind": terraform["kind"],
+            "name": meta["name"], "uid": meta["uid"],
+        });
+        for form in ["", ".json"] {
+            for (number, part) in self.gzip.chunks(PART_BYTES).enumerate() {
+                let whole = format!("tfplan-default-{}{form}", meta["name"].as_str().unwrap());
+                let name = if self.gzip.len() > PART_BYTES {
+                    format!("{whole}-{number}")
+                } else {
+                    whole
+                };
+                let secret = json!({
+                    "apiVersion": "v1", "kind": "Secret",
+                    "metadata": {"namespace": meta["namespace"], "name": name, "ownerReferences": [owner]},
+                    "data": {"tfplan": ByteString(part.to_vec())},
+                });
+                cluster.create(&secret).await;
+            }
+        }
+    }
+}
+
+/// Writes the status of an object whose plan has changes.
+pub async fn mark_planned(cluster: &Cluster, mut terraform: Value) {
+    let meta = terraform["metadata"].clone();
+    let condition = |kind, status| {
+        json!({
+            "type": kind, "status": status, "reason": "TerraformPlannedWithChanges", "message": "",
+            "observedGeneration": meta["generation"], "lastTransitionTime": meta["creationTimestamp"],
+        })
+    };
+    terraform["status"] = json!({
+        "observedGeneration": meta["generation"],
+        "lastPlanAt": meta["creationTimestamp"],
+        "plan": {"pending": "plan-sha256:00"},
+        "conditions": [condition("Plan", "True"), condition("Ready", "Unknown")],
+    });
+    cluster.replace_status(&terraform).await;
+}
