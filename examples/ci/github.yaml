@@ -45,11 +45,13 @@ jobs:
           SHA256: ${{ vars.CLAIMFORM_SHA256 }}
         run: |
           cd "$RUNNER_TEMP"
+          printf '<!-- claimform plan -->\n**The preview could not be started.**\n' > plan.md
           curl --fail --silent --show-error --location --output claimform "$URL"
           echo "$SHA256  claimform" | sha256sum --check
           sudo install claimform /usr/local/bin/
       - name: Plan
         env:
+          COMMIT: ${{ github.event.pull_request.head.sha }}
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
           KUBECONFIG_TEXT: ${{ secrets.CLAIMFORM_KUBECONFIG }}
         run: |

@@ -7,6 +7,7 @@
   variables:
     GIT_DEPTH: "0"
   before_script:
+    - printf '<!-- claimform plan -->\n**The preview could not be started.**\n' > plan.md
     - apk add --no-cache bash curl git jq
     - curl --fail --silent --show-error --location --output /usr/local/bin/claimform "$CLAIMFORM_URL"
     - echo "$CLAIMFORM_SHA256  /usr/local/bin/claimform" | sha256sum -c

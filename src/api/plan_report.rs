@@ -81,6 +81,9 @@ pub struct StageReport {
     /// The module's outputs that it changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<AttributeReport>,
+    /// How many outputs are left out, to keep the report small.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted_outputs: Option<usize>,
 }
 
 /// What becomes of a plan. These are in order, the one that needs most attention first.

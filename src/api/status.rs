@@ -221,6 +221,25 @@ pub struct PlanCounts {
     pub vanished: usize,
 }
 
+impl std::fmt::Display for PlanCounts {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self {
+            add,
+            change,
+            destroy,
+            ..
+        } = self;
+        write!(f, "{add} to add, {change} to change, {destroy} to destroy")?;
+        let rare = [
+            (self.forget, "to forget"),
+            (self.imports, "to import"),
+            (self.vanished, "deleted outside Terraform"),
+        ];
+        (rare.iter().filter(|(count, _)| *count > 0))
+            .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}
+
 /// One resource that a plan changes.
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlannedResource {

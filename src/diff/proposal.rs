@@ -102,14 +102,66 @@ fn immutable(field: &str, kind: &str) -> Fault {
     problem.at(&FieldPath::dotted(field))
 }
 
-/// Returns the claim as it would be after an apply, which keeps the labels and annotations that
-/// others have set.
+/// The keys that deployment tools add to a manifest by themselves contain one of these.
+const ADDED_BY_TOOLS: &[&str] = &[
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
+    "argocd.argoproj.io/",
+    "helm.sh/",
+    "kubectl.kubernetes.io/",
+    "toolkit.fluxcd.io/",
+];
+
+/// Returns the claim as it would be after an apply. That keeps the labels and annotations that others
+/// have set, and removes those that only the last manifest had. The field manager that has set the
+/// `spec` counts as having applied that manifest.
 pub fn applied_over(given: &DynamicObject, stored: Option<&DynamicObject>) -> DynamicObject {
     let mut applied = stored.unwrap_or(given).clone();
+    let managers = applied.metadata.managed_fields.take().unwrap_or_default();
+    let managed = managers
+        .iter()
+        .filter_map(|it| Some(&it.fields_v1.as_ref()?.0));
+    let is_kept = |field: &str, key: &str| {
+        let mut owners = (managed.clone())
+            .filter(|it| !it["f:metadata"][field][format!("f:{key}")].is_null())
+            .peekable();
+        owners.peek().is_none()
+            || owners.any(|it| it["f:spec"].is_null())
+            || ADDED_BY_TOOLS.iter().any(|it| key.contains(it))
+    };
+    applied
+        .labels_mut()
+        .retain(|key, _| is_kept("f:labels", key));
+    (applied.annotations_mut()).retain(|key, _| is_kept("f:annotations", key));
     applied.labels_mut().extend(given.labels().clone());
     applied
         .annotations_mut()
         .extend(given.annotations().clone());
     applied.data.clone_from(&given.data);
     applied
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_apply_removes_only_the_labels_that_its_last_manifest_had() {
+        let claim = |metadata: Value| {
+            serde_json::from_value::<DynamicObject>(json!({"metadata": metadata})).unwrap()
+        };
+        let by_helm = json!({"f:tier": {}, "f:app.kubernetes.io/managed-by": {}});
+        let stored = claim(json!({
+            "labels": {"tier": "prod", "by-hand": "1", "app.kubernetes.io/managed-by": "Helm"},
+            "managedFields": [
+                {"fieldsV1": {"f:spec": {}, "f:metadata": {"f:labels": by_helm}}},
+                {"fieldsV1": {"f:metadata": {"f:labels": {"f:by-hand": {}}}}},
+            ],
+        }));
+        let applied = applied_over(&claim(json!({"labels": {"new": "1"}})), Some(&stored));
+        let keys: Vec<_> = applied.labels().keys().collect();
+        assert_eq!(keys, ["app.kubernetes.io/managed-by", "by-hand", "new"]);
+    }
 }

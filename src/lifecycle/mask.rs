@@ -7,6 +7,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use serde_json::Value;
 
@@ -17,6 +18,12 @@ const SHORTEST_INSIDE_A_WORD: usize = 4;
 /// A secret with more bytes than this is searched for in pieces of this length, which limits the
 /// work at each position in the text.
 const LONGEST_PIECE: usize = 32;
+
+const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 /// A set of secrets to hide in text.
 #[derive(Default)]
@@ -31,14 +38,21 @@ pub struct Mask {
 
 impl Mask {
     /// Adds each string and number in the value as a secret, in every form in which OpenTofu and
-    /// providers print it: bare, quoted, wrapped, split into lines, or in Base64.
+    /// providers print it: bare, quoted, wrapped, split into lines, in a URL, or in Base64.
     pub fn add(&mut self, secret: &Value) {
         match secret {
             Value::String(text) => {
                 let quoted = secret.to_string();
                 let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
                 let as_hcl = escaped.replace("${", "$${").replace("%{", "%%{");
-                for spelling in BTreeSet::from([text, escaped, &as_hcl]) {
+                // Go's JSON, and so `jsonencode`, escapes these three too.
+                let as_go = (escaped.replace('&', "\\u0026").replace('<', "\\u003c"))
+                    .replace('>', "\\u003e");
+                let in_a_url = utf8_percent_encode(text, URL_ESCAPED).to_string();
+                let in_a_query = in_a_url.replace("%20", "+");
+                for spelling in
+                    BTreeSet::from([text, escaped, &as_hcl, &as_go, &in_a_url, &in_a_query])
+                {
                     self.add_spelling(spelling);
                     self.add_spelling(&spelling.split_whitespace().collect::<Vec<_>>().join(" "));
                 }
@@ -211,7 +225,9 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_secret_is_hidden() {
-        let mask = mask_of(&json!({"a": ["pa\"ss${x}", "line one\nline two"], "pin": 42, "b": ""}));
+        let mask = mask_of(
+            &json!({"a": ["pa\"ss${x}", "line one\nline two"], "pin": 42, "b": "", "c": "a&b <c>"}),
+        );
         for (text, expected) in [
             ("bad pa\"ss${x}!", "bad ***!"),
             (r#"got "pa\"ss$${x}""#, r#"got "***""#),
@@ -219,6 +235,8 @@ mod tests {
             ("near line two", "near ***"),
             ("wrapped line\ntwo.", "wrapped ***."),
             ("encoded cGEic3Mke3h9", "encoded ***"),
+            (r"json a\u0026b \u003cc\u003e", "json ***"),
+            ("url a%26b+%3Cc%3E a%26b%20%3Cc%3E", "url *** ***"),
             ("pin 42, not 1420", "pin ***, not 1420"),
         ] {
             assert_eq!(mask.apply(text), expected);
@@ -269,7 +287,7 @@ mod tests {
 
             prop_assert!(mask.piece_lengths.iter().all(|length| *length <= LONGEST_PIECE));
             let kept: usize = mask.pieces.iter().map(|piece| piece.len()).sum();
-            prop_assert!(kept <= 24 * secrets.concat().len());
+            prop_assert!(kept <= 36 * secrets.concat().len());
             prop_assert!(masked.len() <= MASK.len() * text.len());
             for secret in secrets.iter().filter(|it| it.len() >= 4 && !it.contains('*')) {
                 prop_assert!(!masked.contains(secret), "{masked} shows {secret}");

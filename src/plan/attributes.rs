@@ -10,6 +10,9 @@ use super::stored::StoredValues;
 /// A larger value is dropped whole. Cutting it could leave a part of a secret that no mask knows.
 const MAX_VALUE_BYTES: usize = 16 << 10;
 
+/// What stands for a value that is not known yet.
+pub const UNKNOWN_VALUE: &str = "(known after apply)";
+
 /// One attribute or output that changes.
 #[derive(Clone, PartialEq)]
 pub struct AttributeChange {
@@ -156,31 +159,35 @@ pub fn compare_output(name: &str, values: &StoredValues, found: &mut impl FnMut(
     compare(Place::root(values), &mut vec![name.into()], values, found);
 }
 
+/// Returns whether it has found any change.
 fn compare(
     place: Place,
     path: &mut Vec<Value>,
     values: &StoredValues,
     found: &mut impl FnMut(AttributeChange),
-) {
+) -> bool {
     let is_unknown = is_marked(place.unknown);
     if !is_unknown && place.before == place.after {
-        return;
+        return false;
     }
-    let steps = place.steps();
-    if !steps.is_empty() {
-        for step in steps {
-            let child = place.child(&step);
-            path.push(step);
-            compare(child, path, values, found);
-            path.pop();
-        }
-        return;
+    // A block can matter by being there, with nothing set in it, as `allow {}` does.
+    let is_added_or_removed = path.last().is_some_and(Value::is_number)
+        && place.before.is_null() != place.after.is_null();
+    let (steps, mut has_changes) = (place.steps(), false);
+    for step in &steps {
+        path.push(step.clone());
+        has_changes |= compare(place.child(step), path, values, found);
+        path.pop();
+    }
+    if has_changes || !(steps.is_empty() || is_added_or_removed) {
+        return has_changes;
     }
     let forces = |cause: &Vec<Value>| cause.starts_with(path) || path.starts_with(cause);
     let forces_replacement = values.replace_paths.iter().any(forces);
     // Providers turn unset attributes into empty ones and back, which tells a reader nothing.
-    if !is_unknown && !forces_replacement && is_empty(place.before) && is_empty(place.after) {
-        return;
+    let is_noise = is_empty(place.before) && is_empty(place.after) && !is_added_or_removed;
+    if is_noise && !is_unknown && !forces_replacement {
+        return false;
     }
     // A value that is sensitive on one side only is still the same kind of secret on the other.
     let is_sensitive = is_marked(place.before_sensitive) || is_marked(place.after_sensitive);
@@ -194,13 +201,25 @@ fn compare(
         path: spell(path),
         name: spell(path.get(..1).unwrap_or_default()),
         before: content(place.before),
-        after: if is_unknown {
-            Content::Unknown
-        } else {
-            content(place.after)
+        after: match place.after {
+            after if !is_unknown => content(after),
+            Value::Array(_) => content(&with_unknown_items(place.after, place.unknown)),
+            _ => Content::Unknown,
         },
         forces_replacement,
     });
+    true
+}
+
+/// Returns a list with a note in place of each unknown item, so that one does not hide the others.
+fn with_unknown_items(value: &Value, unknown: &Value) -> Value {
+    match value {
+        Value::Array(items) if unknown.is_array() => (items.iter().enumerate())
+            .map(|(index, item)| with_unknown_items(item, &unknown[index]))
+            .collect(),
+        _ if is_marked(unknown) => UNKNOWN_VALUE.into(),
+        _ => value.clone(),
+    }
 }
 
 fn is_empty(value: &Value) -> bool {

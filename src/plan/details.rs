@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::attributes::{AttributeChange, size_of_value};
+use super::attributes::AttributeChange;
 use super::stored::StoredValues;
 use crate::api::JsonMap;
 
@@ -72,7 +72,26 @@ impl Secrets {
         self.add_marked(&values.after, &values.after_sensitive);
     }
 
-    fn add_marked(&mut self, value: &Value, mark: &Value) {
+    /// Adds those of another part of the plan.
+    pub(super) fn merge(&mut self, other: Self) {
+        if other.bytes > MAX_SECRET_BYTES_IN_ALL {
+            self.bytes = other.bytes;
+        }
+        other.texts.into_iter().for_each(|text| self.add(text));
+    }
+
+    fn add(&mut self, text: String) {
+        let bytes = size_of::<Value>() + text.len();
+        if text.len() >= MIN_SECRET_BYTES
+            && self.bytes <= MAX_SECRET_BYTES_IN_ALL
+            && self.texts.insert(text)
+        {
+            self.bytes += bytes;
+        }
+    }
+
+    /// Adds the parts of a value that its mark calls sensitive.
+    pub(super) fn add_marked(&mut self, value: &Value, mark: &Value) {
         let inherited = (*mark == true).then_some(mark);
         match value {
             _ if inherited.is_none() && !mark.is_array() && !mark.is_object() => {}
@@ -86,17 +105,8 @@ impl Secrets {
                     self.add_marked(item, inherited.unwrap_or(&mark[key]));
                 }
             }
-            Value::String(_) | Value::Number(_) if inherited.is_some() => {
-                let text = value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned);
-                if text.len() >= MIN_SECRET_BYTES
-                    && self.bytes <= MAX_SECRET_BYTES_IN_ALL
-                    && self.texts.insert(text)
-                {
-                    self.bytes += size_of_value(value);
-                }
-            }
+            Value::String(text) if inherited.is_some() => self.add(text.clone()),
+            Value::Number(number) if inherited.is_some() => self.add(number.to_string()),
             _ => {}
         }
     }

@@ -5,12 +5,14 @@ mod attributes;
 mod details;
 mod read;
 mod shape;
+mod state;
 mod stored;
 mod summary;
 #[cfg(test)]
 mod tests;
 
 pub use attributes::Content;
+pub use attributes::UNKNOWN_VALUE;
 pub use details::{Details, ResourceDetails};
 pub use read::read;
 pub use summary::{Plan, Summary};

@@ -2,16 +2,16 @@
 //! with the values of those that stay as they are.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::io::Read;
 
-use serde::de::{IgnoredAny, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::attributes::{compare_output, compare_resource, is_marked};
 use super::details::{Details, ResourceDetails, Secrets};
 use super::shape::{ResourceShape, ShapeBuilder};
-use super::stored::{Step, StoredActions, StoredChange, StoredResource, StoredValues};
+use super::state::StoredState;
+use super::stored::{Step, StoredActions, StoredChange, StoredResource, StoredValues, one_by_one};
 use super::summary::{ResourceChange, Summary};
 use crate::api::ResourceAction;
 
@@ -26,8 +26,11 @@ struct StoredPlan {
     /// Required, so that other JSON is not taken for an empty plan.
     #[serde(rename = "format_version")]
     _format_version: IgnoredAny,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "one_by_one")]
     resource_changes: Changes,
+    /// The data sources that were read during the plan show here alone.
+    #[serde(default)]
+    prior_state: StoredState,
     /// Resources that were removed behind OpenTofu's back show here alone.
     #[serde(default)]
     resource_drift: Vec<StoredResource<StoredActions>>,
@@ -45,11 +48,12 @@ pub fn read(json: impl Read) -> serde_json::Result<(Summary, Details)> {
     let Changes {
         mut entries,
         mut shape,
-        secrets,
+        mut secrets,
         had_resources,
         leaves_resources,
         ..
     } = plan.resource_changes;
+    secrets.extend([plan.prior_state.values.root_module]);
     entries.sort_by(|(one, _), (other, _)| {
         (one.action, &one.address).cmp(&(other.action, &other.address))
     });
@@ -180,23 +184,8 @@ impl Changes {
     }
 }
 
-impl<'de> Deserialize<'de> for Changes {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Changes {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list of changes to resources")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(resource) = items.next_element()? {
-            self.add(resource);
-        }
-        Ok(self)
+impl Extend<StoredResource<StoredChange>> for Changes {
+    fn extend<I: IntoIterator<Item = StoredResource<StoredChange>>>(&mut self, resources: I) {
+        resources.into_iter().for_each(|it| self.add(it));
     }
 }

@@ -1,7 +1,10 @@
 //! The parts of OpenTofu's JSON plan that describe one change.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// One of OpenTofu's actions on a resource. One that a later OpenTofu adds fails to parse, so its
@@ -58,4 +61,30 @@ pub struct StoredChange {
     pub importing: Option<IgnoredAny>,
     #[serde(flatten)]
     pub values: StoredValues,
+}
+
+/// Reads a list into `C` one item at a time, so that the whole list is never in memory.
+pub fn one_by_one<'de, D, C, T>(deserializer: D) -> Result<C, D::Error>
+where
+    D: Deserializer<'de>,
+    C: Default + Extend<T>,
+    T: Deserialize<'de>,
+{
+    struct List<C, T>(C, PhantomData<T>);
+
+    impl<'de, C: Extend<T>, T: Deserialize<'de>> Visitor<'de> for List<C, T> {
+        type Value = C;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a list")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<C, A::Error> {
+            while let Some(item) = items.next_element()? {
+                self.0.extend([item]);
+            }
+            Ok(self.0)
+        }
+    }
+    deserializer.deserialize_seq(List(C::default(), PhantomData))
 }

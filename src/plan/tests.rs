@@ -232,3 +232,39 @@ fn a_missing_state_is_told_from_resources_that_vanished() {
         json!({"output_changes": {"x": {"before": "old"}}})
     ));
 }
+
+#[test]
+fn an_empty_block_is_a_change_and_an_unknown_item_hides_no_other() {
+    let change = json!({
+        "actions": ["update"],
+        "before": {"action": [{"allow": [], "block": [{}]}], "ingress": [], "cidrs": ["10.0.0.0/8"]},
+        "after": {
+            "action": [{"allow": [{}], "block": []}], "ingress": [{"from": []}],
+            "cidrs": ["0.0.0.0/0", null],
+        },
+        "after_unknown": {"cidrs": [false, true]},
+    });
+    assert_eq!(
+        attributes(change),
+        [
+            "action[0].allow[0]: null -> {}",
+            "action[0].block[0]: {} -> null",
+            r#"cidrs: ["10.0.0.0/8"] -> ["0.0.0.0/0","(known after apply)"]"#,
+            r#"ingress[0]: null -> {"from":[]}"#,
+        ]
+    );
+}
+
+#[test]
+fn the_sensitive_values_of_data_sources_are_found_in_any_module() {
+    let module = |secret: &str, children: Value| {
+        let resource =
+            json!({"values": {"id": "plain", "key": secret}, "sensitive_values": {"key": true}});
+        json!({"resources": [resource], "child_modules": children})
+    };
+    let root = module("outer", json!([module("inner", json!([]))]));
+    let plan = json!({"format_version": "1.2", "prior_state": {"values": {"root_module": root}}});
+    let (_, details) = read(plan.to_string().as_bytes()).unwrap();
+    let found: Vec<_> = details.secrets.all().unwrap().collect();
+    assert_eq!(found, ["inner", "outer"]);
+}

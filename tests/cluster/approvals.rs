@@ -34,6 +34,7 @@ fn an_edit_in_place_applies_and_each_replacement_waits() {
         json!({
             "id": plan["id"], "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
             "imports": 0, "vanished": 0,
+            "triggers": ["edit"], "shape": "co7xnpvpl5mgmtqj", "since": plan["since"],
             "resources": [{"address": "terraform_data.database", "action": "replace"}],
         })
     );

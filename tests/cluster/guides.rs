@@ -47,6 +47,7 @@ fn the_platform_engineers_guide_works_as_written() {
         "needs a real cluster",
         "needs the internet",
         "needs a runner pod",
+        "needs credentials in the namespace for previews",
     ];
     assert_eq!(not_run, expected);
 }

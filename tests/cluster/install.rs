@@ -214,8 +214,11 @@ fn only_tofu_controller_may_connect_to_runner_pods() {
         .iter()
         .map(|it| &it["metadata"]["namespace"])
         .collect();
-    assert_eq!(namespaces, ["claimform-runners", "default"]);
-    let policy = Object::dry_create(policies[1]).unwrap();
+    assert_eq!(
+        namespaces,
+        ["claimform-runners", "claimform-runners-previews", "default"]
+    );
+    let policy = Object::dry_create(policies[2]).unwrap();
     assert!(admits(&policy, "tofu", &json!({"control-plane": "tofu"})));
     assert!(!admits(&policy, "tofu", &tofu_controller));
     assert!(!admits(&policy, "flux-system", &tofu_controller));
@@ -252,7 +255,7 @@ fn the_documented_overlay_completes_the_plain_manifests() {
                 || it["metadata"]["namespace"] == "claimform-runners"
         })
         .collect();
-    assert_eq!(must_stay.len(), 12);
+    assert_eq!(must_stay.len(), 17);
     for object in must_stay {
         let marks = &object["metadata"]["annotations"];
         assert_eq!(marks["kustomize.toolkit.fluxcd.io/prune"], "disabled");

@@ -86,8 +86,10 @@ fn secrets_crds_and_sources_of_others_are_not_watched() {
             let uri = entry["requestURI"].as_str().unwrap();
             // The controller looks for another team's CRD a few at a time, and keeps only that one.
             let is_sought = resource == "customresourcedefinitions" && uri.contains("limit=10");
+            // It reads the names in a namespace for previews to clear it, and keeps none.
+            let is_swept = uri.contains("-previews/");
             assert!(
-                uri.contains("labelSelector=claimform.dev") || is_sought,
+                uri.contains("labelSelector=claimform.dev") || is_sought || is_swept,
                 "{uri}"
             );
         }

@@ -104,6 +104,14 @@ fn a_waiting_plan_and_a_failure_reach_flux_and_a_webhook() {
     SANDBOX.start_controller();
 }
 
+fn until_a_plan_is_under_way(service: &Service) {
+    eventually("a plan under way", || {
+        let objects = Service::objects_in(&service.previews_namespace());
+        let has_one = objects.iter().any(|it| it["spec"]["planOnly"] == true);
+        has_one.then_some(()).ok_or("none")
+    });
+}
+
 #[test]
 fn a_preview_whose_cli_and_controller_both_stop_is_finished_and_cleared() {
     let service = Service::new(TestEnv::exclusive("cut-short"));
@@ -114,14 +122,7 @@ fn a_preview_whose_cli_and_controller_both_stop_is_finished_and_cleared() {
         .collect();
     let plan = format!("claimform plan -f {}", service.file("claims", &claims));
     let mut cli = author.command(&plan).stdout(Stdio::null()).spawn().unwrap();
-    eventually("a plan under way", || {
-        let objects = Service::objects_in(&service.previews_namespace());
-        objects
-            .iter()
-            .any(|it| it["spec"]["planOnly"] == true)
-            .then_some(())
-            .ok_or("none")
-    });
+    until_a_plan_is_under_way(&service);
     cli.kill().unwrap();
     cli.wait().unwrap();
     SANDBOX.stop_controller();
@@ -152,6 +153,13 @@ fn a_preview_whose_cli_and_controller_both_stop_is_finished_and_cleared() {
             .then_some(())
             .ok_or("some are left")
     });
+
+    // A plan whose preview is deleted is left to end, and is then cleared.
+    let mut cli = author.command(&plan).stderr(Stdio::null()).spawn().unwrap();
+    until_a_plan_is_under_way(&service);
+    Object::of(&service.all("Preview")[0]).delete();
+    assert_eq!(cli.wait().unwrap().code(), Some(1));
+    service.until_previews_are_cleared();
 
     // One that runs out of time says how far it has come.
     SANDBOX.stop_controller();

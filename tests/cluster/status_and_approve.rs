@@ -371,7 +371,7 @@ fn approve_with_no_terminal_approves_only_the_plan_it_is_given() {
 
     Object::of(&made).delete();
     made["metadata"] = json!({"name": made["metadata"]["name"], "namespace": env.name});
-    made["spec"]["plan"] = "p0".into();
+    made["spec"] = json!({"claimRef": claim_ref, "plan": "p0"});
     Object::apply(&made);
     user.expect(approve, 1, &["approves something else"]);
 }

@@ -34,7 +34,8 @@ fn a_claim_too_deep_to_read_stalls_alone_and_can_still_be_stopped() {
     assert_eq!(env.terraform_versions(), versions);
     env.claim("second", json!({})).until_ready();
     (env.apply_composition()).until("both counted", |found| {
-        found["status"]["claims"] == json!({"total": 2, "updated": 2, "ready": 1, "failed": 1})
+        found["status"]["claims"]
+            == json!({"total": 2, "updated": 2, "ready": 1, "failed": 1, "waiting": 0})
     });
 
     kubectl("annotate", "claimform.dev/paused=true");

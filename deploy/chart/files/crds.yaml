@@ -1526,6 +1526,12 @@ spec:
                         the plan.
                       nullable: true
                       type: string
+                    omittedOutputs:
+                      description: How many outputs are left out, to keep the report small.
+                      format: uint
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     outputs:
                       description: The module's outputs that it changes.
                       items:

@@ -114,11 +114,7 @@ pub fn why_left_out(stage: &StageReport, filter: &Filter) -> Option<&'static str
         return Some("it needs a closer look");
     };
     // A claim on the revision may wait for any reason, such as its author's own destructive edit.
-    let is_only_revised = plan.triggers.contains(&Trigger::Revision)
-        && plan
-            .triggers
-            .iter()
-            .all(|it| matches!(it, Trigger::Revision | Trigger::Read));
+    let is_only_revised = plan.triggers == [Trigger::Revision];
     let is_chosen_by_revision =
         filter.revision.is_some() && filter.shape.is_none() && filter.previews.is_empty();
     (is_chosen_by_revision && !is_only_revised).then_some("the revision is not its only cause")

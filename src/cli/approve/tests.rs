@@ -125,11 +125,11 @@ fn approving_a_revision_leaves_out_edits_drift_and_plans_with_a_warning() {
         };
         why_left_out(&serde_json::from_value(stage).unwrap(), &filter).is_none()
     };
-    assert!(is_approved(&["revision"], None) && is_approved(&["revision", "read"], None));
+    assert!(is_approved(&["revision"], None));
     for triggers in [
         &["edit", "revision"][..],
         &["revision", "replace"],
-        &["read"],
+        &["revision", "read"],
         &[],
     ] {
         assert!(!is_approved(triggers, None), "{triggers:?}");

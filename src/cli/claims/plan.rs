@@ -53,24 +53,7 @@ pub fn plan_counts(plan: &PlanSummary) -> String {
     if let Some(why) = &plan.unreadable {
         return format!("{NO_SUMMARY}: {why}");
     }
-    let Some(counts) = plan.counts else {
-        return NO_SUMMARY.to_owned();
-    };
-    let mut parts = vec![
-        format!("{} to add", counts.add),
-        format!("{} to change", counts.change),
-        format!("{} to destroy", counts.destroy),
-    ];
-    for (count, what) in [
-        (counts.forget, "to forget"),
-        (counts.imports, "to import"),
-        (counts.vanished, "deleted outside Terraform"),
-    ] {
-        if count > 0 {
-            parts.push(format!("{count} {what}"));
-        }
-    }
-    parts.join(", ")
+    (plan.counts).map_or_else(|| NO_SUMMARY.to_owned(), |counts| counts.to_string())
 }
 
 fn row(resource: &PlannedResource) -> Vec<String> {

@@ -10,6 +10,7 @@ use crate::cli::terminal::visible;
 
 /// The unchanged lines that are shown around a changed one in a long text.
 const CONTEXT_LINES: usize = 2;
+const MAX_VALUES_ON_A_LINE: usize = 160;
 
 /// Returns the lines that show a stage's plan, or why it has none.
 pub fn plan_text(planned: Planned) -> Vec<String> {
@@ -59,6 +60,10 @@ pub fn plan_text(planned: Planned) -> Vec<String> {
                 .flat_map(|it| attribute_lines(it, ResourceAction::Update)),
         );
     }
+    lines.extend(
+        (stage.omitted_outputs)
+            .map(|count| format!("  … and {count} outputs that change, not listed")),
+    );
     lines
 }
 
@@ -124,6 +129,14 @@ fn attribute_lines(attribute: &AttributeReport, action: ResourceAction) -> Vec<S
         (None, Some(value), ResourceAction::Create)
         | (Some(value), None, ResourceAction::Delete | ResourceAction::Forget) => {
             line(&format!(": {value}"))
+        }
+        // On one line, a long old value would push the new one out of sight.
+        (Some(before), Some(after), _) if before.len() + after.len() > MAX_VALUES_ON_A_LINE => {
+            return vec![
+                line(":"),
+                format!("          - {before}"),
+                format!("          + {after}"),
+            ];
         }
         _ => line(&format!(
             ": {} -> {}",

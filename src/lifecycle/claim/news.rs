@@ -1,10 +1,12 @@
 //! Compares a claim's new status with its last, to find who must be told and which reports can go.
 
+use std::collections::BTreeSet;
+
 use crate::api::{ClaimStatus, PlanCause, Reason, StageStatus};
 use crate::base::identity::keyed;
 use crate::lifecycle::publication::{Notification, Publication, Published};
 use crate::lifecycle::snapshot::Snapshot;
-use crate::lifecycle::stage::report_name;
+use crate::lifecycle::stage::{report_name, reported_stages};
 use crate::objects::{Health, Readiness};
 
 fn stages(status: &ClaimStatus) -> impl Iterator<Item = &StageStatus> + Clone {
@@ -36,12 +38,7 @@ pub fn notification(
             "status",
         ),
         Some((stage, plan)) => {
-            let counts = plan.counts.map_or_else(String::new, |it| {
-                format!(
-                    ": {} to add, {} to change, {} to destroy",
-                    it.add, it.change, it.destroy
-                )
-            });
+            let counts = plan.counts.map(|it| format!(": {it}")).unwrap_or_default();
             let (reason, start) = match plan.cause {
                 PlanCause::Drift => (Reason::Drifted, "has drifted, and has"),
                 _ => (Reason::AwaitingApproval, "has"),
@@ -72,9 +69,11 @@ pub fn outdated_reports(snapshot: &Snapshot, status: &ClaimStatus) -> Vec<Public
         let stages = stages(status).filter(|it| it.plan.is_some());
         stages
             .map(|it| keyed(&it.name, it.key.as_deref()))
-            .collect::<Vec<_>>()
+            .collect::<BTreeSet<_>>()
     };
     let (mut gone, shown) = (with_plans(snapshot.status()), with_plans(status));
+    // A report is written before the status, and that write may have failed.
+    gone.extend(reported_stages(snapshot.observed).map(str::to_owned));
     gone.retain(|stage| !shown.contains(stage));
     let delete = |stage: String| {
         let name = report_name(snapshot, &stage);

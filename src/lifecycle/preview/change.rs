@@ -6,13 +6,14 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::DynamicObject;
 
-use crate::api::JsonMap;
+use crate::api::{JsonMap, RecordedStage};
 use crate::catalog::SelectedRevision;
 use crate::engine::DesiredStage;
 use crate::lifecycle::claim::adoptions;
 use crate::lifecycle::observed::Observed;
 use crate::lifecycle::record::RecordDraft;
 use crate::lifecycle::snapshot::Snapshot;
+use crate::lifecycle::stage::compare;
 use crate::objects::Key;
 use crate::render::{Outcome, Reference, Rendering};
 
@@ -41,9 +42,12 @@ pub struct Sides<'s> {
 }
 
 impl Sides<'_> {
-    /// Returns the stage with this id as it is rendered today.
-    pub fn desired_today(&self, id: &str) -> Option<&DesiredStage> {
-        self.current?.1.stage(id)?.desired()
+    /// Returns the stage's outputs, if its live object has applied these very inputs and holds back no
+    /// plan. Any other stage may change after the merge, even by an earlier edit that was held up.
+    pub fn settled_outputs(&self, desired: &DesiredStage) -> Option<JsonMap> {
+        let comparison = compare(self.snapshot, self.record, desired);
+        let terraform = comparison.current().filter(|it| !it.history().drifted)?;
+        self.snapshot.outputs(terraform)
     }
 }
 
@@ -108,18 +112,25 @@ impl ClaimChange {
         }
     }
 
-    /// Returns whether the change may give any stage other inputs, or add or remove one. If that
-    /// cannot be told, it may.
+    /// Returns whether the change may give any stage other inputs, add or remove one, or release a plan
+    /// that is held back. If that cannot be told, it may.
     pub fn affects_it(&self, now: Timestamp) -> Result<bool, Need> {
         self.decide(now, |sides| {
             let after = render_as_applied(sides.snapshot, sides.record);
             let (Some((today, before)), Some(after)) = (sides.current, after) else {
                 return true;
             };
-            let is_vague = after
-                .stages
-                .iter()
-                .any(|it| matches!(it.outcome, Outcome::Waiting(_)));
+            let is_unsettled = after.stages.iter().any(|it| match it.desired() {
+                Some(desired) => sides.settled_outputs(desired).is_none(),
+                None => matches!(it.outcome, Outcome::Waiting(_)),
+            });
+            // A removal that waits is held back too.
+            let mut recorded = sides.record.spec().stages.iter();
+            let is_leaving = |it: &RecordedStage| {
+                it.departure.is_none()
+                    && after.stage(&it.name).and_then(|it| it.desired()).is_none()
+            };
+            let is_unsettled = is_unsettled || recorded.any(is_leaving);
             let basis = |observed: &Observed| {
                 let (claim, revision) = (
                     &observed.claim,
@@ -129,7 +140,7 @@ impl ClaimChange {
             };
             inputs(before) != inputs(&after)
                 || before.faults != after.faults
-                || (is_vague && basis(today.observed) != basis(sides.snapshot.observed))
+                || (is_unsettled && basis(today.observed) != basis(sides.snapshot.observed))
         })
     }
 }

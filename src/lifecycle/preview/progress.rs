@@ -125,10 +125,7 @@ impl ClaimPreview {
             if let Some(planned) = self.find(&desired.stage) {
                 return planned.outputs.clone();
             }
-            let today = sides.desired_today(&desired.stage);
-            let is_same = today.is_some_and(|it| it.fingerprint(true) == desired.fingerprint(true));
-            let live = snapshot.own_terraform(&desired.key()).filter(|_| is_same);
-            let outputs = live.and_then(|terraform| snapshot.outputs(terraform));
+            let outputs = sides.settled_outputs(desired);
             due.extend(outputs.is_none().then(|| desired.stage.clone()));
             outputs
         });
@@ -205,7 +202,9 @@ impl ClaimPreview {
 
 fn request(sides: &Sides, rendered: &RenderedStage, destroys: bool) -> Option<PlanRequest> {
     let desired = rendered.desired()?.clone();
-    let is_used = |it: &RecordedStage| it.may_have_applied || it.observe_only;
+    let is_used = |it: &RecordedStage| {
+        it.may_have_applied || (it.observe_only && desired.state().difference(&it.state).is_none())
+    };
     Some(PlanRequest {
         has_state: desired.adopted || sides.record.stage(&rendered.id).is_some_and(is_used),
         package: Arc::clone(&rendered.code.package),

@@ -9,14 +9,14 @@ use super::change::{ClaimChange, Need, Sides};
 use super::progress::{ClaimPreview, PlanRequest, PlannedStage};
 use crate::api::{ApprovalCount, PlanCause, PlanResult, RecordedStage, StageReport};
 use crate::blueprint::Gate;
-use crate::engine::{DesiredStage, Mode, RunState, Terraform};
+use crate::engine::{DesiredStage, Mode, RunHistory, RunState, Terraform};
 use crate::lifecycle::mask::{Mask, without_values};
 use crate::lifecycle::run_mask::run_mask;
 use crate::lifecycle::secrets::plans_may_expose;
 use crate::lifecycle::snapshot::Snapshot;
 use crate::lifecycle::stage::{
-    Origin, ReportBuilder, StageView, judge, missing_prerequisite, plan_summary, previewed_id,
-    runner_problem,
+    ReportBuilder, StageView, compare, history_of_new_inputs, judge, missing_prerequisite,
+    plan_summary, previewed_id, runner_problem,
 };
 use crate::objects::shortened;
 use crate::plan::{Details, Plan, Summary};
@@ -136,7 +136,7 @@ impl ClaimPreview {
             planned.report.result = PlanResult::NoChanges;
             return (planned, self.room);
         }
-        describe(sides, view, (plan, summary, details), &mut planned.report);
+        describe(view, (plan, summary, details), &mut planned.report);
         let mut builder =
             ReportBuilder::new(sides.snapshot.observed, mask, Some(details), self.room);
         planned.report = builder.fill(planned.report, plan);
@@ -210,28 +210,26 @@ fn readable_plan<'r>(
 
 /// Fills in the plan's summary, and what the rules would make of it.
 fn describe(
-    sides: &Sides,
     view: StageView,
     (plan, summary, details): (&Plan, &Summary, &Details),
     report: &mut StageReport,
 ) {
+    let desired = view.rendered().and_then(|it| it.desired());
+    let history = desired.map_or_else(RunHistory::default, |desired| {
+        match compare(view.snapshot, view.record, desired).current() {
+            Some(same_inputs) => same_inputs.history(),
+            None => {
+                history_of_new_inputs(view, desired, view.snapshot.own_terraform(&desired.key()))
+            }
+        }
+    });
     let cause = match summary.had_state {
         _ if view.is_leaving => PlanCause::Remove,
+        true if history.applied.is_some() => PlanCause::Drift,
         true => PlanCause::Update,
         false => PlanCause::Create,
     };
-    let triggers = sides
-        .current
-        .zip(view.rendering)
-        .and_then(|((today, before), after)| {
-            let earlier = Origin::of(today, before.blueprint, before.stage(view.name())?);
-            Some(
-                Origin::of(view.snapshot, after.blueprint, view.rendered()?)
-                    .triggers_since(&earlier),
-            )
-        });
-    let mut shown = plan_summary(view, plan, cause, &triggers.unwrap_or_default());
-    let desired = view.rendered().and_then(|it| it.desired());
+    let mut shown = plan_summary(view, plan, cause, &history.triggers);
     let is_unjudged =
         view.gate().is_some_and(Gate::always_approves) && !view.recorded.apply_interrupted;
     let (result, message) = match judge(view, plan, cause, &|| Some(details)) {
@@ -241,7 +239,7 @@ fn describe(
         Verdict::Wait(warning) => (PlanResult::NeedsApproval, warning),
         Verdict::Deny(why) => (PlanResult::Denied, Some(why)),
     };
-    if result == PlanResult::NeedsApproval && message.is_none() {
+    if result == PlanResult::NeedsApproval && message.is_none() && cause != PlanCause::Drift {
         shown.id = previewed_id(view, plan);
         let required = view
             .rendering

@@ -104,7 +104,11 @@ pub fn previewed_id(view: StageView, plan: &Plan) -> Option<String> {
         ""
     };
     let inputs = if view.is_leaving {
-        "destroy".to_owned()
+        // A destroy has no inputs of its own, so it is tied to the change that leads to it.
+        let observed = view.snapshot.observed;
+        let mut spec = observed.claim.data["spec"].clone();
+        spec.sort_all_objects();
+        format!("destroy {:?} {spec}", observed.selected.as_ref()?.revision)
     } else {
         view.rendered()?.desired()?.fingerprint(summary.had_state)
     };

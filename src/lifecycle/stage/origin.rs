@@ -15,7 +15,7 @@ use crate::lifecycle::snapshot::Snapshot;
 use crate::render::RenderedStage;
 
 /// What a stage's inputs were rendered from. It is stored as `DEFINITION/FIELDS/GENERATION`.
-pub struct Origin {
+struct Origin {
     /// A hash of the stage's module and templates. A revision that leaves these alone is no cause.
     definition: String,
     /// A hash of the values of the claim's fields that those templates read.
@@ -26,7 +26,7 @@ pub struct Origin {
 
 impl Origin {
     /// Returns the origin of a stage as it is rendered now.
-    pub fn of(snapshot: &Snapshot, blueprint: &Blueprint, rendered: &RenderedStage) -> Self {
+    fn of(snapshot: &Snapshot, blueprint: &Blueprint, rendered: &RenderedStage) -> Self {
         let (stage, code, claim) = (rendered.stage, rendered.code, &snapshot.observed.claim);
         let trees = blueprint.trees_of(stage);
         let definition = json!([
@@ -68,7 +68,7 @@ impl Origin {
     }
 
     /// Returns what explains that the inputs differ from those of an `earlier` origin.
-    pub fn triggers_since(&self, earlier: &Self) -> Vec<Trigger> {
+    fn triggers_since(&self, earlier: &Self) -> Vec<Trigger> {
         let is_revised = self.definition != earlier.definition;
         // New templates may read other fields, although nobody has edited the claim.
         let is_edited =

@@ -19,13 +19,21 @@ use crate::lifecycle::run_mask::run_mask;
 use crate::lifecycle::secrets::plans_may_expose;
 use crate::lifecycle::snapshot::Snapshot;
 use crate::objects::cut;
-use crate::plan::{Content, Details, Plan, ResourceDetails};
+use crate::plan::{Content, Details, Plan, ResourceDetails, UNKNOWN_VALUE};
 
 /// The most text in one report. With JSON's escapes, that stays below the size limit of an object.
 pub const MAX_REPORT_BYTES: usize = 256 << 10;
 /// What an entry's field names and punctuation take.
 const ENTRY_BYTES: usize = 60;
 const MAX_PATH_BYTES: usize = 200;
+
+const REPORT_ID_PREFIX: &str = "report ";
+
+/// Returns the stages whose reports the last step has written or kept.
+pub fn reported_stages(observed: &Observed) -> impl Iterator<Item = &str> {
+    let ids = observed.published.iter();
+    ids.filter_map(|id| Some(id.strip_prefix(REPORT_ID_PREFIX)?.split_once(' ')?.1))
+}
 
 /// Returns the name of the report of a stage's live plan. `stage` is its present name, with its key.
 pub fn report_name(snapshot: &Snapshot, stage: &str) -> String {
@@ -41,7 +49,8 @@ pub fn publish_plan(
 ) -> Publication {
     let (snapshot, observed) = (view.snapshot, view.snapshot.observed);
     let (stage, revision) = (view.recorded.shown_name(), &view.record.spec().revision);
-    let id = hash(&[&json!([plan.id, stage, revision, summary, result, message]).to_string()]);
+    let content = hash(&[&json!([plan.id, revision, summary, result, message]).to_string()]);
+    let id = format!("{REPORT_ID_PREFIX}{content} {stage}");
     if observed.published.contains(&id) {
         return Publication { id, content: None };
     }
@@ -143,7 +152,8 @@ impl<'b> ReportBuilder<'b> {
                 (resource.attributes, resource.omitted) =
                     (attributes, (omitted > 0).then_some(omitted));
             }
-            (report.outputs, _) = self.attributes(&details.outputs);
+            let (outputs, omitted) = self.attributes(&details.outputs);
+            (report.outputs, report.omitted_outputs) = (outputs, (omitted > 0).then_some(omitted));
         }
         if let Some(summary) = &mut report.plan {
             summary.resources = None;
@@ -212,7 +222,7 @@ impl<'b> ReportBuilder<'b> {
             Content::Value(Value::Null) => return None,
             Content::Value(value) => self.masked(value).to_string(),
             Content::Sensitive => "(sensitive)".to_owned(),
-            Content::Unknown => "(known after apply)".to_owned(),
+            Content::Unknown => UNKNOWN_VALUE.to_owned(),
             Content::TooLarge => "(too large to show)".to_owned(),
         })
     }

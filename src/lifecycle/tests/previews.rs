@@ -218,3 +218,47 @@ fn an_approval_in_advance_does_not_cover_later_drift_of_the_same_shape() {
     );
     assert_eq!((&plan["cause"], world.journal.len()), (&json!("drift"), 3));
 }
+
+#[test]
+fn a_change_that_would_release_a_waiting_plan_shows_that_plan() {
+    let mut world = World::ready_with(without_database);
+    resize(&mut world, 2);
+    world.settle();
+    let today = world.observed();
+    let terraform = Arc::clone(&today.terraforms[&terraform_key("network")]);
+    let plan = Some(world.stored_plan(&terraform.key(), &terraform));
+    world.compose(|spec| {
+        without_database(spec);
+        spec["autoApprove"] = "plan.destroy < 9".into();
+    });
+    world.selected.as_mut().unwrap().revision = Some("looser".into());
+    let change = ClaimChange {
+        proposed: world.observed(),
+        current: Some((today.claim, today.selected)),
+    };
+    assert!(change.affects_it(world.now).is_ok_and(|it| it));
+    let mut preview = ClaimPreview::default();
+    let Ok(Next::Plan(requests)) = preview.next(&change, world.now) else {
+        panic!("nothing is planned");
+    };
+    let run = EndedRun { terraform, plan };
+    assert!(
+        preview
+            .add(&change, &requests[0], Ok(&run), world.now)
+            .is_ok()
+    );
+    let Ok(Next::Done(report)) = preview.next(&change, world.now) else {
+        panic!("there is no report");
+    };
+    assert_eq!(results(&report), [("network", PlanResult::Automatic)]);
+}
+
+#[test]
+fn a_removal_that_was_approved_in_advance_waits_if_another_change_causes_it() {
+    let mut world = World::ready();
+    let report = preview(&world, |it| it.compose(without_database), &json!({}));
+    approve_in_advance(&mut world, &report);
+    world.compose(|spec| spec["stages"][1]["when"] = "claim.spec.size > 5".into());
+    world.selected.as_mut().unwrap().revision = Some("other".into());
+    assert_eq!(settle_approving(&mut world), 1);
+}

@@ -59,7 +59,7 @@ fn the_ci_script_comments_on_changed_deleted_and_broken_files() {
     fs::write(file("my orders.yaml"), claim("orders")).unwrap();
     comment(0, &["Planned 1 of 1 claim", "2 to add"]);
     fs::remove_file(file("my orders.yaml")).unwrap();
-    comment(0, &["No manifest", "which are not previewed: 1."]);
+    comment(0, &["No manifest", "may delete or rename a claim"]);
     fs::write(file("broken.yaml"), "kind: [").unwrap();
     comment(1, &["The preview failed."]);
 }

@@ -10,8 +10,8 @@ use crate::controller::runtime::client::ApiClient;
 use crate::controller::runtime::error::Error;
 use crate::lifecycle::{HistoryUpdate, Published};
 
-/// Makes one such write. A refusal is only logged, since a namespace that is being deleted refuses
-/// new objects for good.
+/// Makes one such write. A refusal that nobody can lift is only logged, such as that of a namespace
+/// which is being deleted. One for lack of a right or a quota is tried again.
 pub async fn write(
     api: &ApiClient,
     claim: &ClaimKey,
@@ -31,12 +31,16 @@ pub async fn write(
         Published::History(update) => update_history(api, claim, update).await,
     };
     match written {
-        Err(error) if error.is_lasting() => {
+        Err(error) if error.is_lasting() && !may_be_lifted(&error) => {
             tracing::warn!(%error, "the API server refused a report or an entry of the history");
             Ok(())
         }
         written => written,
     }
+}
+
+fn may_be_lifted(error: &Error) -> bool {
+    error.code() == Some(403) && !error.to_string().contains("being terminated")
 }
 
 async fn update_history(

@@ -113,9 +113,8 @@ impl Previewer<'_> {
         {
             return Ok(Err(why));
         }
-        let _slot = planner.slots.acquire().await;
-        if Timestamp::now() >= self.deadline {
-            return Ok(Err("the preview's time ran out".to_owned()));
+        if let Err(why) = planner.take_turn(&reserved, change, self.deadline).await {
+            return Ok(Err(why));
         }
         let run = match planner.fetch(request, &source).await {
             Ok(()) => planner.plan(change, request, &stage).await,
@@ -242,10 +241,16 @@ impl Previewer<'_> {
 
 /// Returns the claim as it would be once `given` was applied, with a new generation if that changes it.
 fn edited(given: &DynamicObject, stored: Option<&DynamicObject>) -> DynamicObject {
-    let mut claim = applied_over(given, stored);
-    if stored
-        .is_none_or(|it| it.data["spec"] != claim.data["spec"] || it.labels() != claim.labels())
-    {
+    // The job has read the live claim's managed fields into `given`, since no cache has them.
+    let mut stored = stored.cloned();
+    if let Some(stored) = &mut stored {
+        (stored.metadata.managed_fields).clone_from(&given.metadata.managed_fields);
+    }
+    let mut claim = applied_over(given, stored.as_ref());
+    if stored.is_none_or(|it| {
+        (&it.data["spec"], it.labels(), it.annotations())
+            != (&claim.data["spec"], claim.labels(), claim.annotations())
+    }) {
         *claim.metadata.generation.get_or_insert(0) += 1;
     }
     claim

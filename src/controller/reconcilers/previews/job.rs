@@ -89,7 +89,8 @@ pub async fn run(
         _ => tokio::task::block_in_place(|| read_change(cluster, namespace, spec)),
     };
     match change {
-        Ok(change) => {
+        Ok(mut change) => {
+            read_managed_fields(cluster, &mut change).await?;
             let deadline = after(SignedDuration::from_secs(timeout));
             job.plan(&Previewer {
                 planner,
@@ -131,7 +132,7 @@ fn read_change(
     let records = stores.records.all();
     let records: Vec<_> = records.iter().map(AsRef::as_ref).collect();
     let unreadable = |error: serde_json::Error| format!("its spec cannot be read: {error}");
-    match namespace {
+    let change = match namespace {
         Some(namespace) => PreviewedChange::of_claims(
             PreviewSpec::deserialize(spec).map_err(unreadable)?,
             namespace,
@@ -143,7 +144,35 @@ fn read_change(
             &current,
             &records,
         ),
+    }?;
+    for name @ (group, kind) in change.kinds.keys() {
+        let is_watched = stores
+            .kinds
+            .lock()
+            .contains_key(&GroupKind::new(group, kind));
+        if current.crds.contains_key(name) && !is_watched {
+            return Err(format!(
+                "no Composition serves the kind {kind} yet, so its objects cannot be previewed; see \
+                 which it would serve with `claimform diff`"
+            ));
+        }
     }
+    Ok(change)
+}
+
+/// Gives each claim in the preview the managed fields of the live one, which say what an apply removes.
+async fn read_managed_fields(cluster: &Cluster, change: &mut PreviewedChange) -> Result<(), Error> {
+    for (key, claim) in &mut change.claims {
+        if let Some(kind) = cluster.stores.kind_of(key) {
+            let api = cluster.api.api(&kind.cache.resource, &key.namespace);
+            let live = cluster
+                .api
+                .as_leader(api.get_metadata_opt(&key.name))
+                .await?;
+            claim.metadata.managed_fields = live.and_then(|it| it.metadata.managed_fields);
+        }
+    }
+    Ok(())
 }
 
 impl Job<'_> {

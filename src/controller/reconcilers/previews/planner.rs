@@ -1,6 +1,6 @@
 //! Makes one plan of one stage, in its preview namespace.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,15 +8,14 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use crate::api::labels;
 use crate::controller::reconcilers::claim::{Prerequisites, read_plan};
 use crate::controller::runtime::cache::Cached;
 use crate::controller::runtime::error::WriteError;
 use crate::controller::stores::Cluster;
-use crate::engine::preview::{PreviewStage, create_source, new_name};
-use crate::engine::{RunState, Source, SourceState, runner_pod_key};
+use crate::engine::preview::{PreviewStage, create_source, name_in, new_name};
+use crate::engine::{RunState, Source, SourceState, Terraform, runner_pod_key};
 use crate::lifecycle::preview::{ClaimChange, EndedRun, PlanRequest, has_ended};
 use crate::objects::{Key, Kind};
 
@@ -30,11 +29,11 @@ pub struct Planner {
     pub cluster: Arc<Cluster>,
     pub prerequisites: Prerequisites,
     pub max_plans: usize,
-    /// One permit for each plan that may be under way. It is given out in turn, and no preview asks
-    /// for more than there are, so a large preview does not keep a small one waiting.
-    pub slots: Semaphore,
-    /// The names whose objects no sweep may delete.
-    in_use: Mutex<HashSet<String>>,
+    /// Plans queue on this for a free slot. No preview has more of them queued than there are slots, so
+    /// a large preview does not keep a small one waiting.
+    turn: tokio::sync::Mutex<()>,
+    /// The names whose objects no sweep may delete, and whether each has a slot.
+    in_use: Mutex<HashMap<String, bool>>,
 }
 
 /// A name for disposable objects. They may be swept once this is dropped.
@@ -56,7 +55,7 @@ impl Planner {
             cluster,
             prerequisites: Prerequisites::default(),
             max_plans,
-            slots: Semaphore::new(max_plans),
+            turn: tokio::sync::Mutex::default(),
             in_use: Mutex::default(),
         }
     }
@@ -64,7 +63,7 @@ impl Planner {
     /// Returns a name that has never been used, so that nothing left over can be mistaken for new.
     pub fn reserve(&self, purpose: &str) -> Reserved<'_> {
         let name = new_name(&[purpose, &Timestamp::now().to_string()]);
-        self.in_use.lock().insert(name.clone());
+        self.in_use.lock().insert(name.clone(), false);
         Reserved {
             planner: self,
             name,
@@ -73,7 +72,48 @@ impl Planner {
 
     /// Returns whether the objects with this name are needed.
     pub fn is_in_use(&self, name: &str) -> bool {
-        self.in_use.lock().contains(name)
+        self.in_use.lock().contains_key(name)
+    }
+
+    /// Waits for a free slot, and gives it to the plan with this name. A run that was given up on keeps
+    /// its slot until it ends, since it keeps one of the engine's workers.
+    pub async fn take_turn(
+        &self,
+        plan: &Reserved<'_>,
+        change: &mut ClaimChange,
+        deadline: Timestamp,
+    ) -> Result<(), String> {
+        let _turn = self.turn.lock().await;
+        while Timestamp::now() < deadline {
+            let mut given_up = self.cluster.stores.unmanaged.all();
+            given_up.retain(|it| {
+                it.run_state == RunState::Planning
+                    && name_in(&it.key().name).is_some_and(|name| !self.is_in_use(name))
+            });
+            let taken = self.in_use.lock().values().filter(|it| **it).count();
+            if taken + given_up.len() < self.max_plans {
+                self.in_use.lock().insert(plan.name.clone(), true);
+                return Ok(());
+            }
+            given_up.retain(|it| self.has_ended(change, it));
+            if let Some(stuck) = given_up.get(self.max_plans - 1) {
+                return Err(format!(
+                    "the runners of earlier plans cannot start or finish; the platform team must \
+                     look at the pods in {}",
+                    stuck.key().namespace
+                ));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Err("the preview's time ran out".to_owned())
+    }
+
+    /// Returns whether the object's run has ended, or its pod shows that it will not.
+    fn has_ended(&self, change: &mut ClaimChange, terraform: &Terraform) -> bool {
+        let pod = runner_pod_key(&terraform.key());
+        let found = self.cluster.stores.pods.get(&pod.namespace, &pod.name);
+        change.proposed.pods = found.map(|it| (pod, it)).into_iter().collect();
+        has_ended(change, terraform, Timestamp::now())
     }
 
     /// Returns the namespace in which the stages of a runner namespace are previewed, or why there is none.
@@ -178,15 +218,12 @@ impl Planner {
                 .map_err(|error| error.to_string())?;
         }
         let (object, started) = (stage.stage.key(), Instant::now());
-        let pod = runner_pod_key(&object);
         while started.elapsed() < MAX_TIME_FOR_A_PLAN {
             tokio::time::sleep(POLL).await;
             let Some(terraform) = stores.unmanaged.get(&object.namespace, &object.name) else {
                 continue;
             };
-            let found = stores.pods.get(&pod.namespace, &pod.name);
-            change.proposed.pods = found.map(|it| (pod.clone(), it)).into_iter().collect();
-            if has_ended(change, &terraform, Timestamp::now()) {
+            if self.has_ended(change, &terraform) {
                 let mut plan = None;
                 if matches!(
                     terraform.run_state,

@@ -17,7 +17,7 @@ use crate::controller::stores::Cluster;
 
 const MIN_TIME_BETWEEN_ROUNDS: Duration = Duration::from_millis(200);
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
-/// A runner whose object is deleted in mid-run may write a plan or a state until its run ends.
+/// A runner whose object someone else has deleted may write a plan or a state until its run ends.
 const SWEEP_AGAIN_AFTER: [Duration; 2] = [Duration::from_mins(2), Duration::from_mins(30)];
 
 /// Runs previews, with at most `max_plans` plans at a time among them. Never returns.
@@ -39,8 +39,10 @@ pub async fn run(cluster: &Arc<Cluster>, max_plans: usize) {
         let mut timer = Timer::default();
         if sweeps.iter().any(|at| *at <= Instant::now()) {
             sweeps.retain(|at| *at > Instant::now());
-            if let Err(error) = sweep_all(&planner).await {
+            let swept = sweep_all(&planner).await.inspect_err(|error| {
                 tracing::warn!(%error, "cannot delete the objects of previews yet");
+            });
+            if !swept.unwrap_or(false) {
                 sweeps.push(Instant::now() + RETRY_AFTER_ERROR);
             }
         }

@@ -3,18 +3,25 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
-use kube::core::ApiResource;
+use kube::core::{ApiResource, ObjectMeta};
 use serde_json::json;
 
 use super::planner::Planner;
+use super::schedule::LIFETIME;
 use crate::api::labels;
 use crate::controller::runtime::error::Error;
+use crate::controller::stores::Stores;
 use crate::engine::preview::name_in;
+use crate::engine::{RunState, runner_pod_key};
 
-/// Sweeps every namespace that is named for previews, or has the object of one.
-pub async fn sweep_all(planner: &Planner) -> Result<(), Error> {
+/// The engine reports a run's result before it has finished with the pod. This is how long that may take.
+const CLEAN_UP: SignedDuration = SignedDuration::from_mins(1);
+
+/// Sweeps every namespace that is named for previews, or has the object of one. Returns whether all is gone.
+pub async fn sweep_all(planner: &Planner) -> Result<bool, Error> {
     let stores = &planner.cluster.stores;
     let all = stores.namespaces.all();
     let named = all
@@ -27,16 +34,18 @@ pub async fn sweep_all(planner: &Planner) -> Result<(), Error> {
         let object = terraform.key();
         namespaces.extend(name_in(&object.name).is_some().then_some(object.namespace));
     }
-    let mut outcome = Ok(());
+    let mut outcome = Ok(true);
     for namespace in namespaces {
-        outcome = outcome.and(sweep(planner, &namespace).await);
+        let swept = sweep(planner, &namespace).await;
+        outcome = outcome.and_then(|is_gone| Ok(swept? && is_gone));
     }
     outcome
 }
 
 /// Deletes each object in the namespace that is named after a preview's plan or source which is not
-/// in use. No live object can have such a name.
-pub async fn sweep(planner: &Planner, namespace: &str) -> Result<(), Error> {
+/// in use. No live object can have such a name. Returns false if some must wait for their run to end.
+pub async fn sweep(planner: &Planner, namespace: &str) -> Result<bool, Error> {
+    let mut running = BTreeSet::new();
     let (api, stores) = (&planner.cluster.api, &planner.cluster.stores);
     let (terraforms, leases) = (&stores.unmanaged.resource, ApiResource::erase::<Lease>(&()));
     for resource in [
@@ -52,7 +61,13 @@ pub async fn sweep(planner: &Planner, namespace: &str) -> Result<(), Error> {
         };
         for object in objects {
             let name = object.name.as_deref().unwrap_or_default();
-            if name_in(name).is_none_or(|it| planner.is_in_use(it)) {
+            let Some(plan) = name_in(name).filter(|it| !planner.is_in_use(it)) else {
+                continue;
+            };
+            if resource == terraforms && may_be_running(stores, &object) {
+                running.insert(plan.to_owned());
+            }
+            if running.contains(plan) {
                 continue;
             }
             api.delete(resource, &object).await?;
@@ -70,5 +85,25 @@ pub async fn sweep(planner: &Planner, namespace: &str) -> Result<(), Error> {
             }
         }
     }
-    Ok(())
+    Ok(running.is_empty())
+}
+
+/// Returns whether the engine may still be talking to the object's runner. Deleting the object would
+/// delete that pod, and the engine would lose a worker until it is restarted.
+fn may_be_running(stores: &Stores, object: &ObjectMeta) -> bool {
+    let is_within = |time: Option<Timestamp>, limit| {
+        time.is_some_and(|it| Timestamp::now().duration_since(it) < limit)
+    };
+    let [namespace, name] =
+        [&object.namespace, &object.name].map(|it| it.as_deref().unwrap_or_default());
+    let is_running = stores
+        .unmanaged
+        .get(namespace, name)
+        .is_none_or(|terraform| {
+            let pod = runner_pod_key(&terraform.key());
+            terraform.run_state == RunState::Planning
+                || (stores.pods.get(&pod.namespace, &pod.name).is_some()
+                    && is_within(terraform.changed_at(), CLEAN_UP))
+        });
+    is_running && is_within(object.creation_timestamp.as_ref().map(|it| it.0), LIFETIME)
 }

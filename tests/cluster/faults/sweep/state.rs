@@ -118,6 +118,7 @@ fn objects(lifecycle: &Lifecycle) -> Vec<Value> {
         runner_secrets,
         all("v1", "Secret", Some(&env.name)),
         all(OURS, "PlanApproval", Some(&env.name)),
+        all(OURS, "ClaimHistory", Some(&env.name)),
     ]
     .concat()
 }

@@ -15,6 +15,8 @@ pub static ARBITRARY: LazyLock<Regex> = LazyLock::new(|| {
         r"\blife\d{3}(-[a-z2-7]{10}\b)?",
         r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
         r"\b[a-z2-7]{16}\b",
+        // The hash of a stage's templates, in the annotation `claimform.dev/runs`.
+        r#"origin\\":\\"[a-z2-7]{8}"#,
     ];
     Regex::new(&format!("(?-u){}", patterns.join("|"))).unwrap()
 });
