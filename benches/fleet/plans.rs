@@ -103,6 +103,7 @@ pub async fn mark_planned(cluster: &Cluster, mut terraform: Value) {
     };
     terraform["status"] = json!({
         "observedGeneration": meta["generation"],
+        "lastPlannedGeneration": meta["generation"],
         "lastPlanAt": meta["creationTimestamp"],
         "plan": {"pending": "plan-sha256:00"},
         "conditions": [condition("Plan", "True"), condition("Ready", "Unknown")],

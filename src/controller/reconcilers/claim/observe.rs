@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::base::identity::{Identity, source_object};
 use crate::catalog::Selection;
@@ -204,18 +205,28 @@ async fn is_deleted_with_its_crd(
 /// Reads the object's saved plan.
 pub async fn read_plan(cluster: &Cluster, terraform: &Terraform) -> Result<(Plan, Details), Error> {
     let [binary, json] = terraform.plan_keys();
-    let binary = read_parts(cluster, &binary).await?;
-    let json = read_parts(cluster, &json).await?;
+    let mut turn = None;
+    let binary = read_parts(cluster, &binary, &mut turn).await?;
+    let json = read_parts(cluster, &json, &mut turn).await?;
     Ok(tokio::task::block_in_place(|| {
         terraform.read_plan(&binary, &json)
     }))
 }
 
-/// Reads one form of a plan, from one Secret or from several.
-async fn read_parts(cluster: &Cluster, whole: &Key) -> Result<Vec<Secret>, Error> {
+/// Reads one form of a plan, from one Secret or from several. Plans in several are read one at a time,
+/// for as long as the caller keeps `turn`, since a rollout can finish many of them at once.
+async fn read_parts(
+    cluster: &Cluster,
+    whole: &Key,
+    turn: &mut Option<MutexGuard<'static, ()>>,
+) -> Result<Vec<Secret>, Error> {
+    static LARGE_PLAN: Mutex<()> = Mutex::const_new(());
     let (resource, namespace) = (&cluster.stores.secrets.resource, &whole.namespace);
     if let Some(secret) = cluster.api.get(resource, namespace, &whole.name).await? {
         return Ok(vec![Secret::read(secret, None)?]);
+    }
+    if turn.is_none() {
+        *turn = Some(LARGE_PLAN.lock().await);
     }
     let mut parts = Vec::new();
     loop {
