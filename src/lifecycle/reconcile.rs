@@ -274,8 +274,9 @@ async fn write_all<C: Client>(
     Ok(delayed)
 }
 
-/// Writes the publications that are new, in order, and returns whether all were written. After one
-/// failure it tries no more, so that an outage delays the step's own writes only once.
+/// Writes the publications that are new, in order, and returns whether all were written. A write that
+/// fails is tried again at once, since what waits in memory is lost in a restart. After a second failure
+/// it tries no more, so that an outage delays the step's own writes only briefly.
 async fn write_publications(
     client: &mut impl Client,
     publications: Vec<Publication>,
@@ -291,7 +292,10 @@ async fn write_publications(
     {
         let is_new = id.as_ref().is_none_or(|id| !earlier.contains(id));
         if let Some(content) = content.filter(|_| is_new) {
-            if !has_failed && let Err(error) = client.write_publication(&content).await {
+            if !has_failed
+                && client.write_publication(&content).await.is_err()
+                && let Err(error) = client.write_publication(&content).await
+            {
                 tracing::info!(%error, "cannot write a report or the history yet");
                 has_failed = true;
             }
