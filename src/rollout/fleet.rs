@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use serde_json::json;
 
-use crate::api::{ClaimRecord, ClaimRecordSpec, Move, Standing};
+use crate::api::{ClaimRecord, ClaimRecordSpec, Move, Standing, labels};
 use crate::blueprint::Limits;
 use crate::catalog::{ClaimReport, Halts, is_moving_back};
 use crate::objects::{ClaimPhase, Kind, Write};
@@ -193,7 +193,8 @@ impl<'f> Member<'f> {
     }
 
     fn write(&self) -> Write {
-        let body = json!({"spec": self.spec});
+        let labels = json!({labels::COMPOSITION: self.spec.composition});
+        let body = json!({"metadata": {"labels": labels}, "spec": self.spec});
         Write::replace(Kind::ClaimRecord, &self.stored.metadata, body)
     }
 }

@@ -61,14 +61,6 @@ fn claim_id(meta: &ObjectMeta) -> Vec<String> {
     Vec::from_iter(labels::label(meta, labels::CLAIM_ID).map(str::to_owned))
 }
 
-fn record_keys(record: &ClaimRecord) -> Vec<String> {
-    let mut keys = state_keys(record);
-    keys.push(served_by(&record.spec.composition));
-    keys.extend(record.spec.claims_read.iter().map(reading));
-    keys.extend(has_failed_to_move(&record.spec).then(|| FAILED_TO_MOVE.to_owned()));
-    keys
-}
-
 /// Implements [`Cached`] for kinds that serde parses: `KIND as STORED_FORM => INDEX_KEYS`.
 macro_rules! cached {
     ($($kind:ty as $stored:ty => $index_keys:expr,)*) => {$(
@@ -99,7 +91,6 @@ cached! {
     ClusterRole as Arc<Self> => |_| Vec::new(),
     Namespace as Arc<Self> => |_| Vec::new(),
     DynamicObject as Arc<Self> => |_| Vec::new(),
-    ClaimRecord as Arc<Self> => record_keys,
     PlanApproval as Arc<Self> => |it| vec![approved_claim(it).to_string()],
     Secret as JsonText => |it| claim_id(&it.metadata),
 }
@@ -111,6 +102,30 @@ impl Stored<Secret> for JsonText {
 
     fn unpack(&self) -> Option<Arc<Secret>> {
         self.parse().ok().map(Arc::new)
+    }
+}
+
+impl Cached for ClaimRecord {
+    type Stored = Arc<Self>;
+
+    /// Leaves out the labels if they only name the Composition, which every write of a record does
+    /// again. A map of one label takes as much memory as the rest of the record's metadata.
+    fn read(mut object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
+        let all_labels = &mut object.metadata.labels;
+        all_labels.take_if(|it| it.keys().eq([labels::COMPOSITION]));
+        serde_json::from_value(serde_json::to_value(object)?)
+    }
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn index_keys(&self) -> Vec<String> {
+        let mut keys = state_keys(self);
+        keys.push(served_by(&self.spec.composition));
+        keys.extend(self.spec.claims_read.iter().map(reading));
+        keys.extend(has_failed_to_move(&self.spec).then(|| FAILED_TO_MOVE.to_owned()));
+        keys
     }
 }
 
