@@ -37,7 +37,11 @@ pub fn state(lifecycle: &Lifecycle, log: &[Exchange], aliases: &mut Aliases) -> 
         .map(|object| format!("{:#}\n", comparable(object)))
         .collect();
     objects.sort_by_cached_key(|text| ARBITRARY.replace_all(text, "").into_owned());
-    let history = json!({"journal": lifecycle.env.journal(), "committed": lasting_writes(log)});
+    let history = json!({
+        "journal": lifecycle.env.journal(),
+        "committed": lasting_writes(log),
+        "reports": reported_plans(lifecycle),
+    });
     aliases.apply(&format!("{history:#}\n{}", objects.concat()))
 }
 
@@ -53,12 +57,25 @@ pub fn compare(fault_free: &str, state: &str) -> Result<(), String> {
         .to_string())
 }
 
-/// Returns each create and delete, and each write that allowed a plan to apply.
+/// Returns the name of each `PlanReport`, with the id of its plan.
+fn reported_plans(lifecycle: &Lifecycle) -> Vec<Value> {
+    let reports = Object::at(OURS, "PlanReport", Some(&lifecycle.env.name), "").list_kind();
+    let plan = |it: &Value| {
+        json!([
+            it["metadata"]["name"],
+            it["spec"]["stages"][0]["plan"]["id"]
+        ])
+    };
+    reports.iter().map(plan).collect()
+}
+
+/// Returns each create and delete, and each write that allowed a plan to apply. Reports are left
+/// out, because one goes while its claim shows a refusal, and comes back with the plan.
 fn lasting_writes(log: &[Exchange]) -> Vec<String> {
     let writes = log.iter().filter(|it| it.committed()).map(|it| &it.request);
     let mut deleted = HashSet::new();
     let mut lasting_writes: Vec<_> = writes
-        .filter(|write| write.resource != "events")
+        .filter(|write| !["events", "planreports"].contains(&write.resource.as_str()))
         .filter(|write| {
             ["create", "delete"].contains(&write.verb)
                 || write.body["spec"]["approvePlan"] == "auto"
