@@ -14,7 +14,7 @@ STALE = { echo 'a generated file is stale; run `make crds`' >&2; exit 1; }
 # Renders every template but config.yaml, so that the plain manifests hold no cluster name.
 PLAIN_MANIFESTS = "$$($(SANDBOX) tools)/helm" template claimform $(CHART) \
 	--namespace claimform-system --set clusterName=unused \
-	$(foreach name,crds controller-roles user-roles runners restore-policy review-policies deployment metrics,--show-only templates/$(name).yaml)
+	$(foreach name,crds controller-roles user-roles runners restore-policy protection-policy review-policies deployment metrics,--show-only templates/$(name).yaml)
 
 .PHONY: build binary image publish release demo sandbox node test test-node bench faults catalog crds check-crds check-install lint
 

@@ -429,6 +429,14 @@ spec:
                       that already exists.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  scope:
+                    description: "`Namespaced`, which is the default, or `Cluster`. It is immutable."
+                    enum:
+                    - Namespaced
+                    - Cluster
+                    - null
+                    nullable: true
+                    type: string
                   shortNames:
                     description: Short names that kubectl accepts for the kind.
                     items:
@@ -442,6 +450,11 @@ spec:
                 - apiVersion
                 - kind
                 type: object
+                x-kubernetes-validations:
+                - message: the scope is immutable; make another Composition, with another kind
+                  rule: >-
+                    (has(self.scope) && self.scope == 'Cluster') == (has(oldSelf.scope) &&
+                    oldSelf.scope == 'Cluster')
               connectionSecret:
                 description: A Secret to write in the claim's namespace when every stage is Ready.
                 nullable: true
@@ -466,6 +479,12 @@ spec:
                     description: A template for the Secret's name. It defaults to `<claim>-<kind in lower case>`.
                     nullable: true
                     type: string
+                  namespace:
+                    description: >-
+                      A template for the Secret's namespace. A cluster-scoped kind needs it, and no
+                      other has it.
+                    nullable: true
+                    type: string
                   type:
                     description: A template for the Secret's type. It defaults to `Opaque`.
                     nullable: true
@@ -476,7 +495,8 @@ spec:
               deletionPolicy:
                 description: |-
                   Says what happens to the infrastructure when a claim is deleted or a stage is removed. It is
-                  `Destroy`, `Retain`, or a template that returns one of them.
+                  `Destroy`, `Approve`, `Retain`, or a template that returns one of them. Under `Approve`, a
+                  person must approve the plan of the destroy.
                 type: string
               deny:
                 description: >-
@@ -551,6 +571,14 @@ spec:
                         If this is true and the object does not exist, its value is absent and no stage waits for
                         it.
                       type: boolean
+                    scope:
+                      description: Set this to `Cluster` to read a cluster-scoped claim.
+                      enum:
+                      - Namespaced
+                      - Cluster
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - apiVersion
                   - kind
@@ -1117,7 +1145,7 @@ spec:
                     description: The claim's name.
                     type: string
                   namespace:
-                    description: The claim's namespace.
+                    description: The claim's namespace, which is empty if the claim is cluster-scoped.
                     type: string
                 required:
                 - group
@@ -1143,6 +1171,19 @@ spec:
               deletedInUse:
                 description: True if the claim has been deleted, and has had to wait for claims that read it.
                 type: boolean
+              formerClaims:
+                description: >-
+                  The claims that had this record before it was moved, in the same form, the
+                  latest first.
+                items:
+                  type: string
+                type: array
+              lastClaim:
+                description: |-
+                  The claim and its namespace's labels as they were when the claim went, as JSON text. A later
+                  destroy is rendered from them.
+                nullable: true
+                type: string
               move:
                 description: |-
                   Describes the claim's move to a new revision. It is set when a rollout changes `revision`,
@@ -1165,6 +1206,16 @@ spec:
                 required:
                 - from
                 type: object
+              movingTo:
+                description: The claim that may take this record over, in the same form.
+                nullable: true
+                type: string
+              namedAfter:
+                description: |-
+                  The key from which the claim's id and the names of its states are derived, as
+                  `KIND.GROUP/NAMESPACE/NAME`. It is absent if that is the claim's own.
+                nullable: true
+                type: string
               optionalReads:
                 description: |-
                   The objects of optional `reads` that existed when the claim was last rendered. If one of
@@ -1191,6 +1242,10 @@ spec:
                 items:
                   description: What the controller has created for one stage, or for one of its `forEach` keys.
                   properties:
+                    adoptedState:
+                      description: The name of the Secret from which the stage has adopted a state.
+                      nullable: true
+                      type: string
                     adoption:
                       description: |-
                         This is set if the stage adopted a hand-written Terraform object, which keeps its name and
@@ -1211,6 +1266,7 @@ spec:
                       description: The stage's deletion policy, as it was last rendered.
                       enum:
                       - Destroy
+                      - Approve
                       - Retain
                       type: string
                     departure:
@@ -1295,6 +1351,17 @@ spec:
                         True if a plan has found the state unexpectedly empty. The stage's resources cannot be
                         destroyed without their state.
                       type: boolean
+                    unreviewed:
+                      description: |-
+                        This is set by a move, an import or the adoption of a state, until a plan of the stage is
+                        empty or has been approved and applied. Until then, the claim is retained if it is deleted.
+                      enum:
+                      - Move
+                      - Import
+                      - State
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - deletionPolicy
                   - name
@@ -1306,12 +1373,14 @@ spec:
               standing:
                 description: |-
                   This is `Claimed` while the claim exists. It is `Retained` if the claim was deleted and its
-                  state was kept. It is `Orphaned` if the claim disappeared without its finalizer running, and
+                  state was kept, and `Deleting` while the destroy of such a claim waits for approval or runs.
+                  It is `Orphaned` if the claim disappeared without its finalizer running, and
                   its Terraform objects still run.
                 enum:
                 - Claimed
                 - Retained
                 - Orphaned
+                - Deleting
                 type: string
             required:
             - claim
@@ -1321,8 +1390,8 @@ spec:
             type: object
           status:
             description: |-
-              The status of a claim whose CRD belongs to another team, and so has no fields for claimform's
-              status. It is not written for other claims.
+              The status of a claim that has gone, or whose CRD belongs to another team and so has no fields
+              for claimform's status. It is not written for other claims.
             nullable: true
             properties:
               claim:
@@ -1338,6 +1407,154 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .spec.standing
+    - jsonPath: .spec.claim.group
+    - jsonPath: .spec.claim.kind
+    - jsonPath: .spec.claim.namespace
+    - jsonPath: .spec.claim.name
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: claimimports.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: ClaimImport
+    plural: claimimports
+    singular: claimimport
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Brings existing resources, or an existing state, under one stage of a claim,
+          once.
+        properties:
+          spec:
+            description: |-
+              Names existing resources, or a state, for one stage of a claim. The claim need not exist yet.
+              These fields are immutable.
+            properties:
+              claim:
+                description: The claim.
+                properties:
+                  group:
+                    description: The claim's API group.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                  namespace:
+                    description: The claim's namespace, which is empty if the claim is cluster-scoped.
+                    type: string
+                required:
+                - group
+                - kind
+                - name
+                - namespace
+                type: object
+              resources:
+                description: The resources to import.
+                items:
+                  description: One resource that exists already.
+                  properties:
+                    address:
+                      description: Its address in the stage's module, such as `aws_s3_bucket.this[0]`.
+                      maxLength: 1000
+                      minLength: 1
+                      type: string
+                    id:
+                      description: The id by which its provider imports it.
+                      maxLength: 2000
+                      minLength: 1
+                      type: string
+                  required:
+                  - address
+                  - id
+                  type: object
+                maxItems: 500
+                minItems: 1
+                type: array
+              stage:
+                description: |-
+                  The stage's name, followed by `/KEY` if it has `forEach`. It can be left out if the claim has
+                  only one.
+                maxLength: 400
+                minLength: 1
+                nullable: true
+                type: string
+              state:
+                description: A state to copy into the stage's own. `claimform adopt` writes it.
+                nullable: true
+                properties:
+                  destroyExisting:
+                    description: |-
+                      If this is true, the stage may have built resources already, and the next plan destroys
+                      them.
+                    type: boolean
+                  secretName:
+                    description: The name of the Secret in the runner namespace that holds it.
+                    maxLength: 253
+                    pattern: ^[a-z0-9][a-z0-9.-]*$
+                    type: string
+                required:
+                - secretName
+                type: object
+            required:
+            - claim
+            type: object
+            x-kubernetes-validations:
+            - message: an import is immutable; delete it, and make another
+              rule: self == oldSelf
+            - message: give resources or a state
+              rule: has(self.resources) || has(self.state)
+          status:
+            default:
+              used: false
+            description: Says whether the import has been carried out.
+            nullable: true
+            properties:
+              used:
+                default: false
+                description: >-
+                  True once its plan has been applied, or has come out empty. It then has no more
+                  effect.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: ClaimImport
+        type: object
+    selectableFields:
     - jsonPath: .spec.claim.group
     - jsonPath: .spec.claim.kind
     - jsonPath: .spec.claim.namespace
@@ -1817,7 +2034,7 @@ spec:
               when the claim is deleted.
             properties:
               claim:
-                description: The claim, which is or was in the same namespace.
+                description: The claim. The history is in the claim's namespace, or else in the controller's.
                 properties:
                   group:
                     description: The claim's API group.
@@ -1829,7 +2046,7 @@ spec:
                     description: The claim's name.
                     type: string
                   namespace:
-                    description: The claim's namespace.
+                    description: The claim's namespace, which is empty if the claim is cluster-scoped.
                     type: string
                 required:
                 - group
@@ -1847,7 +2064,7 @@ spec:
                 default: []
                 description: The entries, the oldest first.
                 items:
-                  description: One apply, destroy or retention of one stage.
+                  description: One apply, destroy, retention or move of one stage.
                   properties:
                     action:
                       description: What was done.
@@ -1855,6 +2072,7 @@ spec:
                       - Apply
                       - Destroy
                       - Retain
+                      - Move
                       type: string
                     approvals:
                       description: The approvals that let it apply. There are none if it needed none.
@@ -1892,6 +2110,10 @@ spec:
                       description: >-
                         Tells the entry from all others. For a plan that claimform has read, it is the
                         plan's id.
+                      type: string
+                    movedFrom:
+                      description: The claim that had the stage before a move, as `NAMESPACE/NAME`.
+                      nullable: true
                       type: string
                     package:
                       description: The ModulePackage that ran.

@@ -9,6 +9,7 @@ spec:
     description: A private, encrypted S3 bucket, in the AWS account and region of its namespace.
     schema:
       versioning: boolean | default=true description="Whether overwritten and deleted objects are kept"
+      bucketName: string | immutable=true pattern="^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$" description="The bucket's whole name, for one that is imported"
     columns:
       - {name: Bucket, type: string, jsonPath: .status.bucket}
       - {name: Region, type: string, jsonPath: .status.region}
@@ -34,7 +35,7 @@ spec:
     - name: bucket
       module: bucket
       vars:
-        name: "{{ claim.metadata.name[:46] | replace('.', '-') }}-{{ id }}"
+        name: "{{ claim.spec.bucketName | default(original.name[:46] | replace('.', '-') ~ '-' ~ id) }}"
         account_id: "{{ locals.account }}"
         region: "{{ locals.region }}"
         versioning: "{{ claim.spec.versioning }}"

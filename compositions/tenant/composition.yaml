@@ -27,7 +27,7 @@ spec:
       module: namespace
       vars:
         server: "{{ locals.server }}"
-        name: "{{ claim.metadata.name[:46] | replace('.', '-') }}-{{ id }}"
+        name: "{{ original.name[:46] | replace('.', '-') }}-{{ id }}"
         max_pods: "{{ claim.spec.maxPods }}"
       # Only this stage is given the platform's credentials.
       terraform:

@@ -8,6 +8,7 @@ local by_reason = {
   AwaitingApproval = "Suspended",
   Paused = "Suspended",
   ResourcesVanished = "Suspended",
+  WaitingForMove = "Suspended",
   CannotDestroy = "Degraded",
   NoProgress = "Degraded",
   ReadMissing = "Degraded",

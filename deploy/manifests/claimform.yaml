@@ -444,6 +444,14 @@ spec:
                       that already exists.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  scope:
+                    description: "`Namespaced`, which is the default, or `Cluster`. It is immutable."
+                    enum:
+                    - Namespaced
+                    - Cluster
+                    - null
+                    nullable: true
+                    type: string
                   shortNames:
                     description: Short names that kubectl accepts for the kind.
                     items:
@@ -457,6 +465,11 @@ spec:
                 - apiVersion
                 - kind
                 type: object
+                x-kubernetes-validations:
+                - message: the scope is immutable; make another Composition, with another kind
+                  rule: >-
+                    (has(self.scope) && self.scope == 'Cluster') == (has(oldSelf.scope) &&
+                    oldSelf.scope == 'Cluster')
               connectionSecret:
                 description: A Secret to write in the claim's namespace when every stage is Ready.
                 nullable: true
@@ -481,6 +494,12 @@ spec:
                     description: A template for the Secret's name. It defaults to `<claim>-<kind in lower case>`.
                     nullable: true
                     type: string
+                  namespace:
+                    description: >-
+                      A template for the Secret's namespace. A cluster-scoped kind needs it, and no
+                      other has it.
+                    nullable: true
+                    type: string
                   type:
                     description: A template for the Secret's type. It defaults to `Opaque`.
                     nullable: true
@@ -491,7 +510,8 @@ spec:
               deletionPolicy:
                 description: |-
                   Says what happens to the infrastructure when a claim is deleted or a stage is removed. It is
-                  `Destroy`, `Retain`, or a template that returns one of them.
+                  `Destroy`, `Approve`, `Retain`, or a template that returns one of them. Under `Approve`, a
+                  person must approve the plan of the destroy.
                 type: string
               deny:
                 description: >-
@@ -566,6 +586,14 @@ spec:
                         If this is true and the object does not exist, its value is absent and no stage waits for
                         it.
                       type: boolean
+                    scope:
+                      description: Set this to `Cluster` to read a cluster-scoped claim.
+                      enum:
+                      - Namespaced
+                      - Cluster
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - apiVersion
                   - kind
@@ -1153,7 +1181,7 @@ spec:
                     description: The claim's name.
                     type: string
                   namespace:
-                    description: The claim's namespace.
+                    description: The claim's namespace, which is empty if the claim is cluster-scoped.
                     type: string
                 required:
                 - group
@@ -1179,6 +1207,19 @@ spec:
               deletedInUse:
                 description: True if the claim has been deleted, and has had to wait for claims that read it.
                 type: boolean
+              formerClaims:
+                description: >-
+                  The claims that had this record before it was moved, in the same form, the
+                  latest first.
+                items:
+                  type: string
+                type: array
+              lastClaim:
+                description: |-
+                  The claim and its namespace's labels as they were when the claim went, as JSON text. A later
+                  destroy is rendered from them.
+                nullable: true
+                type: string
               move:
                 description: |-
                   Describes the claim's move to a new revision. It is set when a rollout changes `revision`,
@@ -1201,6 +1242,16 @@ spec:
                 required:
                 - from
                 type: object
+              movingTo:
+                description: The claim that may take this record over, in the same form.
+                nullable: true
+                type: string
+              namedAfter:
+                description: |-
+                  The key from which the claim's id and the names of its states are derived, as
+                  `KIND.GROUP/NAMESPACE/NAME`. It is absent if that is the claim's own.
+                nullable: true
+                type: string
               optionalReads:
                 description: |-
                   The objects of optional `reads` that existed when the claim was last rendered. If one of
@@ -1227,6 +1278,10 @@ spec:
                 items:
                   description: What the controller has created for one stage, or for one of its `forEach` keys.
                   properties:
+                    adoptedState:
+                      description: The name of the Secret from which the stage has adopted a state.
+                      nullable: true
+                      type: string
                     adoption:
                       description: |-
                         This is set if the stage adopted a hand-written Terraform object, which keeps its name and
@@ -1247,6 +1302,7 @@ spec:
                       description: The stage's deletion policy, as it was last rendered.
                       enum:
                       - Destroy
+                      - Approve
                       - Retain
                       type: string
                     departure:
@@ -1331,6 +1387,17 @@ spec:
                         True if a plan has found the state unexpectedly empty. The stage's resources cannot be
                         destroyed without their state.
                       type: boolean
+                    unreviewed:
+                      description: |-
+                        This is set by a move, an import or the adoption of a state, until a plan of the stage is
+                        empty or has been approved and applied. Until then, the claim is retained if it is deleted.
+                      enum:
+                      - Move
+                      - Import
+                      - State
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - deletionPolicy
                   - name
@@ -1342,12 +1409,14 @@ spec:
               standing:
                 description: |-
                   This is `Claimed` while the claim exists. It is `Retained` if the claim was deleted and its
-                  state was kept. It is `Orphaned` if the claim disappeared without its finalizer running, and
+                  state was kept, and `Deleting` while the destroy of such a claim waits for approval or runs.
+                  It is `Orphaned` if the claim disappeared without its finalizer running, and
                   its Terraform objects still run.
                 enum:
                 - Claimed
                 - Retained
                 - Orphaned
+                - Deleting
                 type: string
             required:
             - claim
@@ -1357,8 +1426,8 @@ spec:
             type: object
           status:
             description: |-
-              The status of a claim whose CRD belongs to another team, and so has no fields for claimform's
-              status. It is not written for other claims.
+              The status of a claim that has gone, or whose CRD belongs to another team and so has no fields
+              for claimform's status. It is not written for other claims.
             nullable: true
             properties:
               claim:
@@ -1374,6 +1443,161 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .spec.standing
+    - jsonPath: .spec.claim.group
+    - jsonPath: .spec.claim.kind
+    - jsonPath: .spec.claim.namespace
+    - jsonPath: .spec.claim.name
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: claimform/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: claimform
+  annotations:
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  name: claimimports.claimform.dev
+spec:
+  group: claimform.dev
+  names:
+    categories:
+    - claimform
+    kind: ClaimImport
+    plural: claimimports
+    singular: claimimport
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Brings existing resources, or an existing state, under one stage of a claim,
+          once.
+        properties:
+          spec:
+            description: |-
+              Names existing resources, or a state, for one stage of a claim. The claim need not exist yet.
+              These fields are immutable.
+            properties:
+              claim:
+                description: The claim.
+                properties:
+                  group:
+                    description: The claim's API group.
+                    type: string
+                  kind:
+                    description: The claim's kind.
+                    type: string
+                  name:
+                    description: The claim's name.
+                    type: string
+                  namespace:
+                    description: The claim's namespace, which is empty if the claim is cluster-scoped.
+                    type: string
+                required:
+                - group
+                - kind
+                - name
+                - namespace
+                type: object
+              resources:
+                description: The resources to import.
+                items:
+                  description: One resource that exists already.
+                  properties:
+                    address:
+                      description: Its address in the stage's module, such as `aws_s3_bucket.this[0]`.
+                      maxLength: 1000
+                      minLength: 1
+                      type: string
+                    id:
+                      description: The id by which its provider imports it.
+                      maxLength: 2000
+                      minLength: 1
+                      type: string
+                  required:
+                  - address
+                  - id
+                  type: object
+                maxItems: 500
+                minItems: 1
+                type: array
+              stage:
+                description: |-
+                  The stage's name, followed by `/KEY` if it has `forEach`. It can be left out if the claim has
+                  only one.
+                maxLength: 400
+                minLength: 1
+                nullable: true
+                type: string
+              state:
+                description: A state to copy into the stage's own. `claimform adopt` writes it.
+                nullable: true
+                properties:
+                  destroyExisting:
+                    description: |-
+                      If this is true, the stage may have built resources already, and the next plan destroys
+                      them.
+                    type: boolean
+                  secretName:
+                    description: The name of the Secret in the runner namespace that holds it.
+                    maxLength: 253
+                    pattern: ^[a-z0-9][a-z0-9.-]*$
+                    type: string
+                required:
+                - secretName
+                type: object
+            required:
+            - claim
+            type: object
+            x-kubernetes-validations:
+            - message: an import is immutable; delete it, and make another
+              rule: self == oldSelf
+            - message: give resources or a state
+              rule: has(self.resources) || has(self.state)
+          status:
+            default:
+              used: false
+            description: Says whether the import has been carried out.
+            nullable: true
+            properties:
+              used:
+                default: false
+                description: >-
+                  True once its plan has been applied, or has come out empty. It then has no more
+                  effect.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: ClaimImport
+        type: object
+    selectableFields:
     - jsonPath: .spec.claim.group
     - jsonPath: .spec.claim.kind
     - jsonPath: .spec.claim.namespace
@@ -1874,7 +2098,7 @@ spec:
               when the claim is deleted.
             properties:
               claim:
-                description: The claim, which is or was in the same namespace.
+                description: The claim. The history is in the claim's namespace, or else in the controller's.
                 properties:
                   group:
                     description: The claim's API group.
@@ -1886,7 +2110,7 @@ spec:
                     description: The claim's name.
                     type: string
                   namespace:
-                    description: The claim's namespace.
+                    description: The claim's namespace, which is empty if the claim is cluster-scoped.
                     type: string
                 required:
                 - group
@@ -1904,7 +2128,7 @@ spec:
                 default: []
                 description: The entries, the oldest first.
                 items:
-                  description: One apply, destroy or retention of one stage.
+                  description: One apply, destroy, retention or move of one stage.
                   properties:
                     action:
                       description: What was done.
@@ -1912,6 +2136,7 @@ spec:
                       - Apply
                       - Destroy
                       - Retain
+                      - Move
                       type: string
                     approvals:
                       description: The approvals that let it apply. There are none if it needed none.
@@ -1949,6 +2174,10 @@ spec:
                       description: >-
                         Tells the entry from all others. For a plan that claimform has read, it is the
                         plan's id.
+                      type: string
+                    movedFrom:
+                      description: The claim that had the stage before a move, as `NAMESPACE/NAME`.
+                      nullable: true
                       type: string
                     package:
                       description: The ModulePackage that ran.
@@ -2428,7 +2657,10 @@ rules:
     resources: [planapprovals]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [claimform.dev]
-    resources: [compositions/status, claimrecords/status, planapprovals/status]
+    resources: [claimimports]
+    verbs: [get, list, watch]
+  - apiGroups: [claimform.dev]
+    resources: [compositions/status, claimrecords/status, claimimports/status, planapprovals/status]
     verbs: [update]
   # Each claim kind's CRD, and its view and edit roles. It deletes neither.
   - apiGroups: [apiextensions.k8s.io]
@@ -2942,6 +3174,47 @@ metadata:
     app.kubernetes.io/name: claimform
 spec:
   policyName: claimform-restores
+  validationActions: [Deny]
+---
+# Source: claimform/templates/protection-policy.yaml
+# Refuses to delete a protected claim. The controller retains one that gets past this.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: claimform-protection
+  labels:
+    app.kubernetes.io/name: claimform
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # A claim may be of any group, so only Kubernetes' busiest groups can be left out.
+    resourceRules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["*"]
+    excludeResourceRules:
+      - apiGroups: ["", apps, batch, coordination.k8s.io, discovery.k8s.io, events.k8s.io]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: ["*"]
+  validations:
+    - expression: >-
+        oldObject == null || has(oldObject.metadata.deletionTimestamp) ||
+        [oldObject.metadata.?annotations.orValue({}), oldObject.metadata.?labels.orValue({})].all(marks,
+        !('claimform.dev/protected' in marks) || marks['claimform.dev/protected'].lowerAscii() == 'false')
+      reason: Forbidden
+      message: it is protected; remove claimform.dev/protected from its metadata first
+---
+# Source: claimform/templates/protection-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: claimform-protection
+  labels:
+    app.kubernetes.io/name: claimform
+spec:
+  policyName: claimform-protection
   validationActions: [Deny]
 ---
 # Source: claimform/templates/review-policies.yaml

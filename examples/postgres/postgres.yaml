@@ -43,7 +43,7 @@ spec:
     - name: database
       module: postgres
       vars:
-        name: "{{ claim.metadata.name }}-{{ id }}"
+        name: "{{ original.name }}-{{ id }}"
         size_gb: "{{ claim.spec.sizeGB }}"
         extensions: "{{ claim.spec.extensions }}"
         subnet_ids: "{{ stages.network.outputs.subnet_ids }}"

@@ -87,7 +87,8 @@ pub struct CompositionSpec {
     #[schemars(range(min = 1, max = 5))]
     pub required_approvals: Option<i32>,
     /// Says what happens to the infrastructure when a claim is deleted or a stage is removed. It is
-    /// `Destroy`, `Retain`, or a template that returns one of them.
+    /// `Destroy`, `Approve`, `Retain`, or a template that returns one of them. Under `Approve`, a
+    /// person must approve the plan of the destroy.
     pub deletion_policy: String,
     /// The fields to publish in the claim's status, which may be nested. A string that starts with
     /// `$` is a JSONPath, and any other string is a template.
@@ -154,6 +155,7 @@ pub struct Pin {
 /// The Kubernetes API of a Composition's claims.
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("(has(self.scope) && self.scope == 'Cluster') == (has(oldSelf.scope) && oldSelf.scope == 'Cluster')").message("the scope is immutable; make another Composition, with another kind"))]
 pub struct ClaimApi {
     /// The claims' `GROUP/VERSION`. The group is immutable.
     #[schemars(length(max = 317))]
@@ -162,6 +164,9 @@ pub struct ClaimApi {
     /// The claims' kind. It is immutable.
     #[x_kube(validation = Rule::new("self == oldSelf").message("the kind is immutable; make another Composition"))]
     pub kind: String,
+    /// `Namespaced`, which is the default, or `Cluster`. It is immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<ClaimScope>,
     /// The plural name of the resource. It defaults to the plural of the kind, in lower case.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plural: Option<String>,
@@ -204,6 +209,16 @@ pub struct ClaimApi {
     pub condition_type: Option<String>,
 }
 
+/// Says whether the claims of a kind are in namespaces.
+#[derive(
+    JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display,
+)]
+pub enum ClaimScope {
+    #[default]
+    Namespaced,
+    Cluster,
+}
+
 /// A Kubernetes object that templates may read.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -218,6 +233,9 @@ pub struct Read {
     /// The object's namespace. It cannot be a template, and defaults to the claim's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// Set this to `Cluster` to read a cluster-scoped claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<ClaimScope>,
     /// If this is true and the object does not exist, its value is absent and no stage waits for
     /// it.
     #[serde(default, skip_serializing_if = "is_false")]
@@ -241,6 +259,12 @@ impl ClaimApi {
     pub fn has_schema(&self) -> bool {
         self.schema.is_some() || self.open_api_v3_schema.is_some()
     }
+
+    /// Returns whether the claims are in no namespace.
+    pub fn is_cluster_scoped(&self) -> bool {
+        self.scope == Some(ClaimScope::Cluster)
+    }
+
     /// Returns the group of `api_version`, or an empty string if it has none.
     pub fn group(&self) -> &str {
         self.api_version
@@ -364,6 +388,9 @@ pub struct ConnectionSecret {
     /// A template for the Secret's name. It defaults to `<claim>-<kind in lower case>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// A template for the Secret's namespace. A cluster-scoped kind needs it, and no other has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// A template for the Secret's type. It defaults to `Opaque`.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub type_: Option<String>,

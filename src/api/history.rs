@@ -28,7 +28,7 @@ use crate::base::identity::{ClaimKey, hash};
     )
 )]
 pub struct ClaimHistorySpec {
-    /// The claim, which is or was in the same namespace.
+    /// The claim. The history is in the claim's namespace, or else in the controller's.
     pub claim: RecordedClaim,
     /// The entries, the oldest first.
     #[serde(default)]
@@ -45,9 +45,15 @@ impl ClaimHistory {
         let hash = hash(&[&claim.group, &claim.kind, &claim.name]);
         format!("{}-{hash}", name.trim_end_matches(['-', '.']))
     }
+
+    /// Returns its name in the controller's namespace, which holds the histories of claims that are
+    /// cluster-scoped or whose namespace has gone. This must never change either.
+    pub fn name_outside_its_namespace(claim: &ClaimKey) -> String {
+        format!("{}-{}", Self::name_for(claim), hash(&[&claim.namespace]))
+    }
 }
 
-/// One apply, destroy or retention of one stage.
+/// One apply, destroy, retention or move of one stage.
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
@@ -76,6 +82,9 @@ pub struct HistoryEntry {
     /// The plan, without values. A stage with `autoApprove: true` has only its cause here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSummary>,
+    /// The claim that had the stage before a move, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<String>,
     /// The approvals that let it apply. There are none if it needed none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<GivenApproval>,
@@ -90,6 +99,8 @@ pub enum HistoryAction {
     Destroy,
     /// It was removed, and its resources were kept.
     Retain,
+    /// The claim took it over from another.
+    Move,
 }
 
 /// A copy of a `PlanApproval`, which is itself deleted with its claim.

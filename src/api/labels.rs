@@ -2,6 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use crate::base::identity::{ClaimKey, Identity};
+
 /// Label on every object that is rendered for a claim. Its value is the claim's `id`.
 pub const CLAIM_ID: &str = "claimform.dev/claim-id";
 /// Label on a `RunLog`, and on the `PlanReport` of a live plan: its claim's UID, by which the CLI
@@ -37,8 +39,8 @@ pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
 /// Annotation on a `Terraform` object that records the results of its plans.
 pub const RUNS: &str = "claimform.dev/runs";
 
-/// Annotation that is added with a claim's finalizer. Its value is `ID/UID`, so a claim that was
-/// restored from a backup can be recognised by its different UID.
+/// Annotation that is added with a claim's finalizer. Its value is a hash of the claim's key and its
+/// UID, so a claim that was restored from a backup can be recognised by its different UID.
 pub const HELD_AS: &str = "claimform.dev/held-as";
 
 /// Annotation that the claim's author may set to `true` to pause the claim.
@@ -56,8 +58,18 @@ pub const STATE_MOVED: &str = "claimform.dev/state-moved";
 /// Annotation that `claimform unlock` sets on a record: the id of a state lock to release. It is
 /// removed once it is acted on.
 pub const UNLOCK: &str = "claimform.dev/unlock";
-/// Annotation that the claim's author may set to `Retain`, to keep the infrastructure on deletion.
+/// Annotation that the claim's author may set to `Retain` or `Approve`, to make a deletion more
+/// careful. On the record of a claim that has gone, it is the platform team's choice of the two.
 pub const DELETION_POLICY: &str = "claimform.dev/deletion-policy";
+/// Annotation or label that makes the API server refuse to delete a claim.
+pub const PROTECTED: &str = "claimform.dev/protected";
+/// Annotation with which a claim consents to be taken over by the one at `NAMESPACE/NAME` or `NAME`.
+pub const MOVED_TO: &str = "claimform.dev/moved-to";
+/// Annotation with which a new claim asks to take over the one at `NAMESPACE/NAME` or `NAME`.
+pub const MOVED_FROM: &str = "claimform.dev/moved-from";
+/// Annotation that gives a new claim an id of its own, so that it can have the name of one that
+/// was moved away.
+pub const ID_SUFFIX: &str = "claimform.dev/id-suffix";
 /// Annotation that the platform team sets to `true` on a Composition, to allow a schema change that
 /// could break existing claims.
 pub const ALLOW_BREAKING_CHANGES: &str = "claimform.dev/allow-breaking-changes";
@@ -72,6 +84,29 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// Finalizer that keeps a claim, Composition or package until what depends on it is gone.
 pub const FINALIZER: &str = "claimform.dev/finalizer";
 
+/// Returns whether a deployment tool adds this label or annotation to a manifest by itself.
+pub fn is_added_by_a_tool(key: &str) -> bool {
+    const PARTS: [&str; 6] = [
+        "app.kubernetes.io/instance",
+        "app.kubernetes.io/managed-by",
+        "argocd.argoproj.io/",
+        "helm.sh/",
+        "kubectl.kubernetes.io/",
+        "toolkit.fluxcd.io/",
+    ];
+    PARTS.iter().any(|it| key.contains(it))
+}
+
+/// Returns whether Helm, Flux or Argo CD has applied the object, and so would undo a change to it.
+pub fn is_deployed_by_a_tool(meta: &ObjectMeta) -> bool {
+    let mut keys = meta
+        .labels
+        .iter()
+        .chain(&meta.annotations)
+        .flat_map(|it| it.keys());
+    keys.any(|key| key != LAST_APPLIED && is_added_by_a_tool(key))
+}
+
 /// Returns the value of one of the object's labels.
 pub fn label<'m>(meta: &'m ObjectMeta, key: &str) -> Option<&'m str> {
     meta.labels.as_ref()?.get(key).map(String::as_str)
@@ -82,10 +117,29 @@ pub fn annotation<'m>(meta: &'m ObjectMeta, key: &str) -> Option<&'m str> {
     meta.annotations.as_ref()?.get(key).map(String::as_str)
 }
 
-/// Returns whether a claim is paused. Any value of the annotation but `false` pauses it, since
-/// whoever wrote `True` or `yes` meant to.
+/// Returns whether a switch is on. Any value but `false` counts, since whoever wrote `True` or `yes`
+/// meant that.
+fn is_on(value: Option<&str>) -> bool {
+    value.is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+}
+
+/// Returns whether a claim is paused.
 pub fn is_paused(claim: &ObjectMeta) -> bool {
-    annotation(claim, PAUSED).is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+    is_on(annotation(claim, PAUSED))
+}
+
+/// Returns whether a claim is protected from deletion.
+pub fn is_protected(claim: &ObjectMeta) -> bool {
+    is_on(annotation(claim, PROTECTED)) || is_on(label(claim, PROTECTED))
+}
+
+/// Returns the identity of a claim that has no record.
+pub fn new_identity(cluster: &str, key: ClaimKey, claim: &ObjectMeta) -> Identity {
+    let identity = Identity::new(cluster, key);
+    match annotation(claim, ID_SUFFIX) {
+        Some(suffix) => identity.with_suffix(suffix),
+        None => identity,
+    }
 }
 
 /// Returns whether the object has this finalizer.

@@ -7,6 +7,7 @@
 mod approval;
 mod composition;
 mod history;
+mod import;
 mod json;
 pub mod labels;
 mod package;
@@ -26,6 +27,7 @@ use kube::CustomResourceExt;
 pub use approval::*;
 pub use composition::*;
 pub use history::*;
+pub use import::*;
 pub use json::{JsonMap, json_object};
 pub use package::*;
 pub use packed::*;
@@ -49,6 +51,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         CompositionRevision::crd(),
         PlanApproval::crd(),
         ClaimRecord::crd(),
+        ClaimImport::crd(),
         RunLog::crd(),
         PlanReport::crd(),
         ClaimHistory::crd(),

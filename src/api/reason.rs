@@ -60,6 +60,14 @@ pub enum Reason {
     RecordMissing,
     /// A hand-written Terraform object names the claim, and cannot be adopted.
     AdoptionRefused,
+    /// A ClaimImport names the claim, and cannot be carried out.
+    ImportRefused,
+    /// The claim asks to take over another, which has not consented yet.
+    WaitingForMove,
+    /// The claim's annotations ask for a move that cannot be made.
+    MoveRefused,
+    /// Another claim has taken over the infrastructure of the claim of this name.
+    Moved,
     /// A stage cannot be destroyed safely.
     CannotDestroy,
     /// The annotation `claimform.dev/deletion-policy` has an unknown value.

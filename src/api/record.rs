@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::PackedMap;
 use super::json::{any_object, is_false};
-use crate::base::identity::ClaimKey;
+use super::labels;
+use crate::base::identity::{ClaimKey, Identity};
 
 /// Records what the controller has created for one claim. The claim's author can neither read nor
 /// edit it.
@@ -50,6 +51,20 @@ pub struct ClaimRecordSpec {
     pub cluster_name: String,
     /// The claim that this record belongs to.
     pub claim: RecordedClaim,
+    /// The key from which the claim's id and the names of its states are derived, as
+    /// `KIND.GROUP/NAMESPACE/NAME`. It is absent if that is the claim's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub named_after: Option<String>,
+    /// The claims that had this record before it was moved, in the same form, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_claims: Vec<String>,
+    /// The claim that may take this record over, in the same form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moving_to: Option<String>,
+    /// The claim and its namespace's labels as they were when the claim went, as JSON text. A later
+    /// destroy is rendered from them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_claim: Option<String>,
     /// The name of the claim's Composition. A claim never changes its Composition.
     pub composition: String,
     /// The name of the CompositionRevision that the claim is rendered from.
@@ -60,7 +75,8 @@ pub struct ClaimRecordSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r#move: Option<Move>,
     /// This is `Claimed` while the claim exists. It is `Retained` if the claim was deleted and its
-    /// state was kept. It is `Orphaned` if the claim disappeared without its finalizer running, and
+    /// state was kept, and `Deleting` while the destroy of such a claim waits for approval or runs.
+    /// It is `Orphaned` if the claim disappeared without its finalizer running, and
     /// its Terraform objects still run.
     pub standing: Standing,
     /// The objects of optional `reads` that existed when the claim was last rendered. If one of
@@ -89,6 +105,46 @@ impl ClaimRecord {
     pub fn claim_key(&self) -> ClaimKey {
         self.spec.claim.key()
     }
+
+    /// Returns the field selector that finds a claim's record, or its imports.
+    pub fn selector_for(claim: &ClaimKey) -> String {
+        let fields = [
+            ("group", &claim.group),
+            ("kind", &claim.kind),
+            ("namespace", &claim.namespace),
+            ("name", &claim.name),
+        ];
+        fields
+            .map(|(field, value)| format!("spec.claim.{field}={value}"))
+            .join(",")
+    }
+
+    /// Returns the identity of the record's claim.
+    pub fn identity(&self) -> Identity {
+        let first = self.spec.named_after.as_deref().and_then(ClaimKey::parse);
+        let first = first.unwrap_or_else(|| self.claim_key());
+        Identity::new(&self.spec.cluster_name, first).moved_to(self.claim_key())
+    }
+
+    /// Returns the policy that the platform team has chosen for a claim that has gone.
+    pub fn chosen_policy(&self) -> Option<DeletionPolicy> {
+        let text = labels::annotation(&self.metadata, labels::DELETION_POLICY)?;
+        // A value that is misspelt must destroy nothing.
+        Some(match text.parse() {
+            Ok(DeletionPolicy::Approve) => DeletionPolicy::Approve,
+            _ => DeletionPolicy::Retain,
+        })
+    }
+
+    /// Returns whether the controller takes its stages down even though its claim has gone.
+    pub fn is_being_deleted(&self) -> bool {
+        let is_due = match self.spec.standing {
+            Standing::Deleting => true,
+            Standing::Retained => self.chosen_policy() == Some(DeletionPolicy::Approve),
+            Standing::Claimed | Standing::Orphaned => false,
+        };
+        is_due && self.spec.last_claim.is_some()
+    }
 }
 
 impl RecordedClaim {
@@ -104,8 +160,8 @@ impl RecordedClaim {
     }
 }
 
-/// The status of a claim whose CRD belongs to another team, and so has no fields for claimform's
-/// status. It is not written for other claims.
+/// The status of a claim that has gone, or whose CRD belongs to another team and so has no fields
+/// for claimform's status. It is not written for other claims.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClaimRecordStatus {
     /// The claim's conditions and stages, in the same form as in the status of any other claim.
@@ -136,7 +192,7 @@ pub struct RecordedClaim {
     pub group: String,
     /// The claim's kind.
     pub kind: String,
-    /// The claim's namespace.
+    /// The claim's namespace, which is empty if the claim is cluster-scoped.
     pub namespace: String,
     /// The claim's name.
     pub name: String,
@@ -149,6 +205,7 @@ pub enum Standing {
     Claimed,
     Retained,
     Orphaned,
+    Deleting,
 }
 
 /// What the controller has created for one stage, or for one of its `forEach` keys.
@@ -217,6 +274,13 @@ pub struct RecordedStage {
     /// then `Reviewed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adoption: Option<Adoption>,
+    /// This is set by a move, an import or the adoption of a state, until a plan of the stage is
+    /// empty or has been approved and applied. Until then, the claim is retained if it is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreviewed: Option<Unreviewed>,
+    /// The name of the Secret from which the stage has adopted a state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopted_state: Option<String>,
     /// This is `Destroying` once the Terraform object is set to destroy its resources on deletion.
     /// It is `Retained` once the object is gone and its state has been kept.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -258,12 +322,37 @@ impl RecordedStage {
     }
 }
 
-/// Says whether a stage's infrastructure is destroyed or kept when the stage is deleted.
-#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Says what happens to a stage's infrastructure when the stage is deleted. `Approve` destroys it
+/// once a person has approved the plan for that.
+// These are in order, the most careful last.
+#[derive(
+    JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+)]
 pub enum DeletionPolicy {
     Destroy,
+    Approve,
     #[default]
     Retain,
+}
+
+/// Says what has happened to a stage that no plan has vouched for yet. `State` is an adopted state
+/// on which no apply has started, and which another may therefore replace.
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unreviewed {
+    Move,
+    Import,
+    State,
 }
 
 /// Says whether the first plan of an adopted Terraform object has been reviewed.

@@ -42,6 +42,12 @@ pub struct ClaimDetails {
     /// The claim has been deleted, and the claims that read it may still use its values.
     #[serde(skip_serializing_if = "is_false")]
     pub readable: bool,
+    /// The claim that may take this one over, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moving_to: Option<String>,
+    /// The namespace of the claim's approvals, plans and logs, if that is not the claim's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review_namespace: Option<String>,
     /// The name of the connection Secret, once it is up to date.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection_secret: Option<String>,

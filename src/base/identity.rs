@@ -14,9 +14,11 @@ use sha2::{Digest, Sha256};
 /// from an object's name, and they are valid only up to this length.
 const MAX_OBJECT_NAME_LENGTH: usize = 46;
 const HASH_BYTES: usize = 10;
+/// Parts a claim's name from its id suffix. No Kubernetes name has it.
+const SUFFIX_MARK: char = '~';
 
 /// Identifies a claim. It stays the same when the claim's API version, UID or Composition changes,
-/// and it prints as `KIND.GROUP/NAMESPACE/NAME`.
+/// and it prints as `KIND.GROUP/NAMESPACE/NAME`. The namespace of a cluster-scoped claim is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ClaimKey {
     pub group: String,
@@ -38,6 +40,35 @@ impl ClaimKey {
             name: name.to_owned(),
         })
     }
+
+    /// Returns `NAMESPACE/NAME`, or only the name of a cluster-scoped claim.
+    pub fn path(&self) -> String {
+        match self.namespace.as_str() {
+            "" => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+
+    /// Returns the claim of the same kind that `NAMESPACE/NAME` or `NAME` names. Returns `None` if
+    /// no such claim could exist.
+    pub fn at_path(&self, path: &str) -> Option<Self> {
+        let (namespace, name) = path.split_once('/').unwrap_or((&self.namespace, path));
+        let is_name = |text: &str| {
+            let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+            text.len() <= 253
+                && text.starts_with(char::is_alphanumeric)
+                && text.chars().all(is_plain)
+        };
+        let fits_the_scope = match self.namespace.as_str() {
+            "" => !path.contains('/'),
+            _ => is_name(namespace),
+        };
+        (fits_the_scope && is_name(name)).then(|| Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            ..self.clone()
+        })
+    }
 }
 
 impl fmt::Display for ClaimKey {
@@ -53,22 +84,40 @@ impl fmt::Display for ClaimKey {
 }
 
 /// A claim together with the name of its cluster. All the names of the claim's objects are derived
-/// from these two. It is cheap to clone.
+/// from the cluster and from the key that the claim had at first. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Identity {
     cluster: Arc<str>,
     claim: Arc<ClaimKey>,
+    named_after: Arc<ClaimKey>,
     id: Arc<str>,
 }
 
 impl Identity {
     /// Creates the identity of `claim` in the cluster with the given name.
     pub fn new(cluster: &str, claim: ClaimKey) -> Self {
+        let claim = Arc::new(claim);
         Self {
             id: hash(&claim_parts(cluster, &claim)).into(),
             cluster: cluster.into(),
-            claim: Arc::new(claim),
+            named_after: Arc::clone(&claim),
+            claim,
         }
+    }
+
+    /// Returns the same id and object names, for the claim that has taken them over in a move.
+    pub fn moved_to(self, claim: ClaimKey) -> Self {
+        Self {
+            claim: Arc::new(claim),
+            ..self
+        }
+    }
+
+    /// Returns the identity of a second claim of this name, whose `suffix` gives it another id.
+    pub fn with_suffix(self, suffix: &str) -> Self {
+        let mut key = ClaimKey::clone(&self.claim);
+        key.name = format!("{}{SUFFIX_MARK}{suffix:.63}", key.name);
+        Self::new(&self.cluster, key).moved_to(ClaimKey::clone(&self.claim))
     }
 
     /// Returns the name of the cluster.
@@ -81,20 +130,38 @@ impl Identity {
         &self.claim
     }
 
-    /// Returns a 16-character hash of the cluster and the claim. Templates see it as `id`, and it
-    /// is also the name of the claim's record.
+    /// Returns the key from which the id is derived, unless that is the claim's own.
+    pub fn named_after(&self) -> Option<&ClaimKey> {
+        Some(&*self.named_after).filter(|it| **it != *self.claim)
+    }
+
+    /// Returns the namespace and the name that the claim had before any move.
+    pub fn original(&self) -> (&str, &str) {
+        let ClaimKey {
+            namespace, name, ..
+        } = &*self.named_after;
+        (namespace, name.split(SUFFIX_MARK).next().unwrap_or(name))
+    }
+
+    /// Returns a 16-character hash of the cluster and the claim's first key. Templates see it as
+    /// `id`, and it is also the name of the claim's record.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Returns the same hash of the claim's present key, which is known even without its record.
+    pub fn key_hash(&self) -> String {
+        hash(&claim_parts(&self.cluster, &self.claim))
     }
 
     /// Returns the name of a stage's `Terraform` object. `stage` is `STAGE` or `STAGE/KEY`, as
     /// [`keyed`] returns it.
     pub fn stage_object(&self, stage: &str) -> String {
         let (stage, key) = split_key(stage);
-        let mut parts = claim_parts(&self.cluster, &self.claim).to_vec();
+        let mut parts = claim_parts(&self.cluster, &self.named_after).to_vec();
         parts.push(stage);
         parts.extend(key);
-        object_name(&format!("{}-{stage}", self.claim.name), &hash(&parts))
+        object_name(&format!("{}-{stage}", self.original().1), &hash(&parts))
     }
 }
 
@@ -198,6 +265,42 @@ mod tests {
             source_object("data-1.4.0", "sha256:00"),
             "data-1-4-0-qcqx6tjfn45u4quc"
         );
+    }
+
+    #[test]
+    fn a_move_keeps_every_name_and_a_suffix_changes_them() {
+        let orders = identity("local", "shop", "orders");
+        let moved = orders
+            .clone()
+            .moved_to(orders.claim().at_path("sales/db").unwrap());
+        assert_eq!(moved.id(), "ozhgk7sm2adiooqk");
+        assert_eq!(
+            moved.stage_object("network"),
+            orders.stage_object("network")
+        );
+        assert_eq!(moved.key_hash(), identity("local", "sales", "db").id());
+        assert_eq!(moved.original(), ("shop", "orders"));
+
+        let second = orders.clone().with_suffix("2");
+        assert_eq!(second.id(), "3xyfeocspls35hmm");
+        assert_eq!(
+            second.stage_object("network"),
+            "orders-network-flooxdyszqkbbrs6"
+        );
+        assert_eq!(second.original(), ("shop", "orders"));
+        assert_eq!(second.claim(), orders.claim());
+    }
+
+    #[test]
+    fn a_path_names_a_claim_of_the_same_scope() {
+        let at =
+            |namespace, path| Some(identity("c", namespace, "a").claim().at_path(path)?.path());
+        assert_eq!(at("shop", "b").unwrap(), "shop/b");
+        assert_eq!(at("", "b").unwrap(), "b");
+        for path in ["", "/b", "x/", "x/y/z", "B", "a~2", " b"] {
+            assert_eq!(at("shop", path), None, "{path}");
+        }
+        assert_eq!(at("", "shop/b"), None);
     }
 
     #[test]

@@ -110,6 +110,7 @@ impl Site {
     pub fn faults(&self) -> Vec<Fault> {
         let declarations = Declarations {
             schema: None,
+            is_cluster_scoped: false,
             locals: &JsonMap::new(),
             reads: &BTreeMap::new(),
             stages: BTreeMap::new(),

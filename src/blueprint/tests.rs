@@ -85,8 +85,8 @@ fn malformed_fields_are_refused() {
          terraform: {'{{ id }}': 1} => terraform[\"{{ id }}\"] => never rendered
          stages: [{name: a, when: '1 +'}] => stages[0].when => not valid CEL
          stages: [{name: a, when: 1}] => stages[0].when => neither a CEL expression nor a boolean
-         deletionPolicy: Delete => deletionPolicy => `Destroy` or `Retain`
-         stages: [{name: a, deletionPolicy: retain}] => stages[0].deletionPolicy => `Destroy` or `Retain`
+         deletionPolicy: Delete => deletionPolicy => `Destroy`, `Approve` or `Retain`
+         stages: [{name: a, deletionPolicy: retain}] => stages[0].deletionPolicy => `Destroy`, `Approve` or `Retain`
          runnerNamespace: Runners => runnerNamespace => not a namespace's name
          terraform: {interval: 1d} => terraform.interval => not a duration
          terraform: {runnerPodTemplate: {spec: null}} => terraform.runnerPodTemplate.spec => null

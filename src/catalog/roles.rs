@@ -34,13 +34,13 @@ pub fn role_write(crd: &Crd, composition: &str, stored: &[Arc<ClusterRole>]) -> 
             ..ClusterRole::default()
         };
         wanted.metadata.name = Some(format!("claimform:{}:{level}", crd.name_any()));
-        wanted.labels_mut().extend([
-            (labels::COMPOSITION.to_owned(), composition.to_owned()),
-            (
-                format!("rbac.authorization.k8s.io/aggregate-to-{level}"),
-                "true".to_owned(),
-            ),
-        ]);
+        let all_labels = wanted.labels_mut();
+        all_labels.insert(labels::COMPOSITION.to_owned(), composition.to_owned());
+        // As with Kubernetes' own cluster-scoped kinds, `edit` gives no right to change these.
+        if crd.spec.scope == "Namespaced" || *level == "view" {
+            let aggregate = format!("rbac.authorization.k8s.io/aggregate-to-{level}");
+            all_labels.insert(aggregate, "true".to_owned());
+        }
 
         let Some(current) = stored
             .iter()

@@ -7,8 +7,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::failure::Failure;
 use super::{
-    approve, check, completions, controller, crds, diff, doctor, history, init, logs, package,
-    plan, print, render, replace, schema, status, test, unlock, wrapper,
+    approve, check, completions, controller, crds, diff, doctor, history, import, init, logs,
+    move_claim, package, plan, print, records, render, replace, schema, status, test, unlock,
+    wrapper,
 };
 
 /// Typed Kubernetes claim APIs over vetted OpenTofu modules.
@@ -50,6 +51,15 @@ enum Command {
     Replace(replace::Args),
     /// Show who holds the lock on a claim's state, and release it
     Unlock(unlock::Args),
+    /// Give a claim another name or namespace, and keep its infrastructure
+    Move(move_claim::Args),
+    /// Bring resources that exist already under a claim
+    Import(import::resources::Args),
+    /// Bring an existing state, or a hand-written Terraform object, under a claim
+    Adopt(import::adopt::Args),
+    /// List what deleted claims have left, and destroy, retain or forget it
+    #[command(subcommand)]
+    Records(records::Command),
     /// Check a cluster's prerequisites, and name the remedy for each that is missing
     Doctor(doctor::Args),
     /// Run the controller
@@ -98,6 +108,10 @@ pub fn run() -> ExitCode {
         Command::Replace(args) => replace::run(args),
         Command::Wrapper(command) => wrapper::run(command),
         Command::Unlock(args) => unlock::run(args),
+        Command::Move(args) => move_claim::run(args),
+        Command::Import(args) => import::resources::run(args),
+        Command::Adopt(args) => import::adopt::run(args),
+        Command::Records(command) => records::run(command),
         Command::Doctor(args) => match doctor::run(args) {
             Ok(status) => return status,
             Err(failure) => Err(failure),

@@ -146,6 +146,7 @@ fn serve(args: Args) -> Result<(), Failure> {
         let settings = Settings {
             site,
             wrapper_image,
+            namespace: client.default_namespace().to_owned(),
             listen: args.listen,
             lease,
             notify,

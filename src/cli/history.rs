@@ -1,17 +1,20 @@
 //! `claimform history`: shows what was applied for a claim, when, why, and who approved it.
 
-use kube::api::Api;
+use kube::api::{Api, ListParams};
 use serde_json::json;
 
-use super::claims::{self, Cluster, ClusterArgs, action_label, plan_cause, plan_counts};
+use super::claims::{
+    self, Cluster, ClusterArgs, RequestError, action_label, plan_cause, plan_counts,
+};
 use super::failure::Failure;
 use super::print;
 use super::runtime::block_on;
 use super::status::Format;
 use super::terminal::with_visible_text;
-use crate::api::{ClaimHistory, GivenApproval, HistoryAction, HistoryEntry};
+use crate::api::{ClaimHistory, ClaimHistorySpec, GivenApproval, HistoryAction, HistoryEntry};
 use crate::base::fault::Problem;
 use crate::base::identity::ClaimKey;
+use crate::lifecycle::inherit_history;
 
 /// The arguments of `claimform history`.
 #[derive(clap::Args)]
@@ -33,23 +36,17 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let ((kind, name), namespace) = (args.claim, &cluster.namespace);
         let kind = cluster.kind(&kind)?;
         let target = format!("{}/{name}", kind.spelling);
-        let key = ClaimKey {
-            group: kind.resource.group.clone(),
-            kind: kind.resource.kind.clone(),
-            namespace: namespace.clone(),
-            name,
-        };
-        let api = Api::<ClaimHistory>::namespaced(cluster.client.clone(), namespace);
-        let found = Cluster::request(api.get_opt(&ClaimHistory::name_for(&key))).await;
+        let key = kind.key(namespace, &name);
+        let found = find(&cluster, &key).await;
         let found = found
             .map_err(|it| it.explain(&format!("read the history of {target}"), &cluster.server))?;
         let history = found.ok_or_else(|| {
             Problem::new(
-                format!("{target} has no history in the namespace {namespace}"),
+                format!("{} has no history", claims::place(&target, &key.namespace)),
                 "a history begins with a claim's first apply, so check the name and -n",
             )
         })?;
-        let history = with_visible_text(history.spec)?;
+        let history = with_visible_text(history)?;
         if args.output == Format::Json {
             return print::json(&json!(history));
         }
@@ -64,9 +61,34 @@ pub fn run(args: Args) -> Result<(), Failure> {
     })
 }
 
+/// Reads the history in the claim's namespace, and the one that the controller keeps in its own for a
+/// claim that has none or whose namespace has gone.
+async fn find(cluster: &Cluster, key: &ClaimKey) -> Result<Option<ClaimHistorySpec>, RequestError> {
+    let mut own = None;
+    if !key.namespace.is_empty() {
+        let api = Api::<ClaimHistory>::namespaced(cluster.client.clone(), &key.namespace);
+        own = Cluster::request(api.get_opt(&ClaimHistory::name_for(key))).await?;
+    }
+    let name = format!(
+        "metadata.name={}",
+        ClaimHistory::name_outside_its_namespace(key)
+    );
+    let api = Api::<ClaimHistory>::all(cluster.client.clone());
+    let outside = match Cluster::list(&api, ListParams::default().fields(&name)).await {
+        Err(error) if error.code() == Some(403) && !key.namespace.is_empty() => Vec::new(),
+        listed => listed?,
+    };
+    let all = own.into_iter().chain(outside).map(|it| it.spec);
+    Ok(all.reduce(|mut history, other| {
+        inherit_history(&mut history, other);
+        history
+    }))
+}
+
 fn section(entry: &HistoryEntry) -> String {
     let what = match (entry.action, entry.succeeded) {
         (HistoryAction::Retain, _) => "removed, with its resources retained",
+        (HistoryAction::Move, _) => "moved here",
         (HistoryAction::Apply, Some(true)) => "applied",
         (HistoryAction::Apply, Some(false)) => "the apply failed",
         (HistoryAction::Apply, None) => "an apply was started, and no result has been seen",
@@ -75,6 +97,7 @@ fn section(entry: &HistoryEntry) -> String {
     };
     let cause = match &entry.plan {
         Some(plan) => plan_cause(plan),
+        None if let Some(from) = &entry.moved_from => format!("the claim took over {from}"),
         None if entry.claim_deleted => "the claim was deleted".to_owned(),
         None => "the stage is removed".to_owned(),
     };

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 async fn list(cluster: &Cluster, claim: &Claim) -> Result<Vec<RunLogSpec>, Problem> {
-    let api = Api::<RunLog>::namespaced(cluster.client.clone(), &claim.namespace);
+    let api = Api::<RunLog>::namespaced(cluster.client.clone(), &claim.review_namespace);
     let params = ListParams::default().labels(&format!("{}={}", labels::CLAIM_UID, claim.uid));
     let logs = Cluster::list(&api, params).await.map_err(|error| {
         error.explain(

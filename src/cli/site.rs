@@ -13,11 +13,14 @@ use crate::engine::SETTINGS_HINT;
 use crate::manifest::{self, Document};
 use crate::schema::is_dns_label;
 
+/// The runner namespace of a controller that is given no other.
+pub const DEFAULT_RUNNER_NAMESPACE: &str = "claimform-runners";
+
 /// The flags that describe an installation.
 #[derive(clap::Args)]
 pub struct SiteArgs {
     /// Where Terraform objects, state and credentials live, unless a Composition says otherwise
-    #[arg(long, value_name = "NAME", default_value = "claimform-runners", value_parser = namespace)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_RUNNER_NAMESPACE, value_parser = namespace)]
     runner_namespace: String,
     /// YAML of Terraform.spec fields that lie under every Composition's; strings are templates
     #[arg(long, value_name = "FILE")]

@@ -1,17 +1,14 @@
 //! `claimform unlock`: shows who holds the lock on a stage's state, asks, and has it released.
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
-use kube::api::{Api, ListParams, Patch, PatchParams};
-use serde_json::json;
 
 use super::claims::{
-    self, Claim, ClaimKind, Cluster, ClusterArgs, lock_lines, question, records, stage_name,
+    self, Claim, ClaimKind, Cluster, ClusterArgs, lock_lines, question, stage_name,
 };
 use super::failure::Failure;
 use super::print;
 use super::runtime::block_on;
-use crate::api::{ClaimRecord, StageStatus, StateLock, labels};
+use crate::api::{StageStatus, StateLock, labels};
 use crate::base::fault::Problem;
 
 /// The arguments of `claimform unlock`.
@@ -40,22 +37,13 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let (stage, lock) = choose(&claim, args.stage.as_deref())?;
         let id = &lock.id;
         let subject = format!(
-            "{} in {}, stage {}\n  {}\nReleasing the lock of a run that is still going can corrupt \
+            "{}, stage {}\n  {}\nReleasing the lock of a run that is still going can corrupt \
              the state.\n",
-            claim.target,
-            claim.namespace,
+            claim.place(),
             stage_name(stage),
             lock_lines(lock, Timestamp::now()).join("\n  ")
         );
-        if args.yes {
-            print::to_stdout(&subject)?;
-        } else if !question::can_ask() {
-            print::to_stdout(&subject)?;
-            let cause = "there is no terminal to ask on, so the lock was left as it is";
-            return Err(Problem::new(cause, "add --yes to release it").into());
-        } else if !question::ask(&subject, "Release this lock?").await? {
-            return Err(Failure(vec!["the lock was left as it is".to_owned()]));
-        }
+        question::confirm(&subject, "Release this lock?", args.yes).await?;
         request_release(&cluster, kind, &claim, id).await?;
         let follow = cluster.commands.watch(&claim);
         print::to_stdout(&format!(
@@ -112,18 +100,14 @@ async fn request_release(
     claim: &Claim,
     id: &str,
 ) -> Result<(), Problem> {
-    let action = format!("edit the ClaimRecord of {}", claim.target);
-    let explain = |error: claims::RequestError| error.explain(&action, &cluster.server);
-    let api = Api::<ClaimRecord>::all(cluster.client.clone());
-    let selector = records::selector(kind, Some(&claim.namespace), Some(&claim.name));
-    let found = Cluster::request(api.list(&ListParams::default().fields(&selector))).await;
-    let record = found.map_err(explain)?.items.pop().ok_or_else(|| {
+    let record = cluster
+        .record(&kind.key(&claim.namespace, &claim.name))
+        .await?;
+    let record = record.ok_or_else(|| {
         let cause = format!("{} has no ClaimRecord", claim.target);
         Problem::new(cause, "see that the controller is running, and try again")
     })?;
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {labels::UNLOCK: id}}}));
-    let patched =
-        Cluster::request(api.patch(&record.name_any(), &PatchParams::default(), &patch)).await;
-    patched.map_err(explain)?;
-    Ok(())
+    cluster
+        .annotate_record(&record, (labels::UNLOCK, id), false)
+        .await
 }

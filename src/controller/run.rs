@@ -54,6 +54,8 @@ pub struct Settings {
     pub site: Site,
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<String>,
+    /// The namespace that it runs in.
+    pub namespace: String,
     pub listen: Option<SocketAddr>,
     /// With this, the controller stands by with full caches until it holds the Lease.
     pub lease: Option<LeaseSettings>,
@@ -88,6 +90,7 @@ pub async fn run(
         notifier: Notifier::start(&site.cluster_name, settings.notify)?,
         site,
         wrapper_image: settings.wrapper_image.map(Arc::from),
+        namespace: settings.namespace.into(),
         api,
         stores,
     });

@@ -13,15 +13,16 @@ use super::platform::{Entry, Kind, Platform};
 use super::proposal::{Proposal, applied_over};
 use super::stages::{StageComparison, differs_from_record};
 use super::stored::StoredClaims;
-use crate::api::labels::is_paused;
+use crate::api::labels::{is_paused, new_identity};
 use crate::api::{ClaimRecordSpec, RecordedStage};
 use crate::base::fault::{Fault, Problem};
-use crate::base::identity::{ClaimKey, Identity, keyed, split_key};
+use crate::base::identity::{ClaimKey, keyed, split_key};
 use crate::blueprint::Blueprint;
 use crate::catalog::{
     self, Destination, KindCompositions, Selection, SelectionInput, has_failed_to_move,
 };
 use crate::engine::{StateLocation, outputs_name};
+use crate::lifecycle::moved_from;
 use crate::render::{Adopted, Found, Mismatch, Outputs, Reference, Rendering, Subject, render};
 
 /// The result of [`compare()`].
@@ -63,7 +64,7 @@ pub fn compare(
             diff.claims.push(ChangedObject {
                 group: key.group.clone(),
                 kind: key.kind.clone(),
-                namespace: Some(key.namespace.clone()),
+                namespace: Some(key.namespace.clone()).filter(|it| !it.is_empty()),
                 name: key.name.clone(),
                 changes,
             });
@@ -180,9 +181,15 @@ impl<'c> Comparison<'c> {
         let Some(claim) = claim.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             return Ok(Vec::new());
         };
-        let record = self.stored.records.get(key).map(|record| &record.spec);
+        // A claim that asks for a move is compared with the record that it would take over.
+        let predecessor = || self.stored.records.get(&moved_from(key, &claim.metadata)?);
+        let record = self.stored.records.get(key).or_else(predecessor);
+        let identity = match record {
+            Some(record) => record.identity().moved_to(key.clone()),
+            None => new_identity(&current.site.cluster_name, key.clone(), &claim.metadata),
+        };
+        let record = record.map(|record| &record.spec);
         let recorded = record.map_or(&[][..], |record| &record.stages);
-        let identity = Identity::new(&current.site.cluster_name, key.clone());
         // A namespace that is absent, or that the user may not read, counts as having no labels.
         let unlabelled = ObjectMeta::default();
         let namespace = self.stored.namespaces.get(&key.namespace);

@@ -131,9 +131,10 @@ fn admit_claim(manifest: &Value, proposed: &Platform) -> Result<(ClaimKey, Dynam
     let owner = owner
         .map_err(|why| format!("{name}: {why}; the platform team must correct the Composition"))?;
     let mut claim: DynamicObject = parse(manifest, owner.schema.admit(manifest))?;
-    let Some(namespace) = claim.namespace().filter(|it| !it.is_empty()) else {
+    let namespace = claim.namespace().unwrap_or_default();
+    if namespace.is_empty() && !owner.schema.is_cluster_scoped() {
         return Err(format!("{name}: it has no namespace; give it one"));
-    };
+    }
     let key = ClaimKey {
         group: kind.0,
         kind: kind.1,

@@ -7,7 +7,7 @@ use kube::core::DynamicObject;
 use serde_json::json;
 
 use super::platform::{Kind, Platform, kind_of};
-use crate::api::{Composition, ModulePackage};
+use crate::api::{Composition, ModulePackage, labels};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::base::identity::ClaimKey;
 use crate::catalog::{package_names, revisions};
@@ -47,7 +47,8 @@ impl Proposal {
         let name = composition.name_any();
         let stored = current.compositions.get(&name).map(|it| &it.composition);
         let mut faults = Vec::new();
-        if stored.is_some_and(|stored| kind_of(stored) != kind_of(&composition)) {
+        let fixed = |it: &Composition| (kind_of(it), it.spec.claim.is_cluster_scoped());
+        if stored.is_some_and(|stored| fixed(stored) != fixed(&composition)) {
             faults.push(immutable("spec.claim", "Composition"));
         }
         // The oldest Composition of a kind owns its CRD.
@@ -102,16 +103,6 @@ fn immutable(field: &str, kind: &str) -> Fault {
     problem.at(&FieldPath::dotted(field))
 }
 
-/// The keys that deployment tools add to a manifest by themselves contain one of these.
-const ADDED_BY_TOOLS: &[&str] = &[
-    "app.kubernetes.io/instance",
-    "app.kubernetes.io/managed-by",
-    "argocd.argoproj.io/",
-    "helm.sh/",
-    "kubectl.kubernetes.io/",
-    "toolkit.fluxcd.io/",
-];
-
 /// Returns the claim as it would be after an apply. That keeps the labels and annotations that others
 /// have set, and removes those that only the last manifest had. The field manager that has set the
 /// `spec` counts as having applied that manifest.
@@ -127,7 +118,7 @@ pub fn applied_over(given: &DynamicObject, stored: Option<&DynamicObject>) -> Dy
             .peekable();
         owners.peek().is_none()
             || owners.any(|it| it["f:spec"].is_null())
-            || ADDED_BY_TOOLS.iter().any(|it| key.contains(it))
+            || labels::is_added_by_a_tool(key)
     };
     applied
         .labels_mut()

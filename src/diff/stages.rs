@@ -232,6 +232,7 @@ impl StageComparison<'_> {
             || stage.observe_only
             || declared.is_some_and(|declared| declared.observe_only)
             || stage.state_lost
+            || stage.unreviewed.is_some()
             || stage.adoption == Some(Adoption::Unreviewed))
     }
 }

@@ -19,6 +19,11 @@ pub const PROGRAM: &str = "terraform";
 /// The key of a log Secret, whose value is a [`Log`] as JSON.
 pub const LOG_KEY: &str = "log";
 
+/// The file beside the module that holds a compressed state to adopt.
+pub const ADOPTED_STATE_FILE: &str = ".claimform.state.gz";
+/// The start of the lineage of every state that `claimform adopt` has copied.
+pub const ADOPTED_LINEAGE_PREFIX: &str = "claimform-adopted-";
+
 /// What the wrapper needs to know about its stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -32,7 +32,9 @@ pub enum Action {
     SaveRecord,
     /// Saves only that an apply was interrupted, ahead of every change that could be refused.
     SaveInterruption(Box<RecordDraft>),
-    /// Deletes the record, or marks it `Retained` if it still points at a state.
+    /// Makes another claim's record this one's.
+    TakeRecord(Write),
+    /// Deletes the record, or leaves it without its claim if it still points at a state.
     CloseRecord,
     /// Removes the annotation with which `claimform unlock` asked for a lock to be released.
     ClearUnlockRequest,
@@ -65,12 +67,14 @@ pub enum Action {
     OwnApproval(ObjectMeta),
     /// Deletes an approval of a claim that is about to go.
     DeleteApproval(ObjectMeta),
+    /// Marks an import as carried out.
+    UseImport(ObjectMeta),
     /// Writes the claim's status. On another team's object, `own_part` is what we have changed.
     WriteStatus {
         status: Value,
         own_part: Option<Value>,
     },
-    /// Keeps the status of another team's object in its record.
+    /// Keeps the status of another team's object, or of a claim that has gone, in its record.
     WriteRecordStatus(Value),
 }
 
@@ -134,6 +138,7 @@ impl Action {
             }
             // Each `StageChange` says for itself whether it needs a live read.
             Self::SaveRecord => (Order::Record, false, false),
+            Self::TakeRecord(_) => (Order::Record, true, false),
             Self::WriteStage(stage) => (AfterRecord, stage.may_duplicate, false),
             Self::LabelOutputs { .. } | Self::UseApproval(..) | Self::OwnApproval(_) => {
                 (AfterRecord, false, false)
@@ -142,6 +147,7 @@ impl Action {
             | Self::WriteConnectionSecret(_)
             | Self::DeleteOldInputs(_)
             | Self::DeleteApproval(_)
+            | Self::UseImport(_)
             | Self::ClearUnlockRequest => (AfterRecord, true, false),
             Self::Engine(_, command) => match command {
                 // Once the record says `Destroying`, an absent object counts as destroyed. So the
@@ -189,7 +195,7 @@ impl Action {
             }
             Self::RemoveFinalizer => Write::finalizer(Kind::Claim, claim, false),
             Self::SaveRecord => record.save(),
-            Self::CloseRecord => record.close(),
+            Self::CloseRecord => record.close(snapshot),
             Self::ClearUnlockRequest => Some(record.remove_annotation(labels::UNLOCK)),
             Self::WriteStage(stage) | Self::RepairStage(stage) => {
                 return stage.inputs.into_iter().chain([stage.object]).collect();
@@ -218,6 +224,10 @@ impl Action {
             Self::DeleteApproval(approval) => {
                 Some(Write::delete(Kind::PlanApproval, &approval).at_any_version())
             }
+            Self::UseImport(import) => {
+                let status = json!({"used": true});
+                Some(Write::status(Kind::ClaimImport, &import, status))
+            }
             Self::SaveInterruption(record) => record.save(),
             Self::LabelOutputs { secret, ours } => Some(Write::patch(
                 Kind::Secret,
@@ -229,9 +239,13 @@ impl Action {
                 ..Write::status(Kind::Claim, claim, status)
             }),
             Self::WriteRecordStatus(status) => Some(record.write_status(status)),
-            Self::WriteSource(write) | Self::WriteConnectionSecret(write) => Some(write),
+            Self::WriteSource(write)
+            | Self::WriteConnectionSecret(write)
+            | Self::TakeRecord(write) => Some(write),
         };
-        write.into_iter().collect()
+        // A claim that has gone is only a copy, and another of its name may have come.
+        let has_a_target = |it: &Write| it.key.kind != Kind::Claim || !snapshot.observed.is_gone;
+        write.into_iter().filter(has_a_target).collect()
     }
 
     /// Returns the action that gives this command for this object.

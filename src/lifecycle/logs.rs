@@ -81,7 +81,7 @@ fn run_log(
     };
     let name = log_name(&observed.identity.stage_object(&stage.name), operation);
     let mut log = RunLog::new(&name, spec);
-    log.metadata.namespace = observed.claim.namespace();
+    log.metadata.namespace = Some(observed.review_namespace().to_owned());
     log.labels_mut()
         .insert(labels::CLAIM_UID.to_owned(), owner.uid.clone());
     log.metadata.owner_references = Some(vec![owner]);

@@ -5,6 +5,7 @@
 
 mod action;
 mod claim;
+mod last_claim;
 mod logs;
 mod mask;
 mod observed;
@@ -23,9 +24,11 @@ mod step;
 #[cfg(test)]
 mod tests;
 
+pub use claim::moved_from;
+pub use last_claim::LastClaim;
 pub use logs::LogToPublish;
 pub use observed::{Entries, LiveRead, Observed, Readers, find_readers};
-pub use publication::{HistoryUpdate, Notification, Published};
+pub use publication::{Notification, Published, inherit_history};
 pub use reconcile::{Client, Reconciled, reconcile};
 pub use retry::RetryState;
 pub use stage::mistaken_identity;

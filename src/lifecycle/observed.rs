@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
+use kube::{Resource, ResourceExt};
 
-use crate::api::{ClaimRecord, ClaimRef, Composition, PlanApproval, Standing};
+use crate::api::{ClaimImport, ClaimRecord, ClaimRef, Composition, GROUP, PlanApproval, Standing};
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages};
 use crate::catalog::{SelectedRevision, Selection};
@@ -24,12 +24,22 @@ pub struct Observed {
     pub claim: Arc<DynamicObject>,
     /// The claim's CRD belongs to another team.
     pub is_foreign: bool,
+    /// The claim has gone, so `claim` and `namespace` are the copies in its record.
+    pub is_gone: bool,
+    /// The namespace that the controller runs in.
+    pub controller_namespace: Arc<str>,
     /// Why the claim could not be read whole, if it is nested too deeply.
     pub unreadable: Option<String>,
     pub selection: Selection,
     pub selected: Option<SelectedRevision>,
     pub namespace: Option<Arc<Namespace>>,
     pub record: Option<Arc<ClaimRecord>>,
+    /// If it has no record: that of the claim which it asks to take over.
+    pub predecessor: Option<Arc<ClaimRecord>>,
+    /// If it has no record: the one that a claim of its name had before a move.
+    pub successor: Option<Arc<ClaimRecord>>,
+    /// The imports that name the claim.
+    pub imports: BTreeMap<Key, Arc<ClaimImport>>,
     pub terraforms: BTreeMap<Key, Arc<Terraform>>,
     pub sources: BTreeMap<Key, Arc<Source>>,
     pub secrets: BTreeMap<Key, Arc<Secret>>,
@@ -40,7 +50,7 @@ pub struct Observed {
     pub prerequisites: BTreeMap<Key, Option<Arc<Entries>>>,
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<Arc<str>>,
-    /// The approvals in the claim's namespace that name the claim.
+    /// The approvals that name [`Self::approval_target`].
     pub approvals: BTreeMap<Key, Arc<PlanApproval>>,
     /// The values of the plans that this reconcile has read, by the plans' ids.
     pub plan_details: BTreeMap<String, Arc<Details>>,
@@ -87,12 +97,14 @@ pub type Readers = BTreeMap<ClaimKey, Arc<ClaimRecord>>;
 
 /// Collects the records that decide whether a claim may be destroyed. These are the records of its
 /// readers, and of the readers of any that itself waits to be destroyed. `reading` finds the
-/// records that list a claim.
+/// records that list a claim. Readers may still know a claim by one of its `former` names.
 pub fn find_readers(
     claim: &ClaimKey,
+    former: Vec<ClaimKey>,
     reading: impl Fn(&ClaimKey) -> Vec<Arc<ClaimRecord>>,
 ) -> Readers {
-    let (mut found, mut unvisited) = (Readers::new(), vec![claim.clone()]);
+    let (mut found, mut unvisited) = (Readers::new(), former);
+    unvisited.push(claim.clone());
     while let Some(read) = unvisited.pop() {
         for record in reading(&read) {
             let (reader, is_waiting) = (record.claim_key(), record.spec.deleted_in_use);
@@ -121,8 +133,8 @@ impl Observed {
         let selected = self.selected.as_ref().map(|it| it.composition.as_str());
         let recorded = self.record.as_ref().map(|it| it.spec.composition.as_str());
         match self.standing() {
-            Some(Standing::Retained) | None => selected.or(recorded),
-            Some(Standing::Claimed | Standing::Orphaned) => recorded,
+            Some(Standing::Retained) | None if !self.is_gone => selected.or(recorded),
+            _ => recorded,
         }
     }
 
@@ -140,11 +152,44 @@ impl Observed {
     /// Returns the value of the annotation by which a restored copy of the claim is recognised.
     pub(super) fn uid_note(&self) -> String {
         let uid = self.claim.uid().unwrap_or_default();
-        format!("{}/{uid}", self.identity.id())
+        format!("{}/{uid}", self.identity.key_hash())
     }
 
-    /// Returns the reference that makes the claim an object's owner.
+    /// Returns whether the claim's status is kept in its record.
+    pub(super) fn has_status_in_record(&self) -> bool {
+        self.is_foreign || self.is_gone
+    }
+
+    /// Returns the namespace of the claim's approvals, reports and logs. That is the controller's
+    /// for a claim that is cluster-scoped or has gone, since the latter's may go too.
+    pub(super) fn review_namespace(&self) -> &str {
+        match self.identity.claim().namespace.as_str() {
+            own if !own.is_empty() && !self.is_gone => own,
+            _ => &self.controller_namespace,
+        }
+    }
+
+    /// Returns the key by which approvals name the claim.
+    pub fn approval_target(&self) -> ClaimKey {
+        let (claim, owner) = (self.identity.claim(), self.owner_reference());
+        ClaimKey {
+            group: if self.is_gone { GROUP } else { &claim.group }.to_owned(),
+            kind: owner.kind,
+            namespace: self.review_namespace().to_owned(),
+            name: owner.name,
+        }
+    }
+
+    /// Returns the reference that makes the claim an object's owner. Once the claim has gone, its
+    /// record takes its place.
     pub(super) fn owner_reference(&self) -> OwnerReference {
+        let record = self.record.as_ref().filter(|_| self.is_gone);
+        if let Some(reference) = record.and_then(|it| it.controller_owner_ref(&())) {
+            return OwnerReference {
+                block_owner_deletion: None,
+                ..reference
+            };
+        }
         let types = self.claim.types.clone().unwrap_or_default();
         OwnerReference {
             api_version: types.api_version,

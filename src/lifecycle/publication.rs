@@ -4,6 +4,7 @@
 //! neither an apply nor a safeguard.
 
 use crate::api::{ClaimHistorySpec, HistoryAction, HistoryEntry, PlanReport, Reason};
+use crate::base::identity::ClaimKey;
 
 /// A history keeps this many entries that a person approved, and this many others. They are counted
 /// apart, so that a claim's author cannot push approvals out with edits that need none.
@@ -22,8 +23,13 @@ pub struct Publication {
 pub enum Published {
     /// Creates or replaces a report.
     Report(Box<PlanReport>),
-    /// Deletes the report of this name, whose plan no longer waits.
-    NoReport(String),
+    /// Deletes a report whose plan no longer waits.
+    NoReport {
+        namespace: String,
+        name: String,
+    },
+    /// Copies the history of this claim, which has been taken over, to the front of the claim's own.
+    HistoryOf(ClaimKey),
     History(Box<HistoryUpdate>),
 }
 
@@ -78,6 +84,22 @@ impl HistoryUpdate {
             }
         }
     }
+}
+
+/// Adds the entries of a predecessor's history, and returns whether the history differs from before.
+pub fn inherit_history(history: &mut ClaimHistorySpec, earlier: ClaimHistorySpec) -> bool {
+    let mut entries = [earlier.entries, history.entries.clone()].concat();
+    entries.sort_by_key(|it| it.at);
+    let mut merged = ClaimHistorySpec {
+        claim: history.claim.clone(),
+        entries: Vec::new(),
+        dropped: 0,
+    };
+    for entry in entries {
+        HistoryUpdate::Add(entry).apply_to(&mut merged);
+    }
+    merged.dropped = history.dropped.max(earlier.dropped + merged.dropped);
+    std::mem::replace(history, merged) != *history
 }
 
 /// Sorts entries into those that were approved, those that lost a resource without approval, and

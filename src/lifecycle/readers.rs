@@ -46,7 +46,7 @@ pub fn reason_to_retain(observed: &Observed) -> Option<String> {
     let mut staying = direct_readers(observed);
     staying.retain(|reader| match reader.spec.standing {
         Standing::Retained => true,
-        Standing::Orphaned => namespace_is_deleted,
+        Standing::Orphaned | Standing::Deleting => namespace_is_deleted,
         Standing::Claimed => namespace_is_deleted && !is_in_same_namespace(observed, reader),
     });
     let names = (!staying.is_empty()).then(|| name_readers(observed, &staying))?;
@@ -67,10 +67,18 @@ pub fn in_use(observed: &Observed) -> Option<Readiness> {
     Some(Health::Working.because(Reason::InUse, message))
 }
 
+/// Returns whether a claim that still exists reads this one, and so needs its values.
+pub fn has_live_readers(observed: &Observed) -> bool {
+    let mut readers = direct_readers(observed).into_iter();
+    readers.any(|it| it.spec.standing == Standing::Claimed) && !is_in_a_cycle(observed)
+}
+
 fn direct_readers(observed: &Observed) -> Vec<&ClaimRecord> {
     let claim = observed.identity.claim().to_string();
+    let former = observed.record.iter().flat_map(|it| &it.spec.former_claims);
+    let names: Vec<_> = former.chain([&claim]).collect();
     let all = observed.readers.values().map(|record| &**record);
-    all.filter(|record| record.spec.claims_read.contains(&claim))
+    all.filter(|record| record.spec.claims_read.iter().any(|it| names.contains(&it)))
         .collect()
 }
 

@@ -76,8 +76,7 @@ pub trait Client {
     /// Writes a `RunLog`, and deletes the Secret that it came from.
     async fn publish_log(&mut self, log: LogToPublish);
 
-    /// Writes a report or the history, in the claim's namespace. It fails only if another try might
-    /// succeed.
+    /// Writes a report or the history. It fails only if another try might succeed.
     async fn write_publication(&mut self, publication: &Published) -> Result<(), Self::Error>;
 
     /// Sends a notification about the claim.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::last_claim::LastClaim;
 use super::snapshot::Snapshot;
 use crate::api::{
     Adoption, ClaimRecord, ClaimRecordSpec, ClaimRecordStatus, DeletionPolicy, Departure,
-    RecordedClaim, RecordedStage, Standing, labels,
+    RecordedClaim, RecordedStage, Standing, Unreviewed, labels,
 };
 use crate::base::identity::are_siblings;
 use crate::engine::StateLocation;
@@ -62,6 +63,10 @@ pub enum StageChange {
     AutoApplied { has_state: bool },
     /// The request with this id to replace a resource has been acted on.
     Replaced(String),
+    /// Its inputs have an import, which adopts the state in this Secret if it names one.
+    Importing(Option<String>),
+    /// It was retained, and the platform team now asks for its destroy.
+    Reopened,
     /// It is wanted again, perhaps too late to cancel its destroy.
     WantedAgain,
     /// Its object has been repaired with this package.
@@ -100,10 +105,13 @@ impl StageChange {
             Self::Placed(to) => {
                 !stage.object.is_empty() && (stage.key() != to.object || stage.state != to.state.0)
             }
+            // The state may replace only one that no apply has touched.
+            Self::Importing(state) => state.is_some() && *state != stage.adopted_state,
             // A cache may still hold the object of a stage that has just been destroyed.
             Self::Recovered { .. }
             | Self::FirstRunNotMade
             | Self::ApplyStarted { .. }
+            | Self::Reopened
             | Self::WantedAgain
             | Self::PackageReplaced(_)
             | Self::WaitsForReaders
@@ -164,6 +172,9 @@ impl StageChange {
             Self::ApplyStarted { leaves_resources } => {
                 stage.may_have_applied = true;
                 stage.has_resources &= leaves_resources;
+                if stage.unreviewed == Some(Unreviewed::State) {
+                    stage.unreviewed = Some(Unreviewed::Import);
+                }
             }
             Self::ApplyRunning => stage.reviewed_interruption = None,
             Self::ApplyInterrupted => stage.apply_interrupted = true,
@@ -174,6 +185,7 @@ impl StageChange {
             } => {
                 stage.has_resources |= made_resources;
                 stage.adoption = stage.adoption.and(Some(Adoption::Reviewed));
+                stage.unreviewed = None;
                 if reviewed && stage.apply_interrupted {
                     stage.apply_interrupted = false;
                     stage.reviewed_interruption = interruption.or(stage.reviewed_interruption);
@@ -188,6 +200,12 @@ impl StageChange {
                 stage.replaced.insert(0, id);
                 stage.replaced.truncate(MAX_REPLACEMENTS);
             }
+            Self::Importing(state @ Some(_)) if state != stage.adopted_state => {
+                (stage.unreviewed, stage.adopted_state) = (Some(Unreviewed::State), state);
+                stage.may_have_applied = true;
+            }
+            Self::Importing(_) => stage.unreviewed = stage.unreviewed.or(Some(Unreviewed::Import)),
+            Self::Reopened => (stage.departure, stage.retained_because) = (None, None),
             Self::WantedAgain => stage.has_resources = stage.expects_resources(),
             Self::PackageReplaced(package) => stage.package = package,
             Self::DestroyStarted => stage.departure = Some(Departure::Destroying),
@@ -219,6 +237,7 @@ impl RecordDraft {
             let spec = ClaimRecordSpec {
                 cluster_name: owner.identity.cluster().to_owned(),
                 claim: RecordedClaim::from(owner.identity.claim().clone()),
+                named_after: owner.identity.named_after().map(ToString::to_string),
                 ..ClaimRecordSpec::default()
             };
             ClaimRecord::new(owner.identity.id(), spec)
@@ -232,7 +251,15 @@ impl RecordDraft {
             .as_deref()
             .map_or_else(new_record, ClaimRecord::clone);
         spec.composition.clone_from(&owner.composition);
-        spec.standing = Standing::Claimed;
+        if observed.is_gone {
+            spec.standing = Standing::Deleting;
+        } else {
+            (spec.standing, spec.last_claim) = (Standing::Claimed, None);
+            remove_chosen_policy(&mut metadata);
+            let path = labels::annotation(&observed.claim.metadata, labels::MOVED_TO);
+            let successor = path.and_then(|it| owner.identity.claim().at_path(it));
+            spec.moving_to = successor.map(|it| it.to_string());
+        }
         let selected = observed.blueprint().and(observed.selected.as_ref());
         let revision = selected.and_then(|selected| selected.revision.clone());
         if revision.is_some() && revision != spec.revision {
@@ -362,25 +389,7 @@ impl RecordDraft {
 
     /// Returns the write that stores the draft, or `None` if nothing has changed.
     pub fn save(&self) -> Option<Write> {
-        self.write(&self.spec)
-    }
-
-    /// Returns the write for a claim whose stages have all gone or been retained. The record stays
-    /// only if it points at a state.
-    pub fn close(&self) -> Option<Write> {
-        if self.spec.stages.is_empty() {
-            let stored = self.stored.as_ref()?;
-            return Some(Write::delete(Kind::ClaimRecord, &stored.metadata));
-        }
-        self.write(&ClaimRecordSpec {
-            standing: Standing::Retained,
-            deleted_in_use: false,
-            r#move: None,
-            ..self.spec.clone()
-        })
-    }
-
-    fn write(&self, spec: &ClaimRecordSpec) -> Option<Write> {
+        let spec = &self.spec;
         let Some(stored) = &self.stored else {
             let body = json!({"metadata": self.metadata, "spec": spec});
             return Some(Write::create(
@@ -393,6 +402,27 @@ impl RecordDraft {
         is_changed.then(|| Write::replace(Kind::ClaimRecord, &self.metadata, json!({"spec": spec})))
     }
 
+    /// Returns the write for a claim that is about to go, or whose last stage has. The record stays
+    /// only if it points at a state.
+    pub fn close(&self, snapshot: &Snapshot) -> Option<Write> {
+        if self.spec.stages.is_empty() {
+            let stored = self.stored.as_ref()?;
+            return Some(Write::delete(Kind::ClaimRecord, &stored.metadata));
+        }
+        let mut closed = self.clone();
+        remove_chosen_policy(&mut closed.metadata);
+        let spec = &mut closed.spec;
+        let is_retained = |it: &RecordedStage| it.departure == Some(Departure::Retained);
+        spec.standing = if spec.stages.iter().all(is_retained) {
+            Standing::Retained
+        } else {
+            Standing::Deleting
+        };
+        (spec.deleted_in_use, spec.r#move) = (false, None);
+        spec.last_claim = LastClaim::text_of(snapshot.observed);
+        closed.save()
+    }
+
     /// Returns the write that removes one of the record's annotations.
     pub fn remove_annotation(&self, name: &str) -> Write {
         let patch = json!({"metadata": {"annotations": {name: null}}});
@@ -403,5 +433,12 @@ impl RecordDraft {
     pub fn write_status(&self, claim: Value) -> Write {
         let status = json!(ClaimRecordStatus { claim });
         Write::status(Kind::ClaimRecord, &self.metadata, status)
+    }
+}
+
+/// Removes the platform team's choice for a claim that had gone, so that it holds only once.
+fn remove_chosen_policy(record: &mut ObjectMeta) {
+    if let Some(annotations) = &mut record.annotations {
+        annotations.remove(labels::DELETION_POLICY);
     }
 }

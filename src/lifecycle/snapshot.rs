@@ -14,7 +14,8 @@ use super::mask::Mask;
 use super::observed::{Entries, Observed};
 use super::secrets;
 use crate::api::{
-    ClaimStatus, Composition, JsonMap, PlanApproval, Reason, StageStatus, Standing, labels,
+    ClaimImport, ClaimStatus, Composition, JsonMap, PlanApproval, Reason, StageStatus, Standing,
+    labels,
 };
 use crate::base::identity::split_key;
 use crate::blueprint::Blueprint;
@@ -176,6 +177,20 @@ impl<'s> Snapshot<'s> {
         found
     }
 
+    /// Returns the imports that are still to be carried out.
+    pub fn open_imports(&self) -> Vec<&'s ClaimImport> {
+        let all = self.observed.imports.iter();
+        let open = all.filter(|(_, import)| import.is_open());
+        open.inspect(|(key, _)| self.note(key))
+            .map(|(_, import)| &**import)
+            .collect()
+    }
+
+    /// Makes the live read look for imports that the cache does not have yet.
+    pub fn look_for_imports(&self) {
+        self.note(&Kind::ClaimImport.key("", ""));
+    }
+
     /// Returns the values of the object's plan. If this reconcile has not read them yet, the step
     /// does so and decides again. There are none if the plan has been replaced meanwhile.
     pub fn plan_details(&self, terraform: &Terraform, plan: &Plan) -> Option<&'s Details> {
@@ -303,7 +318,7 @@ impl<'s> Snapshot<'s> {
         let claim = &self.observed.claim.metadata;
         let note = labels::annotation(claim, labels::HELD_AS).and_then(|it| it.split_once('/'));
         note.is_some_and(|(id, uid)| {
-            id == self.owner.identity.id() && Some(uid) != claim.uid.as_deref()
+            Some(uid) != claim.uid.as_deref() && id == self.owner.identity.key_hash()
         })
     }
 
@@ -320,12 +335,18 @@ impl<'s> Snapshot<'s> {
         self.mask.get_or_init(|| secrets::mask_for(self.observed))
     }
 
-    /// Returns the status that we last wrote, as it is stored. For another team's kind, it is
-    /// stored in the record.
+    /// Returns the status that we last wrote, as it is stored. For another team's kind, and
+    /// for a claim that has gone, it is stored in the record.
     pub fn stored_status(&self) -> &'s Value {
-        if !self.observed.is_foreign {
-            return &self.observed.claim.data["status"];
+        if self.observed.has_status_in_record() {
+            self.record_status()
+        } else {
+            &self.observed.claim.data["status"]
         }
+    }
+
+    /// Returns the claim's status in its record, which is null if none is kept there.
+    pub fn record_status(&self) -> &'s Value {
         let status = self
             .observed
             .record
@@ -362,10 +383,15 @@ impl<'s> Snapshot<'s> {
     /// names the group, because another group may have a kind of the same name.
     pub fn cli_command(&self, verb: &str) -> String {
         let claim = self.owner.identity.claim();
-        let (namespace, kind, name) = (&claim.namespace, claim.kind.to_lowercase(), &claim.name);
-        format!(
-            "claimform {verb} -n {namespace} {kind}.{}/{name}",
-            claim.group
-        )
+        let target = format!(
+            "{}.{}/{}",
+            claim.kind.to_lowercase(),
+            claim.group,
+            claim.name
+        );
+        match claim.namespace.as_str() {
+            "" => format!("claimform {verb} {target}"),
+            namespace => format!("claimform {verb} -n {namespace} {target}"),
+        }
     }
 }

@@ -19,5 +19,6 @@ mod yaml;
 
 pub use document::Document;
 pub use error::Error;
+pub use files::read as read_text;
 pub use load::{load_all, load_one};
 pub use location::{Location, Quote};

@@ -20,6 +20,7 @@ pub enum Kind {
     /// The values in that plan, which no cache holds.
     PlanDetails,
     PlanApproval,
+    ClaimImport,
     /// The object from which the engine fetches a package.
     Source,
     Secret,

@@ -11,4 +11,7 @@ pub use conditions::{ConditionBuilder, cut, shortened};
 pub use event::Event;
 pub use key::{Key, Kind};
 pub use readiness::{ClaimPhase, Health, Readiness};
-pub use write::{Refusal, Verb, Versions, Write, WriteError, has_labels_and_annotations};
+pub use write::{
+    Refusal, Verb, Versions, Write, WriteError, has_labels_and_annotations,
+    is_namespace_terminating,
+};

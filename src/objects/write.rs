@@ -29,6 +29,11 @@ pub struct Refusal {
     pub lasting: bool,
 }
 
+/// Returns whether the API server's message says that the namespace is being deleted.
+pub fn is_namespace_terminating(message: &str) -> bool {
+    message.contains("is being terminated")
+}
+
 /// Why a write failed, sorted by what the caller should do about it.
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError<E> {

@@ -1,4 +1,4 @@
-//! Builds the names that every expression can read: `claim`, `ns` and `id`.
+//! Builds the names that every expression can read: `claim`, `ns`, `id` and `original`.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,12 @@ use super::subject::Subject;
 use crate::api::{JsonMap, json_object, labels};
 use crate::schema::ClaimSchema;
 
-/// Returns `claim`, `ns` and `id` with their values. With a `schema`, the claim's `spec` is as that
+/// Returns `claim`, `ns`, `id` and `original` with their values. With a `schema`, the claim's `spec` is as that
 /// schema reads it, with its defaults. Without one, it is as stored.
 pub fn builtin_names(
     schema: Option<&ClaimSchema>,
     subject: &Subject,
-) -> [(&'static str, Value); 3] {
+) -> [(&'static str, Value); 4] {
     let key = subject.identity.claim();
     let stored_spec = subject.claim.data.get("spec");
     let (api_version, spec) = match schema {
@@ -30,6 +30,7 @@ pub fn builtin_names(
     let mut metadata = visible_metadata(&subject.claim.metadata);
     metadata["name"] = key.name.as_str().into();
     metadata["namespace"] = key.namespace.as_str().into();
+    let (first_namespace, first_name) = subject.identity.original();
     let claim = json_object([
         ("apiVersion", api_version.into()),
         ("kind", key.kind.as_str().into()),
@@ -56,6 +57,10 @@ pub fn builtin_names(
         ("claim", claim),
         ("ns", namespace),
         ("id", subject.identity.id().into()),
+        (
+            "original",
+            json!({"name": first_name, "namespace": first_namespace}),
+        ),
     ]
 }
 
@@ -73,12 +78,14 @@ pub fn visible_metadata(metadata: &ObjectMeta) -> Value {
     ])
 }
 
-/// Returns labels or annotations, without those in which kubectl and claimform keep their notes.
+/// Returns labels or annotations, without those in which kubectl and claimform keep their notes,
+/// and those that ask for a move.
 fn visible_entries(entries: Option<&BTreeMap<String, String>>) -> JsonMap {
+    use labels::{HELD_AS, LAST_APPLIED, MOVED_FROM, MOVED_TO};
     entries
         .into_iter()
         .flatten()
-        .filter(|(key, _)| ![labels::LAST_APPLIED, labels::HELD_AS].contains(&key.as_str()))
+        .filter(|(key, _)| ![LAST_APPLIED, HELD_AS, MOVED_FROM, MOVED_TO].contains(&key.as_str()))
         .map(|(key, value)| (key.clone(), value.as_str().into()))
         .collect()
 }

@@ -17,17 +17,15 @@ use crate::expr::as_text;
 /// The longest name that Kubernetes allows for a Secret.
 const MAX_NAME_LENGTH: usize = 253;
 
-/// Returns the connection Secret, in the claim's namespace. Fails unless all its fields are known.
+/// Returns the connection Secret. Fails unless all its fields are known.
 pub fn render_connection(
     evaluator: &Evaluator,
     connection: &Connection,
     owner: &Owner,
 ) -> Result<Secret, Unresolved> {
     let mut unresolved = Unresolved::default();
-    let written = unresolved
-        .record(evaluator.value(&connection.metadata))
-        .flatten()
-        .unwrap_or_default();
+    let written = unresolved.record(evaluator.value(&connection.metadata));
+    let (is_known, written) = (written.is_some(), written.flatten().unwrap_or_default());
     let data = unresolved
         .record(evaluator.fields(&connection.data))
         .unwrap_or_default();
@@ -41,10 +39,15 @@ pub fn render_connection(
     };
     let name = text("name").unwrap_or_else(|| default_secret_name(claim));
     let labels = as_strings(written["labels"].as_object());
-    let faults = connection.metadata_faults(&json!({"name": name, "labels": labels}));
+    let namespace = text("namespace").unwrap_or_else(|| claim.namespace.clone());
+    let faults = connection.metadata_faults(&json!({
+        "name": name,
+        "namespace": is_known.then_some(&namespace),
+        "labels": labels,
+    }));
     unresolved.faults.extend(faults);
 
-    let mut metadata = owner.meta(&claim.namespace, &name, None, Some(SecretRole::Connection));
+    let mut metadata = owner.meta(&namespace, &name, None, Some(SecretRole::Connection));
     metadata.labels.get_or_insert_default().extend(labels);
     let annotations = as_strings(written["annotations"].as_object());
     metadata

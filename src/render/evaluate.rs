@@ -27,7 +27,7 @@ pub type Omission = Option<FieldPath>;
 
 impl Evaluator {
     /// Makes an evaluator that knows the built-in names, and no local, read or stage yet.
-    pub fn new(builtins: [(&'static str, Value); 3]) -> Self {
+    pub fn new(builtins: [(&'static str, Value); 4]) -> Self {
         let mut evaluator = Self::default();
         let empty = ["locals", "reads", "stages"].map(|name| (name, json!({})));
         for (name, value) in builtins.into_iter().chain(empty) {

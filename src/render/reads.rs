@@ -73,7 +73,7 @@ fn check_access(
         (Found::Object(object), _) if has_readable_label(&object) => Ok(Some(object)),
         (Found::Unknown, _) => Err(Problem::new(
             format!("{reference} is not of a kind that a Composition has made and serves"),
-            "ask the platform team to see that one does",
+            "ask the platform team to see that one does, and that the read has the kind's `scope`",
         )),
         _ if is_optional => Ok(None),
         (_, Readable::Claim { .. }) => Err(Problem::new(

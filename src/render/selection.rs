@@ -142,7 +142,7 @@ pub fn pinned_revision<'b>(
 }
 
 /// Renders the `deletionPolicy` template of a Composition that has not been compiled. Returns
-/// `None` if the template fails, or reads anything other than `claim`, `ns` and `id`.
+/// `None` if the template fails, or reads anything other than the built-in names.
 pub fn policy_without_compiling(source: &str, subject: &Subject) -> Option<DeletionPolicy> {
     let template = Template::compile(source).ok()?;
     let mut names = Names::default();

@@ -41,7 +41,7 @@ impl<'f> Fleet<'f> {
             Standing::Claimed => true,
             // Its claim is back, and may need a move before it can take the record over.
             Standing::Orphaned => report.is_some(),
-            Standing::Retained => false,
+            Standing::Retained | Standing::Deleting => false,
         });
         let mut members: Vec<_> = present
             .map(|(stored, report)| Member {

@@ -25,6 +25,9 @@ pub struct Naming {
     pub group: Option<String>,
 }
 
+/// The namespace of the Secrets of a cluster-scoped claim, until the user chooses one.
+pub const SECRETS_NAMESPACE: &str = "default";
+
 /// Everything that the generated Composition will say.
 #[derive(Default)]
 pub struct Draft {
@@ -32,6 +35,8 @@ pub struct Draft {
     pub api_version: String,
     /// The claim's `kind`.
     pub kind: String,
+    /// Whether the claims are in no namespace.
+    pub is_cluster_scoped: bool,
     /// The other fields of the Composition's `claim`, such as its schema, apart from `columns`.
     pub api: Map,
     /// The columns that `kubectl get` shows for a claim.
@@ -120,6 +125,7 @@ impl Draft {
         Map::default()
             .with("apiVersion", self.api_version.as_str())
             .with("kind", self.kind.as_str())
+            .with_some("scope", self.is_cluster_scoped.then_some("Cluster"))
             .with_all(self.api.clone())
             .with_some("columns", (!columns.is_empty()).then_some(columns))
     }
@@ -191,7 +197,11 @@ impl Draft {
         let read = Map::default()
             .with("apiVersion", "v1")
             .with("kind", "Secret")
-            .with("name", name);
+            .with("name", name)
+            .with_some(
+                "namespace",
+                self.is_cluster_scoped.then_some(SECRETS_NAMESPACE),
+            );
         Some(read.with_some("optional", is_optional.then_some(json!(true))))
     }
 
@@ -231,9 +241,17 @@ impl Draft {
         if name.is_none() && self.connection.is_empty() {
             return None;
         }
+        let namespace = match self.connection_field.as_deref() {
+            Some([parent, _]) => {
+                let field = path_expression("claim.spec", &[parent.as_str(), "namespace"]);
+                as_template(&format!("{field} | default('{SECRETS_NAMESPACE}')"))
+            }
+            _ => SECRETS_NAMESPACE.to_owned(),
+        };
         Some(
             Map::default()
                 .with_some("name", name)
+                .with_some("namespace", self.is_cluster_scoped.then_some(namespace))
                 .with("data", data.collect::<Map>()),
         )
     }

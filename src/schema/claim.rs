@@ -64,6 +64,11 @@ impl ClaimSchema {
         &self.names.version
     }
 
+    /// Returns whether the claims are in no namespace.
+    pub fn is_cluster_scoped(&self) -> bool {
+        self.names.scope == crate::api::ClaimScope::Cluster
+    }
+
     /// Returns whether the CRD has a status subresource. A CRD of ours always does.
     pub(super) fn has_status_subresource(&self) -> bool {
         match self.owner {
@@ -85,6 +90,14 @@ impl ClaimSchema {
             has_status_subresource: self.has_status_subresource(),
         }
         .admit(claim)
+        .map(|mut admitted| {
+            if self.is_cluster_scoped()
+                && let Some(metadata) = admitted["metadata"].as_object_mut()
+            {
+                metadata.remove("namespace");
+            }
+            admitted
+        })
     }
 
     /// Returns a stored claim's `spec` as templates see it under this schema. The result is always

@@ -70,6 +70,7 @@ impl ClaimSchema {
                 kind: api.kind.clone(),
                 plural: crd.spec.names.plural.clone(),
                 short_names: Vec::new(),
+                scope: api.scope.unwrap_or_default(),
             },
             spec: Spec {
                 schema: top_level_field(&root, "spec").unwrap_or_else(|| props::typed("object")),
@@ -204,9 +205,10 @@ fn refuse_crd_fields(api: &ClaimApi, crd: &CustomResourceDefinition, findings: &
             );
         }
     }
-    if crd.spec.scope != "Namespaced" {
-        let cause = format!("{} is cluster-scoped", api.kind);
-        findings.refuse(&at("kind"), cause, "choose a namespaced kind");
+    if api.is_cluster_scoped() != (crd.spec.scope == "Cluster") {
+        let scope = &crd.spec.scope;
+        let cause = format!("the kind {} has the scope {scope}", api.kind);
+        findings.refuse(&at("scope"), cause, format!("set it to `{scope}`"));
     }
     if api.group() == crate::api::GROUP {
         let cause = "claimform's own kinds cannot be claims";

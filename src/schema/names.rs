@@ -4,7 +4,7 @@ use kube::core::{ApiResource, GroupVersionKind};
 
 use super::findings::Findings;
 use super::syntax::{is_dns_subdomain, is_resource_name};
-use crate::api::{self, ClaimApi};
+use crate::api::{self, ClaimApi, ClaimScope};
 use crate::base::fault::FieldPath;
 
 /// The longest name of a kind. The name of its list, `<kind>List`, must fit in 63 characters.
@@ -24,6 +24,7 @@ pub struct Names {
     pub kind: String,
     pub plural: String,
     pub short_names: Vec<String>,
+    pub scope: ClaimScope,
 }
 
 impl Names {
@@ -81,6 +82,7 @@ impl Names {
             kind: kind.clone(),
             plural,
             short_names: api.short_names.clone(),
+            scope: api.scope.unwrap_or_default(),
         }
     }
 }

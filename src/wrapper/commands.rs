@@ -17,7 +17,7 @@ use super::error::Error;
 use super::plan_files::{Listing, PlanFiles};
 use super::secrets::Secrets;
 use super::tofu::{self, Tofu};
-use super::{unsaved_state, var_files};
+use super::{adopted_state, unsaved_state, var_files};
 use crate::api::{JsonMap, Operation, Replacement};
 use crate::engine::wrapper::{
     LOG_KEY, Log, REPLACE_VARIABLE, Refusal, SETTINGS_VARIABLE, Settings, log_name,
@@ -145,6 +145,7 @@ impl Run {
     async fn plan(&mut self) -> Result<u8, Error> {
         if !self.settings.observes_only {
             unsaved_state::save(&self.secrets, &self.object, &mut self.tofu).await?;
+            adopted_state::save(&mut self.tofu).await?;
         }
         let destroys = self.flags("-destroy").any(|it| it != "-destroy=false");
         if let Some(Replacement { address, .. }) = from_env(REPLACE_VARIABLE)?.filter(|_| !destroys)

@@ -3,6 +3,7 @@
 //!
 //! The gate never depends on it: the controller judges each plan as the engine has stored it.
 
+mod adopted_state;
 mod commands;
 mod error;
 mod install;

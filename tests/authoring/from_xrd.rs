@@ -124,18 +124,16 @@ fn a_name_that_two_fields_end_in_is_not_guessed() {
 }
 
 #[test]
-fn a_v2_xrd_keeps_its_own_kind_and_has_no_connection_field() {
-    for (scope, is_noted) in [(Value::Null, false), ("Cluster".into(), true)] {
+fn a_v2_xrd_keeps_its_own_kind_and_scope_and_has_no_connection_field() {
+    for scope in [Value::Null, "Cluster".into()] {
         let user = edited(|xrd| {
             xrd["apiVersion"] = "apiextensions.crossplane.io/v2".into();
-            xrd["spec"]["scope"] = scope;
+            xrd["spec"]["scope"] = scope.clone();
             xrd["spec"]["claimNames"].take();
             xrd["spec"]["connectionSecretKeys"].take();
         });
-        assert_eq!(
-            user.init("--from-xrd xrd.yaml").contains("cluster-scoped"),
-            is_noted
-        );
+        user.init("--from-xrd xrd.yaml");
+        assert_eq!(user.composition()["claim"]["scope"], scope);
         assert_eq!(user.composition()["claim"]["kind"], "XSQLServer");
         let schema = user.spec_schema();
         let fields: Vec<_> = schema["properties"].as_object().unwrap().keys().collect();

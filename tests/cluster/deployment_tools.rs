@@ -1,30 +1,19 @@
 //! Tests how deployment tools see a claim: Helm's `--wait`, and Argo CD's health check.
 
-use std::fs;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    Object, SANDBOX, TestEnv, assert_mentions, condition, eventually, phases, stderr_of, stdout_of,
+    Object, Release, SANDBOX, TestEnv, assert_mentions, condition, eventually, phases, stderr_of,
+    stdout_of,
 };
 
-/// Returns `helm install --wait` for a chart with one claim, whose spec is the chart's values.
-fn install(env: &TestEnv, release: &str, flags: &str) -> Command {
-    let chart = SANDBOX.directory.join(format!("{release}-chart"));
-    fs::create_dir_all(chart.join("templates")).unwrap();
-    let about = "{apiVersion: v2, name: app, version: 1.0.0}";
-    fs::write(chart.join("Chart.yaml"), about).unwrap();
-    let claim = format!(
-        "apiVersion: {}\nkind: Store\nmetadata: {{name: {release}}}\n\
-         spec: {{{{ toJson .Values }}}}\n",
-        env.spec["claim"]["apiVersion"]
-    );
-    fs::write(chart.join("templates/claim.yaml"), claim).unwrap();
+/// Returns `helm upgrade --install --wait` for a chart with one claim, which is named after the
+/// release.
+fn install(env: &TestEnv, name: &str, spec: Value) -> Command {
     let namespace = &env.name;
-    let mut helm = SANDBOX.line(&format!("helm install -n {namespace} --wait {flags}"));
-    helm.arg(release).arg(chart);
-    helm
+    Release { namespace, name }.upgrade(&env.claim_manifest(name, spec))
 }
 
 /// Makes the API server refuse the connection Secret until the returned object is deleted.
@@ -65,9 +54,9 @@ fn helm_waits_for_the_controller_and_the_secret_and_fails_on_a_stall() {
     let hold = block_the_connection_secret(&env);
 
     SANDBOX.stop_controller();
-    let mut patient = install(&env, "orders", "--timeout=3m --set=note=given");
+    let mut patient = install(&env, "orders", json!({"note": "given"}));
     let mut patient = patient.stdout(Stdio::null()).spawn().unwrap();
-    let timed_out = stderr_of(&mut install(&env, "noteless", "--timeout=2s"));
+    let timed_out = stderr_of(install(&env, "noteless", json!({})).arg("--timeout=2s"));
     assert_mentions(&timed_out, &["not ready", "deadline exceeded"]);
     stdout_of(&mut SANDBOX.line("helm uninstall noteless -n waits"));
     assert_eq!(patient.try_wait().unwrap(), None);
@@ -76,7 +65,7 @@ fn helm_waits_for_the_controller_and_the_secret_and_fails_on_a_stall() {
     let claim = Object::at("waits.example.com/v1", "Store", Some("waits"), "orders");
     let applied = claim.until_reason("WriteRefused");
     assert_eq!(phases(&applied), ["database Ready"]);
-    let stalled = stderr_of(&mut install(&env, "noteless", "--timeout=3m"));
+    let stalled = stderr_of(&mut install(&env, "noteless", json!({})));
     assert_mentions(&stalled, &["`claim.spec.note` is absent"]);
     assert!(!stalled.to_string().contains("deadline"), "{stalled}");
     assert_eq!(patient.try_wait().unwrap(), None);

@@ -52,13 +52,30 @@ fn the_platform_engineers_guide_works_as_written() {
     assert_eq!(not_run, expected);
 }
 
+/// These share a sandbox to save time, and so give their claims different names.
+#[test]
+fn the_guides_to_changing_a_live_platform_work_as_written() {
+    let checkout = make_checkout("live-platform");
+    let _sandbox = Sandbox::start(&checkout);
+    for guide in ["move", "delete", "leave-crossplane", "cluster-scope"] {
+        assert_eq!(follow_in(&checkout, guide), [STARTS_THE_SANDBOX]);
+    }
+    let expected = [STARTS_THE_SANDBOX, "needs a hand-written Terraform object"];
+    assert_eq!(follow_in(&checkout, "import"), expected);
+}
+
 /// Follows one guide to its end, and returns the reasons of the blocks that are marked `not-run`.
 fn follow(guide: &str) -> Vec<String> {
-    let text = fs::read_to_string(format!("{ROOT}/docs/guides/{guide}.md")).unwrap();
-    let steps = parse_steps(&text);
     let checkout = make_checkout(guide);
     let _sandbox = Sandbox::start(&checkout);
-    let mut shell = Shell::start(&checkout);
+    follow_in(&checkout, guide)
+}
+
+/// Does the same in a checkout whose sandbox runs already.
+fn follow_in(checkout: &Path, guide: &str) -> Vec<String> {
+    let text = fs::read_to_string(format!("{ROOT}/docs/guides/{guide}.md")).unwrap();
+    let steps = parse_steps(&text);
+    let mut shell = Shell::start(checkout);
 
     let mut not_run = Vec::new();
     let mut wrong_outputs = Vec::new();

@@ -3,13 +3,16 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod admission;
+mod adoption;
 mod air_gap;
 mod approvals;
 mod authoring;
 mod binding;
+mod careful_deletion;
 mod catalog;
 mod changes;
 mod claims_in_use;
+mod cluster_scope;
 mod compositions;
 mod deletion;
 mod deployment_tools;
@@ -24,6 +27,7 @@ mod imports;
 mod inputs;
 mod install;
 mod interrupted_applies;
+mod moves;
 mod operations;
 mod ownership;
 mod providers;

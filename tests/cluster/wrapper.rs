@@ -20,13 +20,6 @@ fn with_module(mut env: TestEnv, module: &str, mut vars: Value, has_journal: boo
     env
 }
 
-fn command(env: &TestEnv, verb: &str) -> std::process::Command {
-    let mut command = SANDBOX.claimform();
-    let claim = format!("store.{}.example.com/orders", env.name);
-    command.args([verb, "-n", &env.name, &claim]);
-    command
-}
-
 #[test]
 fn files_written_while_planning_reach_the_apply_as_they_were_approved() {
     let original = json!({"original": "{{ claim.spec.note }}"});
@@ -90,7 +83,7 @@ fn var_files_win_and_a_resource_is_replaced_once_and_its_log_is_masked() {
     assert_eq!(first["kind"], "large/3");
 
     let logs = eventually("the apply's log", || {
-        let output = command(&env, "logs").output().unwrap().stdout;
+        let output = env.command("logs", "orders").output().unwrap().stdout;
         let text = String::from_utf8(output).unwrap();
         Some(text.clone())
             .filter(|it| it.contains("Apply complete"))
@@ -119,9 +112,9 @@ fn var_files_win_and_a_resource_is_replaced_once_and_its_log_is_masked() {
     assert!(!may_read("view"));
     assert!(!may("edit", "patch", "runlogs.claimform.dev", "preset"));
 
-    let refusal = stderr_of(command(&env, "replace").arg("login"));
+    let refusal = stderr_of(env.command("replace", "orders").arg("login"));
     assert_mentions(&refusal, &["name one managed resource"]);
-    stdout_of(command(&env, "replace").arg("terraform_data.login"));
+    stdout_of(env.command("replace", "orders").arg("terraform_data.login"));
     let plan = claim.until_plan();
     let replaced = json!([{"address": "terraform_data.login", "action": "replace"}]);
     assert_eq!(plan["resources"], replaced);
@@ -213,7 +206,10 @@ fn a_gated_plan_still_waits_if_the_runner_does_not_find_the_wrapper() {
     let claim = env.ready_claim(json!({}));
     env.claim("orders", json!({"engine": "other"}));
     assert_eq!(claim.until_plan()["destroy"], 1);
-    assert_mentions(&stderr_of(&mut command(&env, "logs")), &["has no logs"]);
+    assert_mentions(
+        &stderr_of(&mut env.command("logs", "orders")),
+        &["has no logs"],
+    );
     claim.delete();
     claim.until_gone();
     assert_eq!(env.journal(), ["create database", "destroy database"]);

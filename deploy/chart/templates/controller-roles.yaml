@@ -30,7 +30,10 @@ rules:
     resources: [planapprovals]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [claimform.dev]
-    resources: [compositions/status, claimrecords/status, planapprovals/status]
+    resources: [claimimports]
+    verbs: [get, list, watch]
+  - apiGroups: [claimform.dev]
+    resources: [compositions/status, claimrecords/status, claimimports/status, planapprovals/status]
     verbs: [update]
   # Each claim kind's CRD, and its view and edit roles. It deletes neither.
   - apiGroups: [apiextensions.k8s.io]

@@ -105,6 +105,7 @@ fn declared_shapes(declarations: &Declarations) -> Shapes {
         "ns",
         object_shape(&["name", "labels", "annotations"], &spec),
     );
+    shapes.set("original", object_shape(&["name", "namespace"], &spec));
     shapes.set("stage", object_shape(&["name", "id"], &spec));
     shapes.set("id", Shape::text());
     shapes.set("key", Shape::text());

@@ -1,4 +1,4 @@
-//! A Composition's `connectionSecret`, which is written to the namespace of each claim.
+//! A Composition's `connectionSecret`, which is written for each claim.
 
 use serde_json::Value;
 
@@ -6,13 +6,14 @@ use super::tree::{Fields, Tree};
 use crate::api::{self, labels};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::expr::as_text;
-use crate::schema::{is_dns_subdomain, is_label_value};
+use crate::schema::{is_dns_label, is_dns_subdomain, is_label_value};
 
 /// The templates of a connection Secret.
 pub struct Connection {
     /// Where it is in the Composition.
     pub path: FieldPath,
-    /// A map of the Secret's `labels` and `annotations`, and its `name` and `type` if they are set.
+    /// A map of the Secret's `labels` and `annotations`, and those of its `name`, `namespace` and
+    /// `type` that are set.
     pub metadata: Tree,
     /// The Secret's values, by key.
     pub data: Fields,
@@ -32,6 +33,15 @@ impl Connection {
                 "use up to 253 lower-case letters, digits, `-` and `.`",
             );
             faults.push(problem.at(&self.path.key("name")));
+        }
+        if let Some(namespace) = text(&metadata["namespace"])
+            && !is_dns_label(&namespace)
+        {
+            let problem = Problem::new(
+                format!("{namespace:?} is not a namespace's name"),
+                "use up to 63 lower-case letters, digits and `-`",
+            );
+            faults.push(problem.at(&self.path.key("namespace")));
         }
         for (key, value) in metadata["labels"].as_object().into_iter().flatten() {
             if let Some(value) = text(value)

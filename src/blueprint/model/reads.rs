@@ -17,8 +17,8 @@ pub struct ObjectRead {
     pub readable: Readable,
     /// The template that gives the object's name.
     pub object_name: Tree,
-    /// The object's namespace, or `None` for the claim's own. It is never a template, so that a
-    /// claim cannot choose it.
+    /// The object's namespace, or `None` for the claim's own. It is empty for a cluster-scoped
+    /// claim. It is never a template, so that a claim cannot choose it.
     pub namespace: Option<String>,
     /// Whether rendering goes on if the object does not exist.
     pub optional: bool,

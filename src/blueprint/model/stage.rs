@@ -116,10 +116,10 @@ impl Stage {
         Some(problem.at(&self.path))
     }
 
-    /// Returns a fault if the policy is `Destroy`, and the engine cannot destroy anything with the
+    /// Returns a fault if the policy may destroy, and the engine cannot destroy anything with the
     /// `merged` settings.
     pub fn policy_fault(&self, policy: DeletionPolicy, merged: &JsonMap) -> Option<Fault> {
-        if policy != DeletionPolicy::Destroy {
+        if policy == DeletionPolicy::Retain {
             return None;
         }
         let problem = settings::require_working_destroy(merged).err()?;
@@ -243,17 +243,16 @@ impl PolicyTemplate {
 /// Converts the rendered value of `deletionPolicy` to a policy. `rendered` is `None` if the
 /// template gave no value.
 pub fn parse_policy(rendered: Option<&Value>) -> Result<DeletionPolicy, Problem> {
-    match rendered.and_then(Value::as_str).map(str::trim) {
-        Some("Destroy") => Ok(DeletionPolicy::Destroy),
-        Some("Retain") => Ok(DeletionPolicy::Retain),
-        _ => Err(Problem::new(
+    let policy = rendered.and_then(|it| it.as_str()?.trim().parse().ok());
+    policy.ok_or_else(|| {
+        Problem::new(
             format!(
                 "it gives {}",
                 rendered.map_or("nothing".into(), Value::to_string)
             ),
-            "make it `Destroy` or `Retain`",
-        )),
-    }
+            "make it `Destroy`, `Approve` or `Retain`",
+        )
+    })
 }
 
 /// Returns the problem to report when the `items` of a `forEach` are not a list or a map.

@@ -13,7 +13,23 @@ use crate::schema::is_label_key;
 pub fn parse_connection(parser: &mut Parser, secret: &ConnectionSecret) -> Connection {
     let path = FieldPath::dotted("spec.connectionSecret");
     let mut metadata = Fields::new();
-    for (field, text) in [("name", &secret.name), ("type", &secret.type_)] {
+    let problem = match (parser.declarations.is_cluster_scoped, &secret.namespace) {
+        (true, None) => Err(Problem::new(
+            "a cluster-scoped claim has no namespace for its Secret",
+            "set `namespace`",
+        )),
+        (false, Some(_)) => Err(Problem::new(
+            "the Secret of a namespaced claim is always in the claim's own namespace",
+            "remove `namespace`",
+        )),
+        _ => Ok(()),
+    };
+    parser.report(problem, &path);
+    for (field, text) in [
+        ("name", &secret.name),
+        ("namespace", &secret.namespace),
+        ("type", &secret.type_),
+    ] {
         if let Some(text) = text {
             let template = parser.template(text, &path.key(field), Scope::Published);
             metadata.insert(field.to_owned(), template);

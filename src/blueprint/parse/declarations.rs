@@ -46,6 +46,7 @@ pub struct Declarations<'c> {
     /// The claim's schema. It is `None` if the schema has faults of its own, and any field of
     /// `claim.spec` is then accepted.
     pub schema: Option<&'c ClaimSchema>,
+    pub is_cluster_scoped: bool,
     pub locals: &'c JsonMap,
     pub reads: &'c BTreeMap<String, api::Read>,
     pub stages: BTreeMap<&'c str, DeclaredStage<'c>>,
@@ -90,6 +91,7 @@ impl<'c> Declarations<'c> {
         });
         Self {
             schema,
+            is_cluster_scoped: spec.claim.is_cluster_scoped(),
             locals: &spec.locals,
             reads: &spec.reads,
             stages: stages.collect(),
@@ -106,6 +108,14 @@ impl<'c> Declarations<'c> {
     ) -> Result<(), Problem> {
         self.check_root(&read.root, scope)?;
         let steps = read.steps.as_slice();
+        let path = read.to_string();
+        let namespaces = ["claim.metadata.namespace", "original.namespace"];
+        if self.is_cluster_scoped && (read.root == "ns" || namespaces.contains(&path.as_str())) {
+            return Err(Problem::new(
+                format!("a cluster-scoped claim has no namespace, so there is no `{path}`"),
+                "read a label or a field of the claim instead",
+            ));
+        }
         match read.root.as_str() {
             "claim" => {
                 if self.resolve_claim(steps)? == Choice::FreeText {
@@ -113,6 +123,7 @@ impl<'c> Declarations<'c> {
                 }
             }
             "ns" => check_field("ns", steps, &["name", "labels", "annotations"])?,
+            "original" => check_field("original", steps, &["name", "namespace"])?,
             "stage" => check_field("stage", steps, &["name", "id"])?,
             "plan" => check_field("plan", steps, PLAN_FIELDS)?,
             "locals" => self.resolve_locals(steps, scope, found)?,
@@ -133,7 +144,7 @@ impl<'c> Declarations<'c> {
 
     /// Fails if an expression in this scope cannot read the top-level name `root`.
     fn check_root(&self, root: &str, scope: Scope) -> Result<(), Problem> {
-        let mut roots = vec!["claim", "ns", "id", "locals", "reads", "stages"];
+        let mut roots = vec!["claim", "ns", "id", "original", "locals", "reads", "stages"];
         if self.for_each.is_some() {
             roots.extend(["item", "key"]);
         }

@@ -3,7 +3,7 @@
 use super::declarations::Scope;
 use super::names::check_name;
 use super::parser::Parser;
-use crate::api;
+use crate::api::{self, ClaimScope};
 use crate::base::fault::{FieldPath, Problem};
 use crate::blueprint::model::{ObjectRead, Readable, Tree, parse_object_name};
 use crate::schema::is_dns_label;
@@ -33,12 +33,32 @@ pub fn parse_read(parser: &mut Parser, name: &str, read: &api::Read) -> Option<O
         parser.faults.push(problem.at(&path.key("kind")));
         return None;
     };
+    let is_cluster_scoped = read.scope == Some(ClaimScope::Cluster);
+    let is_claim = matches!(readable, Readable::Claim { .. });
+    if is_cluster_scoped && (read.namespace.is_some() || !is_claim) {
+        let problem = Problem::new(
+            "only a claim can be cluster-scoped, and it then has no namespace",
+            "remove `scope` or `namespace`",
+        );
+        parser.faults.push(problem.at(&path.key("scope")));
+    }
+    let namespace = read
+        .namespace
+        .clone()
+        .or(is_cluster_scoped.then(String::new));
+    if namespace.is_none() && parser.declarations.is_cluster_scoped {
+        let problem = Problem::new(
+            "a cluster-scoped claim has no namespace of its own to read in",
+            "set `namespace`, or `scope: Cluster` for a cluster-scoped claim",
+        );
+        parser.faults.push(problem.at(&path));
+    }
     Some(ObjectRead {
         name: name.to_owned(),
         path,
         readable,
         object_name,
-        namespace: read.namespace.clone(),
+        namespace,
         optional: read.optional,
     })
 }

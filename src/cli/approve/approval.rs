@@ -2,10 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 use kube::api::{Api, PostParams};
+use kube::{Resource, ResourceExt};
 
-use crate::api::{ClaimRef, PlanApproval, PlanApprovalSpec};
+use crate::api::{ClaimRecord, ClaimRef, PlanApproval, PlanApprovalSpec};
 use crate::base::fault::Problem;
 use crate::base::identity::hash;
 use crate::cli::claims::{Claim, Cluster};
@@ -31,11 +31,18 @@ pub struct Subject<'s> {
 impl<'s> From<&'s Claim> for Subject<'s> {
     fn from(claim: &'s Claim) -> Self {
         Self {
-            namespace: &claim.namespace,
-            claim: ClaimRef {
-                api_version: claim.api_version.clone(),
-                kind: claim.kind.clone(),
-                name: claim.name.clone(),
+            namespace: &claim.review_namespace,
+            claim: match &claim.gone_record {
+                Some(record) => ClaimRef {
+                    api_version: ClaimRecord::api_version(&()).into(),
+                    kind: ClaimRecord::kind(&()).into(),
+                    name: record.clone(),
+                },
+                None => ClaimRef {
+                    api_version: claim.api_version.clone(),
+                    kind: claim.kind.clone(),
+                    name: claim.name.clone(),
+                },
             },
             uid: Some(&claim.uid),
         }

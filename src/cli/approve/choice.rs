@@ -84,14 +84,8 @@ pub fn choose<'c>(
 impl Choice<'_> {
     /// Returns the plan as the claim's status shows it.
     pub fn draw(&self) -> String {
-        let Claim {
-            target, namespace, ..
-        } = self.claim;
         let stage = self.stage;
-        let mut heading = vec![
-            format!("{target} in {namespace}"),
-            format!("stage {}", stage_name(stage)),
-        ];
+        let mut heading = vec![self.claim.place(), format!("stage {}", stage_name(stage))];
         if let Some(package) = &stage.package {
             heading.push(format!("package {package}"));
         }

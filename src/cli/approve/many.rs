@@ -67,7 +67,7 @@ pub async fn approve(
     let creates = review.stages().map(|planned| async move {
         let (claim, report) = (planned.claim, &planned.claim.report);
         let subject = Subject {
-            namespace: &claim.namespace,
+            namespace: &claim.review_namespace,
             claim: report.claim_ref.clone(),
             uid: claim.uid.as_deref(),
         };

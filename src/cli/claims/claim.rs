@@ -2,14 +2,15 @@
 
 use kube::ResourceExt;
 use kube::core::DynamicObject;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::kinds::ClaimKind;
 use super::records;
 use super::stage::{make_printable, non_empty, stage_name};
-use crate::api::{ClaimStatus, Reason, StageStatus};
+use crate::api::{ClaimRecord, ClaimStatus, Reason, StageStatus};
 use crate::base::fault::Problem;
 use crate::cli::terminal::escaped;
+use crate::schema::is_dns_label;
 
 /// A claim's identity, and the parts of its status that the commands show. Someone other than the
 /// controller may have written the status, so all its text has been made safe to print.
@@ -17,8 +18,13 @@ use crate::cli::terminal::escaped;
 pub struct Claim {
     pub api_version: String,
     pub kind: String,
+    /// It is empty if the claim is cluster-scoped.
     pub namespace: String,
     pub name: String,
+    /// The namespace of its approvals, plans and logs.
+    pub review_namespace: String,
+    /// The name of its record, if the claim itself has gone. `uid` is then the record's.
+    pub gone_record: Option<String>,
     /// `KIND/NAME`, as the user would type it.
     pub target: String,
     pub uid: String,
@@ -49,6 +55,16 @@ impl Claim {
         }
     }
 
+    /// Reads a claim that has gone from its record.
+    pub fn gone(kind: &ClaimKind, record: &ClaimRecord) -> Self {
+        let object = DynamicObject::new("", &kind.resource).data(json!(record));
+        Self {
+            uid: record.uid().unwrap_or_default(),
+            gone_record: Some(record.name_any()),
+            ..Self::read(kind, &records::as_claim(&object))
+        }
+    }
+
     /// Reads a claim. It never fails, so that one unreadable status cannot hide the rest of a list.
     pub fn read(kind: &ClaimKind, object: &DynamicObject) -> Self {
         let namespace = object.namespace().unwrap_or_default();
@@ -57,7 +73,10 @@ impl Claim {
             Ok(status) => (status, None),
             Err(why) => {
                 let problem = Problem::new(
-                    format!("cannot read the status of {target} in {namespace}: {why}"),
+                    format!(
+                        "cannot read the status of {}: {why}",
+                        place(&target, &namespace)
+                    ),
                     "use the same version of claimform as the controller, and if you do, ask the \
                      platform team what else writes that status",
                 );
@@ -77,6 +96,10 @@ impl Claim {
         Self {
             api_version: kind.resource.api_version.clone(),
             kind: kind.resource.kind.clone(),
+            review_namespace: (details.review_namespace.clone())
+                .filter(|it| is_dns_label(it))
+                .unwrap_or_else(|| namespace.clone()),
+            gone_record: None,
             namespace,
             name: object.name_any(),
             target,
@@ -97,6 +120,11 @@ impl Claim {
                 .collect(),
             unreadable,
         }
+    }
+
+    /// Returns `KIND/NAME in NAMESPACE`.
+    pub fn place(&self) -> String {
+        place(&self.target, &self.namespace)
     }
 
     /// Returns the reason of the Ready condition, unless it is one that this release does not know.
@@ -126,6 +154,14 @@ impl Claim {
     pub fn outdated(&self) -> Option<i64> {
         self.observed_generation
             .filter(|observed| *observed != self.generation)
+    }
+}
+
+/// Returns `TARGET in NAMESPACE`, or only the target if the namespace is empty.
+pub fn place(target: &str, namespace: &str) -> String {
+    match namespace {
+        "" => target.to_owned(),
+        namespace => format!("{target} in {namespace}"),
     }
 }
 

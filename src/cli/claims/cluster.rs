@@ -5,18 +5,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::{Api, ApiResource, DynamicObject, ListParams, PostParams};
+use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
+use kube::{Client, Config, ResourceExt};
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::claim::Claim;
 use super::commands::Commands;
 use super::kinds::ClaimKind;
 use super::records;
 use super::request_error::RequestError;
-use crate::api::{ClaimRecord, Composition};
+use crate::api::{ClaimRecord, Composition, Standing};
 use crate::base::fault::Problem;
+use crate::base::identity::ClaimKey;
 use crate::cli::site::namespace;
 use crate::cli::terminal::printable;
 
@@ -169,6 +171,16 @@ impl Cluster {
         }
     }
 
+    /// Returns the kind with the typed name, among those whose CRDs are not claimform's.
+    pub fn other_kind(&self, typed: &str) -> Result<&ClaimKind, Problem> {
+        ClaimKind::named(&self.foreign_kinds, typed).map_err(|_| {
+            Problem::new(
+                format!("`{typed}` names no kind in the cluster, or several"),
+                "write it as KIND.GROUP, as `kubectl get -o name` does",
+            )
+        })
+    }
+
     /// Returns every kind of claim. Other teams' kinds are included only if the user may list
     /// Compositions.
     pub async fn served_kinds(&self) -> Vec<&ClaimKind> {
@@ -212,32 +224,94 @@ impl Cluster {
 
     /// Returns the API of a kind in one namespace, or in all of them if `namespace` is `None`.
     pub fn api(&self, kind: &ClaimKind, namespace: Option<&str>) -> Api<DynamicObject> {
-        match namespace {
+        match namespace.filter(|_| !kind.is_cluster_scoped) {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind.resource),
             None => Api::all_with(self.client.clone(), &kind.resource),
         }
     }
 
-    /// Gets one claim from the user's namespace.
+    /// Gets one claim from the user's namespace. One that has gone is read from its record while its
+    /// destroy is under way, if the user may read records.
     pub async fn claim(&self, kind: &ClaimKind, name: &str) -> Result<Claim, Problem> {
-        let namespace = &self.namespace;
+        let key = kind.key(&self.namespace, name);
         let target = format!("{}/{name}", kind.spelling);
-        match Self::request(self.api(kind, Some(namespace)).get(name)).await {
-            Ok(mut object) => {
-                if kind.is_foreign {
-                    object.data = self.recorded(kind, name, &target).await?.data;
-                }
-                Ok(Claim::read(kind, &object))
+        if let Some(mut object) = self.object(kind, &key).await? {
+            if kind.is_foreign {
+                object.data = self.recorded(kind, name, &target).await?.data;
             }
-            Err(error) if error.code() == Some(404) => Err(Problem::new(
-                format!("there is no {target} in the namespace {namespace}"),
-                format!(
-                    "give another with -n, or list its claims with: {}",
-                    self.commands.within("claimform status", namespace)
-                ),
-            )),
-            Err(error) => Err(error.explain(&format!("read {target}"), &self.server)),
+            return Ok(Claim::read(kind, &object));
         }
+        let record = self.record(&key).await.ok().flatten();
+        match record.filter(|it| it.spec.standing == Standing::Deleting) {
+            Some(record) => Ok(Claim::gone(kind, &record)),
+            None => Err(self.not_found(kind, &key)),
+        }
+    }
+
+    /// Returns the error for a claim that does not exist.
+    pub fn not_found(&self, kind: &ClaimKind, key: &ClaimKey) -> Problem {
+        let (target, namespace) = (format!("{}/{}", kind.spelling, key.name), &key.namespace);
+        let list = self.commands.within("claimform status", namespace);
+        if kind.is_cluster_scoped {
+            return Problem::new(
+                format!("there is no {target}"),
+                format!("list the claims with: {list}"),
+            );
+        }
+        Problem::new(
+            format!("there is no {target} in the namespace {namespace}"),
+            format!("give another with -n, or list its claims with: {list}"),
+        )
+    }
+
+    /// Gets the whole object of a claim, if it exists.
+    pub async fn object(
+        &self,
+        kind: &ClaimKind,
+        key: &ClaimKey,
+    ) -> Result<Option<DynamicObject>, Problem> {
+        let found = Self::request(self.api(kind, Some(&key.namespace)).get_opt(&key.name)).await;
+        found.map_err(|it| {
+            it.explain(
+                &format!("read {}/{}", kind.spelling, key.name),
+                &self.server,
+            )
+        })
+    }
+
+    /// Gets the record of a claim, which need not exist any more.
+    pub async fn record(&self, key: &ClaimKey) -> Result<Option<ClaimRecord>, Problem> {
+        let api = Api::<ClaimRecord>::all(self.client.clone());
+        let params = ListParams::default().fields(&ClaimRecord::selector_for(key));
+        let found = Self::request(api.list(&params)).await;
+        let action = format!("read the ClaimRecord of {} {}", key.kind, key.path());
+        Ok(found
+            .map_err(|it| it.explain(&action, &self.server))?
+            .items
+            .pop())
+    }
+
+    /// Sets an annotation on a record. With `is_as_read`, it fails if the record has changed.
+    pub async fn annotate_record(
+        &self,
+        record: &ClaimRecord,
+        (name, value): (&str, &str),
+        is_as_read: bool,
+    ) -> Result<(), Problem> {
+        let version = record.resource_version().filter(|_| is_as_read);
+        let mut metadata = json!({"uid": record.uid(), "annotations": {name: value}});
+        if let Some(version) = version {
+            metadata["resourceVersion"] = version.into();
+        }
+        let (api, name) = (
+            Api::<ClaimRecord>::all(self.client.clone()),
+            record.name_any(),
+        );
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let patched = Self::request(api.patch(&name, &PatchParams::default(), &patch)).await;
+        let explain =
+            |it: RequestError| it.explain(&format!("edit the ClaimRecord {name}"), &self.server);
+        patched.map(drop).map_err(explain)
     }
 
     /// Gets the status of another team's object from its record.

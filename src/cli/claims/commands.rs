@@ -24,7 +24,10 @@ impl Commands {
     /// Returns a command for a namespace. `command` is a program and its verb, such as `claimform
     /// status`.
     pub fn within(&self, command: &str, namespace: &str) -> String {
-        format!("{command}{} -n {namespace}", self.cluster_flags)
+        match namespace {
+            "" => format!("{command}{}", self.cluster_flags),
+            namespace => format!("{command}{} -n {namespace}", self.cluster_flags),
+        }
     }
 
     /// Returns a command for a namespace, or for all of them if that is `None`.

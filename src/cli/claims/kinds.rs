@@ -6,6 +6,7 @@ use kube::core::discovery::v2::{APIGroupDiscoveryList, APIResourceDiscovery};
 use kube::core::{ApiResource, GroupVersionKind};
 
 use crate::base::fault::Problem;
+use crate::base::identity::ClaimKey;
 
 /// The category of the CRDs that claimform makes. Crossplane's claims are in `claim`.
 const CATEGORY: &str = "claims";
@@ -20,6 +21,7 @@ pub struct ClaimKind {
     names: Vec<String>,
     /// Whether its CRD is another team's. If so, each object's progress is in its `ClaimRecord`.
     pub is_foreign: bool,
+    pub is_cluster_scoped: bool,
 }
 
 impl ClaimKind {
@@ -61,13 +63,13 @@ impl ClaimKind {
         let kind = found.response_kind.as_ref()?.kind.as_ref()?;
         let plural = found.resource.as_ref()?;
         let is_foreign = !found.categories.iter().any(|name| name == CATEGORY);
-        let may_be_claim = group.contains('.') && found.scope.as_deref() == Some("Namespaced");
         let names = [kind, plural].into_iter();
         let names = names
             .chain(&found.singular_resource)
             .chain(&found.short_names);
-        may_be_claim.then(|| Self {
+        group.contains('.').then(|| Self {
             is_foreign,
+            is_cluster_scoped: found.scope.as_deref() == Some("Cluster"),
             resource: ApiResource::from_gvk_with_plural(
                 &GroupVersionKind::gvk(group, version, kind),
                 plural,
@@ -107,6 +109,21 @@ impl ClaimKind {
         let group = format!(".{}", self.resource.group);
         let name = typed.strip_suffix(&group).unwrap_or(&typed);
         self.names.iter().any(|known| known == name)
+    }
+
+    /// Returns the key of the claim of this name. A cluster-scoped kind ignores the namespace.
+    pub fn key(&self, namespace: &str, name: &str) -> ClaimKey {
+        ClaimKey {
+            group: self.resource.group.clone(),
+            kind: self.resource.kind.clone(),
+            namespace: if self.is_cluster_scoped {
+                ""
+            } else {
+                namespace
+            }
+            .to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     fn qualified(&self) -> String {

@@ -14,7 +14,7 @@ mod stage;
 #[cfg(test)]
 pub mod testing;
 
-pub use claim::Claim;
+pub use claim::{Claim, place};
 pub use cluster::{Cluster, ClusterArgs, ContextArgs};
 pub use commands::Commands;
 pub use kinds::{ClaimKind, Target, kind_and_name};

@@ -2,7 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use crate::base::fault::Problem;
 use crate::cli::failure::Failure;
+use crate::cli::print;
 
 /// Returns whether there is a terminal to ask on.
 pub fn can_ask() -> bool {
@@ -16,4 +18,19 @@ pub async fn ask(subject: &str, question: &str) -> Result<bool, Failure> {
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
     let answer = answer.unwrap_or_default().trim().to_lowercase();
     Ok(matches!(answer.as_str(), "y" | "yes"))
+}
+
+/// Shows `subject`, and succeeds only if the user agrees or has given `--yes`.
+pub async fn confirm(subject: &str, question: &str, is_confirmed: bool) -> Result<(), Failure> {
+    if is_confirmed {
+        print::to_stdout(subject)
+    } else if !can_ask() {
+        print::to_stdout(subject)?;
+        let cause = "there is no terminal to ask on, so nothing was changed";
+        Err(Problem::new(cause, "add --yes to go on").into())
+    } else if ask(subject, question).await? {
+        Ok(())
+    } else {
+        Err(Failure(vec!["nothing was changed".to_owned()]))
+    }
 }

@@ -1,4 +1,5 @@
-//! Reads the status of an object of another team's kind, which is kept in its `ClaimRecord`.
+//! Reads a status that is kept in a `ClaimRecord`: that of an object of another team's kind, or of a
+//! claim that has gone.
 
 use kube::api::DynamicObject;
 use serde_json::json;
@@ -11,7 +12,10 @@ pub fn selector(kind: &ClaimKind, namespace: Option<&str>, name: Option<&str>) -
         ("standing", Some("Claimed")),
         ("claim.group", Some(&kind.resource.group)),
         ("claim.kind", Some(&kind.resource.kind)),
-        ("claim.namespace", namespace),
+        (
+            "claim.namespace",
+            namespace.filter(|_| !kind.is_cluster_scoped),
+        ),
         ("claim.name", name),
     ];
     let given = fields

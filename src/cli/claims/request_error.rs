@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::base::fault::Problem;
 use crate::cli::terminal::printable;
+use crate::objects::is_namespace_terminating;
 
 /// Why a request failed. Its text is safe to print.
 #[derive(Debug)]
@@ -50,13 +51,13 @@ impl RequestError {
             Self::Answered { code, message } => {
                 // An admission webhook also answers 403, and then no role would help.
                 let remedy = match code {
-                    403 if message.contains("is being terminated") => {
+                    403 if is_namespace_terminating(message) => {
                         "nothing can be created there any more, so ask the platform team"
                     }
                     403 if message.contains(" cannot ") => {
                         "ask the platform team for a role that allows it"
                     }
-                    429 | 500.. => "try again",
+                    409 | 429 | 500.. => "try again",
                     _ => "ask the platform team",
                 };
                 Problem::new(format!("cannot {action}: {message}"), remedy)

@@ -173,7 +173,10 @@ impl<'c> Reader<'c> {
             },
         };
         let client = self.cluster.client.clone();
-        let api = Api::<DynamicObject>::namespaced_with(client, &reference.namespace, &resource);
+        let api: Api<DynamicObject> = match reference.namespace.as_str() {
+            "" => Api::all_with(client, &resource),
+            namespace => Api::namespaced_with(client, namespace, &resource),
+        };
         let object = Cluster::request(api.get_opt(&reference.name)).await?;
         Ok(object.map_or(Found::Absent, |object| Found::Object(Arc::new(object))))
     }

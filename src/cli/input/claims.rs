@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::compositions::{CompiledComposition, Kind, Kinds};
 use super::objects::{OUR_KINDS, check_type_fields, deserialize, in_namespace, kind_of, repeated};
-use crate::api;
+use crate::api::{self, labels};
 use crate::base::fault::{Fault, FieldPath, Problem};
-use crate::base::identity::{ClaimKey, Identity};
+use crate::base::identity::ClaimKey;
 use crate::blueprint::Site;
 use crate::cli::diagnostic::{Diagnostic, Report};
 use crate::cli::parallel;
@@ -31,10 +31,7 @@ pub struct Claim<'d> {
 /// Returns `Kind namespace/name (file:line:column)`.
 pub fn describe(claim: &ClaimKey, document: &Document) -> String {
     let place = document.place_of(&FieldPath::default());
-    format!(
-        "{} {}/{} ({place})",
-        claim.kind, claim.namespace, claim.name
-    )
+    format!("{} {} ({place})", claim.kind, claim.path())
 }
 
 /// The result of defaulting and validating a document as a claim. It is `None` if no Composition
@@ -87,7 +84,7 @@ pub fn gather<'d, 'a>(
             continue;
         }
         let subject = Subject {
-            identity: &Identity::new(&site.cluster_name, key.clone()),
+            identity: &labels::new_identity(&site.cluster_name, key.clone(), &object.metadata),
             claim: &object,
             namespace: namespaces.get(&key.namespace),
             adoptions: Vec::new(),

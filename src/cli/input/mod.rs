@@ -21,9 +21,9 @@ pub use self::objects::{
 use self::readable::Readables;
 use super::diagnostic::Report;
 use super::site::LoadedSite;
+use crate::api::labels;
 use crate::api::{self, JsonMap};
 use crate::base::fault::{Fault, FieldPath, Problem};
-use crate::base::identity::Identity;
 use crate::blueprint::Site;
 use crate::manifest::Document;
 use crate::render::{Outputs, Rendering, Subject, render};
@@ -54,7 +54,11 @@ impl Input<'_> {
     ) -> Rendering<'c> {
         let subject = Subject {
             adoptions: Vec::new(),
-            identity: &Identity::new(&site.cluster_name, claim.key.clone()),
+            identity: &labels::new_identity(
+                &site.cluster_name,
+                claim.key.clone(),
+                &claim.object.metadata,
+            ),
             claim: &claim.object,
             namespace: self.namespaces.get(&claim.key.namespace),
         };

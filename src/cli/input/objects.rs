@@ -9,13 +9,14 @@ use crate::manifest::Document;
 use crate::schema::admit_object;
 
 /// The kinds in claimform's own API group.
-pub const OUR_KINDS: [&str; 11] = [
+pub const OUR_KINDS: [&str; 12] = [
     "ModulePackage",
     "Composition",
     "CompositionRevision",
     "CompositionTest",
     "PlanApproval",
     "ClaimRecord",
+    "ClaimImport",
     "ClaimHistory",
     "RunLog",
     "PlanReport",

@@ -29,8 +29,8 @@ pub struct Request {
     pub object: DynamicObject,
 }
 
-/// Returns one `ClusterPreview` if the files hold a Composition or a package. Otherwise it returns a
-/// `Preview` for each namespace and kind, which needs only the right to edit those claims.
+/// Returns one `ClusterPreview` if the files hold a Composition, a package or a cluster-scoped claim.
+/// Otherwise it returns a `Preview` for each namespace and kind, which needs only the right to edit those claims.
 pub async fn requests(
     cluster: &Cluster,
     documents: &[Document],
@@ -66,12 +66,14 @@ pub async fn requests(
 
     let served = cluster.served_kinds().await;
     let (mut by_resource, mut ignored) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+    let mut has_cluster_claims = false;
     for document in documents {
         let (group, kind) = kind_of(&document.value);
         let found = served
             .iter()
             .find(|it| it.resource.group == group && it.resource.kind == kind);
         if found.is_some() || new_kinds.contains(&(group.clone(), kind.clone())) {
+            has_cluster_claims |= found.is_some_and(|it| it.is_cluster_scoped);
             let claim = manifest(&in_namespace(&document.value, &cluster.namespace));
             let namespace = claim["metadata"]["namespace"]
                 .as_str()
@@ -95,7 +97,7 @@ pub async fn requests(
             &format!("these are not kinds of claims, and are left out: {kinds}"),
         );
     }
-    if !(spec.packages.is_empty() && spec.compositions.is_empty()) {
+    if has_cluster_claims || !(spec.packages.is_empty() && spec.compositions.is_empty()) {
         spec.claims = by_resource.into_values().flatten().collect();
         return Ok(vec![request(&ClusterPreview::new("", spec), None)?]);
     }

@@ -52,7 +52,10 @@ impl Filter {
         target: Option<&Target>,
         stage: Option<&str>,
     ) -> Result<Review, Problem> {
-        let namespace = (!self.all_namespaces).then_some(cluster.namespace.as_str());
+        // The reports of a cluster-scoped claim are in the controller's namespace.
+        let kind = target.map(|it| cluster.kind(&it.kind)).transpose()?;
+        let is_everywhere = self.all_namespaces || kind.is_some_and(|it| it.is_cluster_scoped);
+        let namespace = (!is_everywhere).then_some(cluster.namespace.as_str());
         let mut review = Review::read(cluster, namespace, &self.previews).await?;
         let mut flags = Vec::new();
         if let Some(target) = target {
@@ -137,7 +140,7 @@ impl Review {
 /// Reads the reports of the plans that the claim's status shows.
 pub async fn of_claim(cluster: &Cluster, claim: &Claim) -> Result<Vec<ReportedClaim>, Problem> {
     let selector = format!("{}={}", labels::CLAIM_UID, claim.uid);
-    let mut reports = list(cluster, Some(&claim.namespace), &selector).await?;
+    let mut reports = list(cluster, Some(&claim.review_namespace), &selector).await?;
     let is_shown = |report: &StageReport| {
         let shown = claim
             .stages
@@ -169,7 +172,7 @@ async fn list(
     })?;
     let mut claims = Vec::new();
     for report in reports {
-        let (namespace, uid) = (
+        let (review_namespace, uid) = (
             report.namespace().unwrap_or_default(),
             report.labels().get(labels::CLAIM_UID).cloned(),
         );
@@ -189,12 +192,20 @@ async fn list(
         let claim = &report.claim_ref;
         let group = claim.api_version.split('/').next().unwrap_or_default();
         let qualified = format!("{}.{group}", claim.kind.to_lowercase());
-        let kind = cluster
-            .kind(&qualified)
-            .map_or(&qualified, |it| &it.spelling);
-        let target = format!("{kind}/{}", claim.name);
+        let kind = cluster.kind(&qualified).ok();
+        let target = format!(
+            "{}/{}",
+            kind.map_or(&qualified, |it| &it.spelling),
+            claim.name
+        );
+        let has_namespace = kind.is_none_or(|it| !it.is_cluster_scoped);
         claims.push(ReportedClaim {
-            namespace,
+            namespace: if has_namespace {
+                review_namespace.clone()
+            } else {
+                String::new()
+            },
+            review_namespace,
             target,
             uid,
             report,

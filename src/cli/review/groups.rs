@@ -7,7 +7,10 @@ use crate::api::{PlanReportSpec, PlanResult, PlanSummary, StageReport};
 
 /// One claim's report. All its text is safe to print.
 pub struct ReportedClaim {
+    /// It is empty if the claim is cluster-scoped.
     pub namespace: String,
+    /// The namespace of the report, where an approval belongs too.
+    pub review_namespace: String,
     /// `KIND/NAME`, as the user would type it.
     pub target: String,
     /// The claim's UID, unless the report is a preview's.
@@ -30,7 +33,10 @@ impl<'r> Planned<'r> {
 
     /// Returns `NAMESPACE/KIND/NAME (STAGE)`.
     pub fn name(&self) -> String {
-        let name = format!("{}/{}", self.claim.namespace, self.claim.target);
+        let name = match self.claim.namespace.as_str() {
+            "" => self.claim.target.clone(),
+            namespace => format!("{namespace}/{}", self.claim.target),
+        };
         match self.stage.stage.as_str() {
             "" => name,
             stage => format!("{name} ({stage})"),

@@ -5,7 +5,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::groups::Planned;
 use crate::api::{AttributeReport, PlanResult, ResourceAction, ResourceReport};
-use crate::cli::claims::{action_label, plan_cause, plan_heading};
+use crate::cli::claims::{action_label, place, plan_cause, plan_heading};
 use crate::cli::terminal::visible;
 
 /// The unchanged lines that are shown around a changed one in a long text.
@@ -15,7 +15,7 @@ const MAX_VALUES_ON_A_LINE: usize = 160;
 /// Returns the lines that show a stage's plan, or why it has none.
 pub fn plan_text(planned: Planned) -> Vec<String> {
     let Planned { claim, stage } = planned;
-    let mut heading = format!("{} in {}", claim.target, claim.namespace);
+    let mut heading = place(&claim.target, &claim.namespace);
     if !stage.stage.is_empty() {
         heading = format!(
             "{heading}, stage {}, package {}",

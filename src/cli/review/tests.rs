@@ -27,6 +27,7 @@ fn claim(
     let report = json!({"claimRef": {"apiVersion": "a/v1", "kind": "Store", "name": name}, "stages": [stage]});
     ReportedClaim {
         namespace: "shop".to_owned(),
+        review_namespace: "shop".to_owned(),
         target: format!("store/{name}"),
         uid: None,
         report: with_visible_text(serde_json::from_value(report).unwrap()).unwrap(),

@@ -22,10 +22,7 @@ impl Style<'_> {
     /// cell.
     fn entry(&self, claim: &Claim, deleted: bool) -> Vec<String> {
         match self {
-            Self::Tree(_) if deleted => vec![format!(
-                "{} in {}: Deleted\n",
-                claim.target, claim.namespace
-            )],
+            Self::Tree(_) if deleted => vec![format!("{}: Deleted\n", claim.place())],
             Self::Tree(commands) => vec![tree::draw(claim, commands)],
             Self::Table { with_namespace } if deleted => {
                 let gone = Claim {

@@ -47,7 +47,7 @@ fn heading(claim: &Claim) -> String {
     } else {
         "Not ready"
     };
-    let heading = format!("{} in {}: {state}", claim.target, claim.namespace);
+    let heading = format!("{}: {state}", claim.place());
     match &claim.reason {
         Some(reason) if claim.known_reason() != Some(Reason::Ready) => {
             format!("{heading} ({reason})")

@@ -4,8 +4,9 @@ use super::case::{Case, in_spec};
 use super::compare::difference;
 use super::plans;
 use super::result::TestResult;
+use crate::api::labels;
 use crate::base::fault::{Fault, Problem};
-use crate::base::identity::{Identity, split_key};
+use crate::base::identity::split_key;
 use crate::cli::diagnostic::{Diagnostic, Report};
 use crate::cli::input;
 use crate::cli::outputs::unknown_output;
@@ -46,7 +47,11 @@ pub fn run(case: &Case, shared: &[Document], site: &LoadedSite) -> Vec<String> {
         return vec![Diagnostic::error(case.document, &problem.at(&in_spec("claim"))).headline()];
     };
     let rendering = input.render(claim, &site.site, &case.outputs);
-    let identity = Identity::new(&site.site.cluster_name, claim.key.clone());
+    let identity = labels::new_identity(
+        &site.site.cluster_name,
+        claim.key.clone(),
+        &claim.object.metadata,
+    );
 
     let unknown = unknown_outputs(case, &rendering);
     if !unknown.is_empty() {

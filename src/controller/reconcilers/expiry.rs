@@ -7,7 +7,6 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::core::ApiResource;
 
 use crate::api::{ClaimHistory, ClaimHistorySpec, PlanApproval};
-use crate::base::identity::Identity;
 use crate::controller::runtime::error::Error;
 use crate::controller::stores::Cluster;
 
@@ -29,9 +28,7 @@ pub async fn run(cluster: &Cluster) {
 }
 
 async fn delete_expired(cluster: &Cluster, now: Timestamp) -> Result<(), Error> {
-    let Cluster {
-        api, stores, site, ..
-    } = cluster;
+    let Cluster { api, stores, .. } = cluster;
     for approval in stores
         .approvals
         .all()
@@ -47,8 +44,7 @@ async fn delete_expired(cluster: &Cluster, now: Timestamp) -> Result<(), Error> 
         else {
             return;
         };
-        let identity = Identity::new(&site.cluster_name, history.claim.key());
-        if is_old(&history, now) && stores.records.get("", identity.id()).is_none() {
+        if is_old(&history, now) && cluster.record_of(&history.claim.key()).is_none() {
             expired.push(object.metadata.clone());
         }
     })

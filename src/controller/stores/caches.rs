@@ -17,8 +17,8 @@ use super::kinds::{ClaimKind, GroupKind};
 use super::readers::ReadIndex;
 use crate::api::labels::{CLAIM_ID, COMPOSITION, READABLE, SOURCE};
 use crate::api::{
-    ClaimRecord, ClusterPreview, Composition, CompositionRevision, ModulePackage, PlanApproval,
-    Preview,
+    ClaimImport, ClaimRecord, ClusterPreview, Composition, CompositionRevision, ModulePackage,
+    PlanApproval, Preview,
 };
 use crate::base::identity::ClaimKey;
 use crate::catalog::ClaimReport;
@@ -48,6 +48,7 @@ pub struct Stores {
     pub unmanaged: Cache<Terraform>,
     pub pods: Cache<RunnerPod>,
     pub approvals: Cache<PlanApproval>,
+    pub imports: Cache<ClaimImport>,
     pub previews: Cache<CachedPreview>,
     pub cluster_previews: Cache<CachedPreview>,
     pub sources: Cache<Source>,
@@ -91,6 +92,7 @@ impl Stores {
             unmanaged: Cache::new(terraform_resource()).without_label(CLAIM_ID),
             pods: Cache::new(typed::<Pod>()).with_label(RUNNER_POD_LABEL),
             approvals: Cache::new(typed::<PlanApproval>()),
+            imports: Cache::new(typed::<ClaimImport>()),
             previews: Cache::new(typed::<Preview>()),
             cluster_previews: Cache::new(typed::<ClusterPreview>()),
             sources: Cache::new(source_resource()).with_label(SOURCE),

@@ -7,9 +7,9 @@ use kube::ResourceExt;
 use kube::core::{DynamicObject, ObjectMeta};
 
 use super::caches::Stores;
-use super::indexes::approved_claim;
+use super::indexes::{approved_claim, moved_from};
 use super::kinds::{CachedClaim, ClaimKind};
-use crate::api::{ClaimRecord, ModulePackage, PlanApproval, labels};
+use crate::api::{ClaimImport, ClaimRecord, GROUP, ModulePackage, PlanApproval, labels};
 use crate::base::identity::{ClaimKey, source_object};
 use crate::blueprint::Readable;
 use crate::controller::runtime::cache::Change;
@@ -54,7 +54,8 @@ pub fn source(stores: &Stores, change: &Change<Source>) {
     });
 }
 
-/// Requeues the record's claim, and each deleted claim that may be waiting for it as a reader.
+/// Requeues the record's claim, the other side of its moves, and each deleted claim that may be
+/// waiting for it as a reader.
 pub fn record(stores: &Stores, change: &Change<ClaimRecord>) {
     stores.users_changed.notify_one();
     stores.fleet_changed.notify_one();
@@ -62,19 +63,36 @@ pub fn record(stores: &Stores, change: &Change<ClaimRecord>) {
         Some(it.claim_key())
     });
     let Change::Object(views) = change else {
+        queue_gone_claims(stores, &stores.records.all());
         return stores.unchecked_records.add_all();
     };
+    queue_gone_claims(stores, views);
     let is_deleted = |claim: &ClaimKey| {
         let kind = stores.kind_of(claim);
         let cached = kind.and_then(|it| it.cache.get(&claim.namespace, &claim.name));
-        cached.is_some_and(|it| it.meta.deletion_timestamp.is_some())
+        cached.is_none_or(|it| it.meta.deletion_timestamp.is_some())
     };
     for record in views {
         stores.unchecked_records.add(record.name_any());
-        let read = record.spec.claims_read.iter();
-        for claim in read.filter_map(|it| ClaimKey::parse(it)).filter(is_deleted) {
+        let spec = &record.spec;
+        let read = spec.claims_read.iter().flat_map(|read| {
+            let moved = stores.records.indexed(&moved_from(read)).into_iter();
+            moved.map(|it| it.claim_key()).chain(ClaimKey::parse(read))
+        });
+        let others = spec.moving_to.iter().chain(&spec.former_claims);
+        for claim in read
+            .filter(is_deleted)
+            .chain(others.filter_map(|it| ClaimKey::parse(it)))
+        {
             stores.queue.requeue(&claim, Priority::InProgress);
         }
+    }
+}
+
+/// Queues the claims that have gone while their records are being taken down. No watch delivers them.
+fn queue_gone_claims(stores: &Stores, records: &[Arc<ClaimRecord>]) {
+    for record in records.iter().filter(|it| it.is_being_deleted()) {
+        stores.queue.add(record.claim_key(), Priority::InProgress);
     }
 }
 
@@ -90,7 +108,8 @@ pub fn namespace(stores: &Stores, change: &Change<Namespace>) {
 /// Requeues the claim that owns the object.
 pub fn terraform(stores: &Stores, change: &Change<Terraform>) {
     stores.users_changed.notify_one();
-    requeue_owner(stores, change, Priority::InProgress, |it| owner(&it.meta));
+    let claim_of = |it: &Terraform| owner(stores, &it.meta);
+    requeue_owner(stores, change, Priority::InProgress, claim_of);
 }
 
 /// Requeues the claim that is told to adopt the object.
@@ -113,7 +132,7 @@ pub fn pod(stores: &Stores, change: &Change<RunnerPod>) {
         let terraform = pod
             .object_name()
             .and_then(|it| stores.terraforms.get(namespace, it));
-        if let Some(claim) = terraform.and_then(|it| owner(&it.meta)) {
+        if let Some(claim) = terraform.and_then(|it| owner(stores, &it.meta)) {
             stores.queue.requeue(&claim, Priority::InProgress);
         }
     });
@@ -121,13 +140,31 @@ pub fn pod(stores: &Stores, change: &Change<RunnerPod>) {
 
 /// Requeues the claim that the approval names.
 pub fn approval(stores: &Stores, change: &Change<PlanApproval>) {
-    let claim_of = |it: &PlanApproval| Some(approved_claim(it));
+    let claim_of = |approval: &PlanApproval| {
+        let mut claim = approved_claim(approval);
+        if claim.group == GROUP {
+            return Some(stores.records.get("", &claim.name)?.claim_key());
+        }
+        if stores
+            .kind_of(&claim)
+            .is_some_and(|it| it.is_cluster_scoped)
+        {
+            claim.namespace.clear();
+        }
+        Some(claim)
+    };
+    requeue_owner(stores, change, Priority::Edited, claim_of);
+}
+
+/// Requeues the claim that the import names.
+pub fn import(stores: &Stores, change: &Change<ClaimImport>) {
+    let claim_of = |it: &ClaimImport| Some(it.spec.claim.key());
     requeue_owner(stores, change, Priority::Edited, claim_of);
 }
 
 /// Requeues the claim that owns the Secret.
 pub fn secret(stores: &Stores, change: &Change<Secret>) {
-    let claim_of = |it: &Secret| owner(&it.metadata);
+    let claim_of = |it: &Secret| owner(stores, &it.metadata);
     requeue_owner(stores, change, Priority::InProgress, claim_of);
 }
 
@@ -175,6 +212,7 @@ pub fn claims_listed(stores: &Stores, claims: &ClaimKind) {
     for claim in claims.cache.all() {
         stores.queue.add(claims.key(&claim.meta), Priority::Resync);
     }
+    queue_gone_claims(stores, &stores.records.all());
     requeue_readers(stores, stores.readers.all());
     stores.unchecked_records.add_all();
     stores.users_changed.notify_one();
@@ -194,7 +232,7 @@ fn requeue_owner<T>(
     stores: &Stores,
     change: &Change<T>,
     priority: Priority,
-    claim_of: fn(&T) -> Option<ClaimKey>,
+    claim_of: impl Fn(&T) -> Option<ClaimKey>,
 ) {
     let Change::Object(views) = change else {
         return stores.queue.requeue_all();
@@ -225,12 +263,16 @@ fn requeue_users(stores: &Stores, package: &str) {
     }
 }
 
-fn owner(meta: &ObjectMeta) -> Option<ClaimKey> {
-    ClaimKey::parse(labels::annotation(meta, labels::CLAIM)?)
+/// Returns the claim that an object belongs to. After a move, only its record knows that.
+fn owner(stores: &Stores, meta: &ObjectMeta) -> Option<ClaimKey> {
+    let record = labels::label(meta, labels::CLAIM_ID).and_then(|id| stores.records.get("", id));
+    let annotated = || ClaimKey::parse(labels::annotation(meta, labels::CLAIM)?);
+    record.map(|it| it.claim_key()).or_else(annotated)
 }
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
     use kube::core::{ApiResource, GroupVersionKind};
     use serde_json::{Value, json};
 
@@ -248,7 +290,7 @@ mod tests {
     fn a_record_or_a_package_requeues_only_the_claims_that_depend_on_it() {
         let stores = Stores::new();
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", ""));
-        let claims = Arc::new(ClaimKind::new(resource, None, Arc::default()));
+        let claims = Arc::new(ClaimKind::new(resource, &Crd::default(), Arc::default()));
         stores
             .kinds
             .lock()

@@ -6,6 +6,9 @@ use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
 
 use super::caches::Stores;
+use super::indexes::held_by;
+use crate::api::ClaimRecord;
+use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::Site;
 use crate::controller::runtime::client::ApiClient;
 use crate::controller::runtime::error::{Error, WriteError};
@@ -17,12 +20,26 @@ pub struct Cluster {
     pub site: Site,
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<Arc<str>>,
+    /// The namespace that the controller runs in.
+    pub namespace: Arc<str>,
     pub api: ApiClient,
     pub notifier: Notifier,
     pub stores: Stores,
 }
 
 impl Cluster {
+    /// Returns a claim's record, as the cache has it. Most are named after their claim.
+    pub fn record_of(&self, claim: &ClaimKey) -> Option<Arc<ClaimRecord>> {
+        let (records, identity) = (
+            &self.stores.records,
+            Identity::new(&self.site.cluster_name, claim.clone()),
+        );
+        let named = records.get("", identity.id());
+        named
+            .filter(|it| it.claim_key() == *claim)
+            .or_else(|| records.indexed(&held_by(claim)).pop())
+    }
+
     /// Makes one write to a kind other than claims, and puts the reply into its cache. Returns the
     /// object's new version, unless it has gone.
     pub async fn write(&self, write: &Write) -> Result<Option<String>, WriteError> {
@@ -59,6 +76,7 @@ impl Cluster {
                 return None;
             }
             Kind::PlanApproval => &self.stores.approvals.resource,
+            Kind::ClaimImport => &self.stores.imports.resource,
             Kind::ClaimRecord => &self.stores.records.resource,
             Kind::Terraform => &self.stores.terraforms.resource,
             Kind::Source => &self.stores.sources.resource,
@@ -80,6 +98,7 @@ impl Cluster {
             | Kind::ConfigMap
             | Kind::ServiceAccount => Ok(()),
             Kind::PlanApproval => self.stores.approvals.learn(object).map(drop),
+            Kind::ClaimImport => self.stores.imports.learn(object).map(drop),
             Kind::ClaimRecord => self.stores.records.learn(object).map(drop),
             Kind::Terraform => self.stores.terraforms.learn(object).map(drop),
             Kind::Source => self.stores.sources.learn(object).map(drop),

@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::kinds::GroupKind;
 use crate::api::{
-    ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval, PreviewPhase,
-    labels,
+    ClaimImport, ClaimRecord, Composition, CompositionRevision, ModulePackage, PlanApproval,
+    PreviewPhase, labels,
 };
 use crate::base::identity::{ClaimKey, hash};
 use crate::catalog::has_failed_to_move;
@@ -38,6 +38,16 @@ pub fn reading(claim: &impl std::fmt::Display) -> String {
     format!("reads/{claim}")
 }
 
+/// Returns the index key of a claim's record, if that is not named after the claim.
+pub fn held_by(claim: &ClaimKey) -> String {
+    format!("claim/{claim}")
+}
+
+/// Returns the index key of the records that have been moved away from a claim.
+pub fn moved_from(claim: &impl std::fmt::Display) -> String {
+    format!("former/{claim}")
+}
+
 /// Returns an index key for each Terraform state that the record's stages may write.
 pub fn state_keys(record: &ClaimRecord) -> Vec<String> {
     let stages = record.spec.stages.iter().filter(|it| !it.observe_only);
@@ -45,7 +55,7 @@ pub fn state_keys(record: &ClaimRecord) -> Vec<String> {
     keys.map(|key| hash(&[&key])).collect()
 }
 
-/// Returns the claim that an approval names, which is always in the approval's own namespace.
+/// Returns what an approval names, as a claim in the approval's own namespace.
 pub fn approved_claim(approval: &PlanApproval) -> ClaimKey {
     let claim = &approval.spec.claim_ref;
     let group = claim.api_version.split('/').next().unwrap_or_default();
@@ -92,6 +102,7 @@ cached! {
     Namespace as Arc<Self> => |_| Vec::new(),
     DynamicObject as Arc<Self> => |_| Vec::new(),
     PlanApproval as Arc<Self> => |it| vec![approved_claim(it).to_string()],
+    ClaimImport as Arc<Self> => |it| vec![it.spec.claim.key().to_string()],
     Secret as JsonText => |it| claim_id(&it.metadata),
 }
 
@@ -124,6 +135,13 @@ impl Cached for ClaimRecord {
         let mut keys = state_keys(self);
         keys.push(served_by(&self.spec.composition));
         keys.extend(self.spec.claims_read.iter().map(reading));
+        keys.extend(
+            self.spec
+                .named_after
+                .iter()
+                .map(|_| held_by(&self.claim_key())),
+        );
+        keys.extend(self.spec.former_claims.iter().map(moved_from));
         keys.extend(has_failed_to_move(&self.spec).then(|| FAILED_TO_MOVE.to_owned()));
         keys
     }

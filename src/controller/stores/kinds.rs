@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::api::{Composition, labels};
 use crate::base::identity::ClaimKey;
-use crate::catalog::{KindCompositions, is_established};
+use crate::catalog::KindCompositions;
 use crate::controller::runtime::cache::{Cache, Cached};
 use crate::controller::runtime::wire::JsonText;
 
@@ -37,11 +37,6 @@ impl GroupKind {
     }
 }
 
-/// Returns whether the CRD's objects can be claims.
-pub fn is_servable(crd: &Crd) -> bool {
-    is_established(crd) && crd.spec.scope == "Namespaced"
-}
-
 /// Returns the CRD's resource in `api_version` if that is served, or else in the stored version.
 pub fn served_resource(crd: &Crd, api_version: Option<&str>) -> Option<ApiResource> {
     let given = api_version.and_then(|given| Some(given.split_once('/')?.1));
@@ -56,6 +51,7 @@ pub fn served_resource(crd: &Crd, api_version: Option<&str>) -> Option<ApiResour
 pub struct ClaimKind {
     pub name: GroupKind,
     pub crd_uid: Option<String>,
+    pub is_cluster_scoped: bool,
     pub cache: Cache<CachedClaim>,
     /// The first list has finished, so a claim that the cache lacks is unlikely to exist.
     pub is_listed: AtomicBool,
@@ -64,14 +60,11 @@ pub struct ClaimKind {
 
 impl ClaimKind {
     /// Returns a kind with an empty cache.
-    pub fn new(
-        resource: ApiResource,
-        crd_uid: Option<String>,
-        compositions: Arc<KindCompositions>,
-    ) -> Self {
+    pub fn new(resource: ApiResource, crd: &Crd, compositions: Arc<KindCompositions>) -> Self {
         Self {
             name: GroupKind::new(&resource.group, &resource.kind),
-            crd_uid,
+            crd_uid: crd.metadata.uid.clone(),
+            is_cluster_scoped: crd.spec.scope == "Cluster",
             cache: Cache::new(resource),
             is_listed: AtomicBool::new(false),
             compositions: Mutex::new(compositions),

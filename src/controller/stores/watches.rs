@@ -16,7 +16,6 @@ use super::changes;
 use super::cluster::Cluster;
 use super::kinds::ClaimKind;
 use crate::api;
-use crate::base::identity::Identity;
 use crate::catalog::missing_crds;
 use crate::controller::runtime::cache::{Cache, Cached, Change};
 use crate::controller::runtime::client::{PAGE_SIZE, status_code};
@@ -45,6 +44,7 @@ impl Cluster {
             self.watch(|s| &s.unmanaged, changes::unmanaged),
             self.watch(|s| &s.pods, changes::pod),
             self.watch(|s| &s.approvals, changes::approval),
+            self.watch(|s| &s.imports, changes::import),
             self.watch_filtered(
                 |s| &s.previews,
                 changes::preview,
@@ -141,10 +141,11 @@ impl Cluster {
                     changes::claims_listed(stores, &claims);
                 }
                 Ok(Some(Change::Object(views))) => {
-                    if is_deletion && let Some(claim) = views.last() {
-                        let identity =
-                            Identity::new(&self.site.cluster_name, claims.key(&claim.meta));
-                        stores.unchecked_records.add(identity.id().to_owned());
+                    if is_deletion
+                        && let Some(claim) = views.last()
+                        && let Some(record) = self.record_of(&claims.key(&claim.meta))
+                    {
+                        stores.unchecked_records.add(record.name_any());
                     }
                     changes::claim(stores, &claims, &views, is_deletion);
                 }

@@ -117,6 +117,7 @@ impl Terraform {
         let mut patch = self.end_apply();
         let spec = &mut patch["spec"];
         spec["destroy"] = true.into();
+        spec["destroyResourcesOnDeletion"] = false.into();
         spec["storeReadablePlan"] = self.state.saves_plans().then_some("json").into();
         for field in ["force", "suspend", "targets", "planOnly"] {
             spec[field] = Value::Null;

@@ -5,6 +5,8 @@ mod cause;
 mod commands;
 mod conditions;
 mod files;
+mod hand_written;
+mod imports;
 mod injection;
 pub mod installation;
 mod kinds;

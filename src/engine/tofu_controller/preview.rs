@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::commands::write_terraform;
 use super::manifest::inputs_name;
 use super::source::source_manifest;
-use crate::api::{JsonMap, ModulePackage};
+use super::state::{state_name, workspace};
+use crate::api::ModulePackage;
 use crate::base::identity::hash;
 use crate::engine::desired::DesiredStage;
 use crate::engine::mode::Mode;
@@ -170,17 +171,6 @@ impl PreviewStage {
     }
 }
 
-fn workspace(settings: &JsonMap) -> &str {
-    settings
-        .get("workspace")
-        .and_then(Value::as_str)
-        .unwrap_or("default")
-}
-
-fn state_name(settings: &JsonMap, suffix: &str) -> String {
-    format!("tfstate-{}-{suffix}", workspace(settings))
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
@@ -213,8 +203,8 @@ mod tests {
             module: ".".to_owned(),
             has_outputs: true,
             settings: serde_json::from_value(settings).unwrap(),
-            plain_vars: JsonMap::new(),
-            sensitive_vars: JsonMap::from_iter([("password".to_owned(), "p".into())]),
+            plain_vars: crate::api::JsonMap::new(),
+            sensitive_vars: crate::api::JsonMap::from_iter([("password".to_owned(), "p".into())]),
             var_files: Vec::new(),
             files: BTreeMap::new(),
         };

@@ -72,6 +72,17 @@ impl StateLocation {
     }
 }
 
+/// Returns the workspace that these settings name.
+pub(super) fn workspace(settings: &JsonMap) -> &str {
+    let name = settings.get("workspace").and_then(Value::as_str);
+    name.unwrap_or("default")
+}
+
+/// Returns the name of the Secret in which the default backend keeps a state.
+pub(super) fn state_name(settings: &JsonMap, suffix: &str) -> String {
+    format!("tfstate-{}-{suffix}", workspace(settings))
+}
+
 /// Returns a key that is equal for two stages that would work on one state, and so destroy each
 /// other's resources. Returns `None` if the backend is disabled, as there is no state then.
 pub fn shared_state_key(namespace: &str, object: &str, location: &PackedMap) -> Option<String> {

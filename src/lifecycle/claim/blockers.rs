@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::adoption::refuse_adoption;
+use super::imports::refuse_import;
 use crate::api::Reason;
 use crate::base::fault::Fault;
 use crate::blueprint::Blueprint;
@@ -112,6 +113,7 @@ pub fn claim_blocked_by(
     });
     state_moved
         .or_else(|| refuse_adoption(snapshot, record, rendering))
+        .or_else(|| refuse_import(snapshot, record, rendering))
         .or_else(|| snapshot.refusal())
 }
 

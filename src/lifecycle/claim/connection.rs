@@ -1,4 +1,4 @@
-//! The connection Secret, which is the only object that we create in a claim's namespace.
+//! The connection Secret, which is the only Secret that we create outside the runner namespaces.
 
 use std::collections::BTreeMap;
 
@@ -20,21 +20,37 @@ pub fn write_connection_secret(
     snapshot: &Snapshot,
     wanted: Option<Secret>,
 ) -> Result<Vec<Action>, Readiness> {
-    let name = wanted.as_ref().map(ResourceExt::name_any);
+    let wanted_key = wanted.as_ref().map(|it| Kind::Secret.key_of(&it.metadata));
     let mut writes = wanted.map_or(Ok(Vec::new()), |wanted| update(snapshot, wanted))?;
-    let namespace = &snapshot.owner.identity.claim().namespace;
-    for secret in snapshot.own_secrets(namespace, SecretRole::Connection) {
-        let meta = &secret.metadata;
-        // Someone's copy under another name has our labels too, but notes the original's name.
-        let is_original = written_note(meta).rsplit(';').next() == meta.name.as_deref();
-        if is_original && meta.name != name && meta.deletion_timestamp.is_none() {
-            writes.push(Write::delete(Kind::Secret, meta));
-        }
+    let others = snapshot.observed.secrets.iter();
+    for (key, _) in
+        others.filter(|(key, it)| Some(*key) != wanted_key.as_ref() && is_its_own(snapshot, it))
+    {
+        let secret = snapshot.secret(key).map(|it| &it.metadata);
+        let secret = secret.filter(|it| it.deletion_timestamp.is_none());
+        writes.extend(secret.map(|meta| Write::delete(Kind::Secret, meta)));
     }
     Ok(writes
         .into_iter()
         .map(Action::WriteConnectionSecret)
         .collect())
+}
+
+/// Returns whether we wrote the Secret as this claim's connection Secret. Anyone can put our labels
+/// on a copy, and a claim that has been moved shares its id with the one before it.
+fn is_its_own(snapshot: &Snapshot, secret: &Secret) -> bool {
+    let (meta, claim) = (&secret.metadata, snapshot.owner.identity.claim());
+    let is_in_place = if claim.namespace.is_empty() {
+        let mut owners = secret.owner_references().iter();
+        owners.any(|it| Some(&it.uid) == snapshot.observed.claim.metadata.uid.as_ref())
+    } else {
+        meta.namespace.as_ref() == Some(&claim.namespace)
+    };
+    is_in_place
+        && SecretRole::Connection.is_on(meta)
+        && snapshot.owner.owns(meta)
+        && labels::annotation(meta, labels::CLAIM).is_none_or(|it| it == claim.to_string())
+        && written_note(meta).rsplit(';').next() == meta.name.as_deref()
 }
 
 fn update(snapshot: &Snapshot, mut wanted: Secret) -> Result<Vec<Write>, Readiness> {

@@ -1,7 +1,7 @@
 //! The parts of a claim's decision, in the order in which they are made.
 
 use super::decision::ClaimDecision;
-use super::{deleted, existing, recovery, safeguards};
+use super::{deleted, existing, moves, recovery, safeguards};
 use crate::api::Reason;
 use crate::catalog::{Selection, missing_crds};
 use crate::lifecycle::record::RecordDraft;
@@ -20,6 +20,10 @@ pub fn decide(snapshot: &Snapshot) -> ClaimDecision {
             Selection::NotAClaim => early,
             _ => early.showing(Health::Working.because(Reason::CrdMissing, message), None),
         };
+    }
+    // The objects that such a claim finds under its id are another claim's by now.
+    if let Some(decision) = moves::decide(snapshot, &early.record) {
+        return decision;
     }
     // Their values cannot be masked unless they are read.
     for key in runner_secrets(observed) {

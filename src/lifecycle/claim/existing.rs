@@ -4,6 +4,7 @@ use kube::ResourceExt;
 
 use super::blockers::blueprint;
 use super::decision::ClaimDecision;
+use super::moves::refuse_move;
 use super::stages::decide_stages;
 use crate::api::{Standing, labels};
 use crate::catalog::Selection;
@@ -34,9 +35,13 @@ pub fn decide(snapshot: &Snapshot, record: RecordDraft) -> ClaimDecision {
             .push(Action::AddFinalizer { note_uid: false });
     }
     if !is_refused {
+        // Consent to a move is given and withdrawn even while the claim is paused or stalled.
+        let stored = observed.record.as_ref().filter(|_| is_claimed);
+        let has_new_consent =
+            stored.is_some_and(|it| it.spec.moving_to != decision.record.spec().moving_to);
         decision
             .actions
-            .extend(is_back.then_some(Action::SaveRecord));
+            .extend((is_back || has_new_consent).then_some(Action::SaveRecord));
         for approval in observed.approvals.values() {
             let mut owners = approval.owner_references().iter();
             if !owners.any(|it| Some(&it.uid) == observed.claim.metadata.uid.as_ref()) {
@@ -51,6 +56,9 @@ pub fn decide(snapshot: &Snapshot, record: RecordDraft) -> ClaimDecision {
             paused.health = Health::Ready;
         }
         return decision.showing(paused, None);
+    }
+    if let Some(stall) = refuse_move(snapshot, &decision.record) {
+        return decision.showing(stall, None);
     }
     match missing_record(snapshot).map_or_else(|| blueprint(snapshot, is_claimed), Err) {
         Ok(blueprint) => decide_stages(snapshot, decision, blueprint, is_claimed),

@@ -58,29 +58,37 @@ pub fn notification(
     Some(Notification {
         reason,
         is_failure,
-        text: format!("{} {}/{} {news}.", claim.kind, claim.namespace, claim.name),
+        text: format!("{} {} {news}.", claim.kind, claim.path()),
         command: snapshot.cli_command(verb),
     })
 }
 
-/// Returns the deletion of the report of each stage that showed a plan and no longer does.
-pub fn outdated_reports(snapshot: &Snapshot, status: &ClaimStatus) -> Vec<Publication> {
-    let with_plans = |status| {
+/// Returns the deletion of the report of each stage that showed a plan in the `earlier` status, and
+/// has none there now.
+pub fn outdated_reports(
+    snapshot: &Snapshot,
+    earlier: &ClaimStatus,
+    status: &ClaimStatus,
+) -> Vec<Publication> {
+    let own_namespace = &snapshot.owner.identity.claim().namespace;
+    let reports = |status: &ClaimStatus| {
+        let namespace = status.claimform.review_namespace.as_ref();
+        let namespace = namespace.unwrap_or(own_namespace);
         let stages = stages(status).filter(|it| it.plan.is_some());
         stages
-            .map(|it| keyed(&it.name, it.key.as_deref()))
+            .map(|it| (namespace.clone(), keyed(&it.name, it.key.as_deref())))
             .collect::<BTreeSet<_>>()
     };
-    let (mut gone, shown) = (with_plans(snapshot.status()), with_plans(status));
+    let (mut gone, observed) = (reports(earlier), snapshot.observed);
     // A report is written before the status, and that write may have failed.
-    gone.extend(reported_stages(snapshot.observed).map(str::to_owned));
-    gone.retain(|stage| !shown.contains(stage));
-    let delete = |stage: String| {
-        let name = report_name(snapshot, &stage);
+    let written = reported_stages(observed);
+    gone.extend(written.map(|it| (observed.review_namespace().to_owned(), it.to_owned())));
+    let delete = |(namespace, stage): &(String, String)| {
+        let (namespace, name) = (namespace.clone(), report_name(snapshot, stage));
         Publication {
-            id: format!("delete {name}"),
-            content: Some(Published::NoReport(name)),
+            id: format!("delete {namespace}/{name}"),
+            content: Some(Published::NoReport { namespace, name }),
         }
     };
-    gone.into_iter().map(delete).collect()
+    gone.difference(&reports(status)).map(delete).collect()
 }

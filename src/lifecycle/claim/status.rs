@@ -1,6 +1,7 @@
 //! Builds a claim's status, and the Event for a new result.
 
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::decision::{ClaimDecision, ClaimProgress, StageProgress};
@@ -9,7 +10,7 @@ use super::news::{notification, outdated_reports};
 use crate::api::{
     ClaimDetails, ClaimStatus, Departure, JsonMap, Reason, RecordedStage, StagePhase, StageStatus,
 };
-use crate::base::identity::split_key;
+use crate::base::identity::{ClaimKey, split_key};
 use crate::engine::terraform_ref;
 use crate::lifecycle::action::Action;
 use crate::lifecycle::record::RecordDraft;
@@ -29,7 +30,7 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
         return decision;
     };
     let readiness = progress.overall();
-    let mut foreign = None;
+    let (mut foreign, is_in_record) = (None, observed.has_status_in_record());
     if observed.is_foreign {
         foreign = write_foreign_status(snapshot, progress.fields.take(), &readiness);
     }
@@ -39,7 +40,7 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
         // Another team's status has no room for ours, so that goes into the record, if there is one.
         let is_saved = |action: &Action| matches!(action, Action::SaveRecord);
         let has_record = observed.record.is_some() || decision.actions.iter().any(is_saved);
-        if !observed.is_foreign {
+        if !is_in_record {
             decision.actions.push(Action::WriteStatus {
                 status,
                 own_part: None,
@@ -49,12 +50,21 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
         }
         decision.events.extend(result_event(snapshot, &readiness));
         // With no status to remember it by, the same news would be sent in every step.
-        if !observed.is_foreign || has_record {
+        if !is_in_record || has_record {
             decision.notification = notification(snapshot, &typed, &readiness);
         }
         decision
             .publications
-            .extend(outdated_reports(snapshot, &typed));
+            .extend(outdated_reports(snapshot, snapshot.status(), &typed));
+    }
+    // A claim that has come back must not leave its destroy plan on show.
+    let left_over = snapshot.record_status();
+    if !is_in_record && left_over.as_object().is_some_and(|it| !it.is_empty()) {
+        let earlier = ClaimStatus::deserialize(left_over).unwrap_or_default();
+        decision.actions.push(Action::WriteRecordStatus(json!({})));
+        decision
+            .publications
+            .extend(outdated_reports(snapshot, &earlier, &typed));
     }
     decision.actions.extend(foreign);
     decision
@@ -100,6 +110,12 @@ fn claim_status(
             composition: Some(snapshot.owner.composition.clone()).filter(|it| !it.is_empty()),
             revision: record.spec().revision.clone(),
             readable,
+            moving_to: (record.spec().moving_to.as_deref())
+                .filter(|_| observed.record.is_some())
+                .and_then(|it| Some(ClaimKey::parse(it)?.path())),
+            review_namespace: Some(observed.review_namespace())
+                .filter(|it| *it != observed.identity.claim().namespace)
+                .map(str::to_owned),
             connection_secret: progress.connection_secret,
             stages,
         },

@@ -8,15 +8,14 @@ use kube::ResourceExt;
 use super::change::{ClaimChange, Need, Sides};
 use super::progress::{ClaimPreview, PlanRequest, PlannedStage};
 use crate::api::{ApprovalCount, PlanCause, PlanResult, RecordedStage, StageReport};
-use crate::blueprint::Gate;
 use crate::engine::{DesiredStage, Mode, RunHistory, RunState, Terraform};
 use crate::lifecycle::mask::{Mask, without_values};
 use crate::lifecycle::run_mask::run_mask;
 use crate::lifecycle::secrets::plans_may_expose;
 use crate::lifecycle::snapshot::Snapshot;
 use crate::lifecycle::stage::{
-    ReportBuilder, StageView, compare, history_of_new_inputs, judge, missing_prerequisite,
-    plan_summary, previewed_id, runner_problem,
+    ReportBuilder, StageView, compare, history_of_new_inputs, is_unjudged, judge,
+    missing_prerequisite, plan_summary, previewed_id, runner_problem,
 };
 use crate::objects::shortened;
 use crate::plan::{Details, Plan, Summary};
@@ -230,11 +229,9 @@ fn describe(
         false => PlanCause::Create,
     };
     let mut shown = plan_summary(view, plan, cause, &history.triggers);
-    let is_unjudged =
-        view.gate().is_some_and(Gate::always_approves) && !view.recorded.apply_interrupted;
     let (result, message) = match judge(view, plan, cause, &|| Some(details)) {
         _ if desired.is_some_and(|it| it.mode == Mode::PlanOnly) => (PlanResult::Observed, None),
-        _ if is_unjudged => (PlanResult::Automatic, None),
+        _ if is_unjudged(view) => (PlanResult::Automatic, None),
         Verdict::Apply => (PlanResult::Automatic, None),
         Verdict::Wait(warning) => (PlanResult::NeedsApproval, warning),
         Verdict::Deny(why) => (PlanResult::Denied, Some(why)),

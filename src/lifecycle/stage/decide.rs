@@ -6,7 +6,7 @@ use super::history::{destroy_finished, destroy_started, retained};
 use super::inputs::delete_inputs;
 use super::object::{place_new_stage, write_object};
 use super::observing::decide_observing;
-use super::policy::forced_retention;
+use super::policy::{forced_retention, needs_approval_to_leave};
 use super::progress::{StageDecision, last_result};
 use super::runs::{
     apply, ask_for_approval, confirm_applied, end_apply, findings, note_empty_plan, report_denial,
@@ -65,8 +65,17 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
         StageState::WaitingForOutputs(wait) => {
             StageDecision::waiting(wait).after(recreate_for_outputs(view))
         }
-        StageState::NeedsRepair(terraform, repair) => StageDecision::working("destroying")
-            .after(rewrite(view, terraform, repair, Mode::Destroy)),
+        StageState::NeedsRepair(terraform, repair) => {
+            // An object that is set to destroy would do so unapproved if anyone deleted it.
+            let waits =
+                needs_approval_to_leave(view) && !terraform.is_some_and(|it| it.is_deleting());
+            let (doing, mode) = if waits {
+                ("planning its removal", Mode::Gated)
+            } else {
+                ("destroying", Mode::Destroy)
+            };
+            StageDecision::working(doing).after(rewrite(view, terraform, repair, mode))
+        }
         StageState::ReadyToDestroy(terraform, repair) => {
             start_destroy(view, terraform, repair).publishing(destroy_started(view, terraform))
         }
@@ -82,7 +91,7 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
             decision.recording(view, StageChange::DestroyCancelled)
         }
         StageState::Retained => {
-            let was_to_be_destroyed = view.recorded.deletion_policy == DeletionPolicy::Destroy;
+            let was_to_be_destroyed = view.recorded.deletion_policy != DeletionPolicy::Retain;
             let because = forced_retention(view).filter(|_| was_to_be_destroyed);
             StageDecision::ready()
                 .with(delete_inputs(snapshot, &view.recorded.key()))

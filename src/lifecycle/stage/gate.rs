@@ -6,9 +6,12 @@ use k8s_openapi::jiff::SignedDuration;
 
 use super::approvals::Approvals;
 use super::approved_apply::apply_result;
+use super::policy::needs_approval_to_leave;
+use super::review::why_unreviewed;
 use super::state::{JudgedPlan, Run, StageState};
 use super::view::StageView;
-use crate::api::{Adoption, PlanCause};
+use crate::api::PlanCause;
+use crate::blueprint::Gate;
 use crate::engine::{Approval, Moment, RunState, Terraform};
 use crate::plan::{Details, Plan};
 use crate::render::{PlanToJudge, Verdict};
@@ -153,12 +156,30 @@ pub fn judge<'p>(
     let verdict = view.rendering.map(|it| it.judge(view.gate(), &plan));
     match verdict {
         Some(denied @ Verdict::Deny(_)) => denied,
-        _ if view.recorded.adoption == Some(Adoption::Unreviewed) => Verdict::Wait(Some(
-            "it is the first since the object was adopted".to_owned(),
-        )),
+        _ if view.is_leaving && view.snapshot.observed.is_gone => {
+            let claim = view.snapshot.owner.identity.claim();
+            let text = format!(
+                "it is for the deleted claim {} {}",
+                claim.kind,
+                claim.path()
+            );
+            Verdict::Wait(Some(text))
+        }
+        _ if let Some(why) = why_unreviewed(view.snapshot, view.record, Some(view.recorded)) => {
+            Verdict::Wait(Some(why.to_owned()))
+        }
         _ if view.recorded.apply_interrupted => Verdict::Wait(Some(INTERRUPTED.to_owned())),
+        Some(Verdict::Apply) if needs_approval_to_leave(view) => Verdict::Wait(None),
         verdict => verdict.unwrap_or(Verdict::Wait(None)),
     }
+}
+
+/// Returns whether the stage's plans apply without being read.
+pub fn is_unjudged(view: StageView) -> bool {
+    view.gate().is_some_and(Gate::always_approves)
+        && !view.recorded.apply_interrupted
+        && why_unreviewed(view.snapshot, view.record, Some(view.recorded)).is_none()
+        && !needs_approval_to_leave(view)
 }
 
 /// Returns whether an empty state would mean that the stage's state has been lost.

@@ -33,6 +33,7 @@ fn entry(view: StageView, id: String, action: HistoryAction) -> HistoryEntry {
         revision: view.record.spec().revision.clone(),
         package: view.recorded.package.clone(),
         plan: None,
+        moved_from: None,
         approvals: Vec::new(),
     }
 }

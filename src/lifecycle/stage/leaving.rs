@@ -9,12 +9,11 @@ use kube::ResourceExt;
 
 use super::blockers::{blocked_by, wait_for_source};
 use super::destroy::repair;
-use super::gate::classify_gated;
-use super::policy::deletion_policy;
+use super::gate::{classify_gated, is_unjudged};
+use super::policy::{deletion_policy, needs_approval_to_leave};
 use super::state::{Repair, StageState};
 use super::view::StageView;
 use crate::api::{DeletionPolicy, Departure};
-use crate::blueprint::Gate;
 use crate::engine::{StateLocation, Terraform};
 use crate::lifecycle::readers::in_use;
 use crate::lifecycle::restore::{cannot_destroy, unseen_state};
@@ -88,16 +87,15 @@ fn classify_missing_object(view: StageView<'_>) -> StageState<'_> {
     }
 }
 
-/// Takes a stage that leaves a claim through the gate, since nobody has consented to its destroy
-/// as they do by deleting the claim. Returns `None` once its destroy plan has been applied, or if
-/// it needs none.
+/// Takes a stage through the gate if its policy is `Approve`, or if it leaves a claim, since nobody
+/// has then consented to its destroy as they do by deleting the claim. Returns `None` once its
+/// destroy plan has been applied, or if it needs none.
 fn classify_removal<'v>(
     view: StageView<'v>,
     terraform: &'v Arc<Terraform>,
 ) -> Option<StageState<'v>> {
     let (snapshot, stage) = (view.snapshot, view.recorded);
-    let approves_all = view.gate().is_some_and(Gate::always_approves) && !stage.apply_interrupted;
-    if snapshot.observed.is_deleted() || approves_all {
+    if is_unjudged(view) || (snapshot.observed.is_deleted() && !needs_approval_to_leave(view)) {
         return None;
     }
     if let Some(package) = snapshot.observed.packages.get(&stage.package)

@@ -2,6 +2,7 @@
 
 use kube::ResourceExt;
 
+use super::imports::follow_imports;
 use super::inputs::delete_inputs;
 use super::origin::history_of_new_inputs;
 use super::progress::StageDecision;
@@ -89,7 +90,11 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
         ),
         is_first_run,
     };
-    decision
+    decision = decision
         .with([Action::WriteStage(Box::new(write))])
-        .recording(view, placement(desired, &rendered.code.package, applies))
+        .recording(view, placement(desired, &rendered.code.package, applies));
+    decision
+        .changes
+        .append(follow_imports(snapshot, desired, None));
+    decision
 }

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::imports::imports_for;
 use super::inputs::manifest;
 use super::state::Manifest;
 use super::view::StageView;
@@ -39,7 +40,7 @@ pub fn open_replacement(
     (is_open && can_be_gated && is_resource_address(&request.address)).then_some(request)
 }
 
-/// Returns the object of a stage that the claim should have, with any open request.
+/// Returns the object of a stage that the claim should have, with any open request or import.
 pub fn wanted_manifest<'v>(
     snapshot: &Snapshot,
     record: &RecordDraft,
@@ -47,7 +48,17 @@ pub fn wanted_manifest<'v>(
     current: Option<&'v Arc<Terraform>>,
     mode: Mode,
 ) -> Manifest<'v> {
-    let mut manifest = manifest(snapshot, desired, current, mode);
+    let imports: Vec<_> = imports_for(snapshot, desired)
+        .iter()
+        .map(|it| &it.spec)
+        .collect();
+    let importing = (!imports.is_empty()).then(|| desired.with_imports(&imports));
+    let mut manifest = manifest(
+        snapshot,
+        importing.as_ref().unwrap_or(desired),
+        current,
+        mode,
+    );
     if let Some(request) = open_replacement(snapshot, record, desired, current) {
         add_replacement(&mut manifest.object, &request);
     }

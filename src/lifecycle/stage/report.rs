@@ -74,7 +74,7 @@ pub fn publish_plan(
     };
     let mut report = PlanReport::new(&report_name(snapshot, stage), spec);
     let owner = observed.owner_reference();
-    report.metadata.namespace = observed.claim.namespace();
+    report.metadata.namespace = Some(observed.review_namespace().to_owned());
     report
         .labels_mut()
         .insert(labels::CLAIM_UID.to_owned(), owner.uid.clone());

@@ -3,6 +3,7 @@
 use super::approved_apply::follow_apply;
 use super::gate::plan_is_older_than;
 use super::history::apply_started;
+use super::imports::imports_for;
 use super::plan_text::{brief, denial, plan_summary, request_for_approval, what_vanished};
 use super::progress::{StageDecision, last_result, state_missing};
 use super::replacement::planned_replacement;
@@ -56,6 +57,10 @@ pub fn apply(view: StageView, mut run: Run, judged: &JudgedPlan) -> StageDecisio
     if let Some(request) = planned_replacement(view, run.terraform) {
         run.history.replaced = Some(request.id);
     }
+    if !view.recorded.has_resources {
+        // It would build a second copy of whatever such an import names.
+        view.snapshot.look_for_imports();
+    }
     let leaves_resources = plan.summary.as_ref().is_ok_and(|it| it.leaves_resources);
     let decision = last_result(view, &run, StagePhase::Applying).publishing([apply_started(
         view,
@@ -105,6 +110,18 @@ pub fn note_empty_plan(view: StageView, run: &Run, mut after: RunHistory) -> Sta
         let event = Event::new(true, "NothingReplaced", &note);
         decision.changes.events.push(event);
         after.replaced = Some(request.id);
+    }
+    let desired = view.rendered().and_then(|it| it.desired());
+    let mut imports = desired
+        .into_iter()
+        .flat_map(|it| imports_for(view.snapshot, it));
+    if run.history.applied.is_none() && imports.any(|it| !it.spec.resources.is_empty()) {
+        let note = format!(
+            "{}: nothing was imported, because its state has resources at those addresses already",
+            view.recorded.shown_name()
+        );
+        let event = Event::new(true, "NothingImported", &note);
+        decision.changes.events.push(event);
     }
     decision
         .recording(view, state)

@@ -6,11 +6,13 @@ use super::blockers::{blocked_by, revocation, wait_for_source};
 use super::decide::decide;
 use super::failures::{missing_prerequisite, runner_problem};
 use super::gate::classify_gated;
+use super::imports::follow_imports;
 use super::inputs::unused_inputs;
 use super::object::placement;
 use super::observing::classify_observing;
 use super::progress::StageDecision;
 use super::replacement::{open_replacement, wanted_manifest};
+use super::review::why_unreviewed;
 use super::state::{Manifest, Run, StageState};
 use super::view::StageView;
 use super::wrapper::{needs_new_image, update_wrapper};
@@ -78,7 +80,10 @@ fn needs_gate(
 ) -> bool {
     let recorded = record.stage(&desired.stage);
     let is_reviewed = recorded.is_some_and(|it| it.adoption == Some(Adoption::Reviewed));
-    if (desired.adopted && !is_reviewed) || recorded.is_some_and(|it| it.apply_interrupted) {
+    if (desired.adopted && !is_reviewed)
+        || recorded.is_some_and(|it| it.apply_interrupted)
+        || why_unreviewed(snapshot, record, recorded).is_some()
+    {
         return true;
     }
     let state = desired.state();
@@ -129,6 +134,7 @@ pub fn reconcile_wanted(
 
     let mut upkeep = Changes::default();
     upkeep.record(view.name(), placed);
+    upkeep.append(follow_imports(view.snapshot, desired, Some(terraform)));
     // The source is kept in place, but a registry that is down does not undo what was applied.
     let source = wait_for_source(view.snapshot, package, &desired.namespace);
     upkeep

@@ -67,7 +67,13 @@ impl Client for WorldClient<'_> {
     ) -> Result<Option<Observed>, Self::Error> {
         self.has_read_live = true;
         keys.extend(earlier.live.unwrap_or_default().keys);
-        let mut observed = self.world.observed();
+        let claim = earlier.identity.claim();
+        let Some(mut observed) = self
+            .world
+            .observed_of(&Kind::Claim.key(&claim.namespace, &claim.name))
+        else {
+            return Ok(None);
+        };
         self.world.read_details(&mut observed, &keys);
         observed.live = Some(LiveRead {
             keys,
@@ -146,13 +152,21 @@ impl World {
         self.clone().reconcile_once(cached, true).0
     }
 
-    /// Reconciles until nothing is written, and returns the time after which the claim is requeued.
+    /// Reconciles each claim until nothing is written, and returns the time after which the claim
+    /// under test is requeued.
     pub fn reconcile(&mut self) -> Option<Duration> {
+        let mut others: Vec<_> = self.objects.keys().cloned().collect();
+        others.retain(|key| key.kind == Kind::Claim && *key != claim_key());
+        for key in others {
+            self.reconcile_claim(&key);
+        }
+        self.reconcile_claim(&claim_key())
+    }
+
+    /// Does the same for one claim.
+    pub fn reconcile_claim(&mut self, key: &Key) -> Option<Duration> {
         for _ in 0..20 {
-            if !self.objects.contains_key(&claim_key()) {
-                return None;
-            }
-            let (writes, reconciled) = self.reconcile_once(self.observed(), false);
+            let (writes, reconciled) = self.reconcile_once(self.observed_of(key)?, false);
             if writes.is_empty() {
                 assert!(matches!(reconciled, Reconciled::Done { .. }));
                 return reconciled.requeue_after();

@@ -150,7 +150,8 @@ impl World {
             Published::Report(report) => {
                 drop(self.reports.insert(report.name_any(), report.spec.clone()));
             }
-            Published::NoReport(name) => drop(self.reports.remove(name)),
+            Published::HistoryOf(_) => {}
+            Published::NoReport { name, .. } => drop(self.reports.remove(name)),
             Published::History(update) => drop(update.apply_to(&mut self.history)),
         }
     }

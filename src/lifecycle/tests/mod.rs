@@ -1,5 +1,6 @@
 //! Runs the real reconcile loop against an API server and an engine in memory.
 
+mod approved_deletion;
 mod client;
 mod deletion;
 mod edits;
@@ -9,6 +10,7 @@ mod for_each;
 mod gate;
 mod interruptions;
 mod logs;
+mod moves;
 mod order;
 mod previews;
 mod random;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use data_encoding::BASE64;
 use k8s_openapi::jiff::Timestamp;
+use kube::core::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::catalog::{SelectedRevision, Selection};
 use crate::engine::{RunnerPod, Source, Terraform};
 use crate::lifecycle::observed::LastWriteError;
-use crate::lifecycle::{Entries, Notification, Observed, find_readers};
+use crate::lifecycle::{Entries, LastClaim, Notification, Observed, find_readers, moved_from};
 use crate::objects::{Key, Kind, Write};
 use crate::render::{Found, Reference};
 
@@ -224,6 +225,11 @@ impl World {
 
     /// Returns what the controller would observe if its caches were up to date.
     pub fn observed(&self) -> Observed {
+        self.observed_of(&claim_key()).unwrap()
+    }
+
+    /// Does the same for any claim. Returns `None` if it has gone and left nothing to take down.
+    pub fn observed_of(&self, key: &Key) -> Option<Observed> {
         let of_kind = |kind| self.objects.iter().filter(move |(key, _)| key.kind == kind);
         let deleted_at = self
             .namespace_is_deleted
@@ -233,18 +239,40 @@ impl World {
             let reading = records.filter(|it| it.spec.claims_read.contains(&claim.to_string()));
             reading.cloned().map(Arc::new).collect()
         };
-        Observed {
-            identity: identity(),
-            claim: Arc::new(parse(&self.objects[&claim_key()])),
+        let path = format!("{}/{}", key.namespace, key.name);
+        let own = identity().claim().at_path(&path).unwrap();
+        // All claims here are one claim under its several names, so there is at most one record.
+        let stored = of_kind(Kind::ClaimRecord).next();
+        let stored: Option<Arc<ClaimRecord>> = stored.map(|(_, it)| Arc::new(parse(it)));
+        let record = stored.clone().filter(|it| it.claim_key() == own);
+        let claim: DynamicObject = match self.objects.get(key) {
+            Some(claim) => parse(claim),
+            None => LastClaim::of(record.as_ref()?)?.claim,
+        };
+        let others = stored.filter(|_| record.is_none());
+        let successor =
+            (others.clone()).filter(|it| it.spec.former_claims.contains(&own.to_string()));
+        let asked_for = moved_from(&own, &claim.metadata);
+        let identity = match record.as_ref().or(successor.as_ref()) {
+            Some(record) => record.identity().moved_to(own),
+            None => Identity::new("local", own),
+        };
+        Some(Observed {
+            claim: Arc::new(claim),
             is_foreign: false,
+            is_gone: !self.objects.contains_key(key),
+            controller_namespace: "claimform-system".into(),
+            predecessor: others.filter(|it| Some(it.claim_key()) == asked_for),
+            successor,
+            imports: of_kind(Kind::ClaimImport)
+                .map(|(key, object)| (key.clone(), Arc::new(parse(object))))
+                .collect(),
             selection: Selection::Settled,
             selected: self.selected.clone(),
             namespace: Some(Arc::new(parse(
                 &json!({"metadata": {"deletionTimestamp": deleted_at}}),
             ))),
-            record: of_kind(Kind::ClaimRecord)
-                .next()
-                .map(|(_, record)| Arc::new(parse(record))),
+            record,
             terraforms: of_kind(Kind::Terraform)
                 .map(|(key, object)| {
                     let terraform = Terraform::read(parse(object), None);
@@ -270,12 +298,13 @@ impl World {
             wrapper_image: self.wrapper_image.clone(),
             packages: self.packages.clone(),
             objects: self.readable.clone(),
-            readers: find_readers(identity().claim(), reading),
+            readers: find_readers(identity.claim(), Vec::new(), reading),
+            identity,
             absent_kinds: Vec::new(),
             live: None,
             unreadable: None,
             last_write_error: self.last_write_error.clone(),
-        }
+        })
     }
 
     /// Returns the entries of an object that a runner needs, if it exists.

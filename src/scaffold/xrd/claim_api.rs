@@ -34,6 +34,7 @@ pub fn draft_claim_api(xrd: &Xrd, naming: &Naming) -> Draft {
     let mut draft = Draft {
         api_version: format!("{group}/{}", version.name),
         kind: kind.clone(),
+        is_cluster_scoped: xrd.is_cluster_scoped(),
         api,
         columns: version
             .additional_printer_columns
@@ -86,6 +87,9 @@ fn spec_schema(xrd: &Xrd) -> Value {
     if xrd.is_legacy() {
         let description = "The Secret that receives the connection details.";
         added[CONNECTION_FIELD] = object(description, "name", text());
+        if xrd.is_cluster_scoped() {
+            added[CONNECTION_FIELD]["properties"]["namespace"] = text();
+        }
     } else {
         added = json!({"crossplane": {"type": "object", "properties": added}});
     }

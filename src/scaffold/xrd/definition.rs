@@ -149,6 +149,11 @@ impl Xrd {
         }
     }
 
+    /// Returns whether the kind that app teams use is in no namespace.
+    pub(super) fn is_cluster_scoped(&self) -> bool {
+        self.spec.claim_names.is_none() && self.scope() != "Namespaced"
+    }
+
     /// Returns whether the XRD follows Crossplane 1. Crossplane 2 moved its own fields under
     /// `spec.crossplane`, and dropped connection Secrets.
     pub(super) fn is_legacy(&self) -> bool {

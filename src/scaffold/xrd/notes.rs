@@ -1,6 +1,7 @@
 //! Tells the user which parts of an XRD the Composition does not have.
 
 use super::definition::Xrd;
+use crate::scaffold::draft::SECRETS_NAMESPACE;
 
 /// The fields of an XRD's `spec` that have no equivalent, each with what happens instead.
 const UNSUPPORTED_FIELDS: [(&str, &str); 6] = [
@@ -32,8 +33,11 @@ pub fn not_carried(what: &str, why: &str) -> String {
 /// Returns a note for each feature of the XRD that a Composition cannot have.
 pub fn unsupported_features(xrd: &Xrd) -> Vec<String> {
     let mut notes = Vec::new();
-    if xrd.spec.claim_names.is_none() && xrd.scope() != "Namespaced" {
-        notes.push("the XRD's kind is cluster-scoped, and a claim has a namespace".to_owned());
+    if xrd.is_cluster_scoped() {
+        notes.push(format!(
+            "the kind is cluster-scoped, as the XRD's is, so any Secret that the Composition reads \
+             or writes is in the namespace `{SECRETS_NAMESPACE}`; choose another"
+        ));
     }
     for version in &xrd.spec.versions {
         if version.name != xrd.version.name {

@@ -49,7 +49,7 @@ impl ClaimSchema {
         crd.metadata.name = Some(self.crd_name());
         crd.spec = CustomResourceDefinitionSpec {
             group: names.group.clone(),
-            scope: "Namespaced".to_owned(),
+            scope: names.scope.to_string(),
             names: CustomResourceDefinitionNames {
                 kind: names.kind.clone(),
                 list_kind: Some(format!("{}List", names.kind)),

@@ -111,7 +111,7 @@ impl<'s> Impact<'s> {
                 Arc::new(Revision { reads, made_with })
             });
             if is_of_kind {
-                let claim = format!("{}/{}", claim.namespace, claim.name);
+                let claim = claim.key().path();
                 claim_revisions.insert(claim, Arc::clone(revision));
             }
         }
@@ -131,8 +131,10 @@ impl<'s> Impact<'s> {
     /// must then write the claim once before it updates the CRD. The API server fills in defaults
     /// on reads too, so the value might not be stored yet.
     pub fn add(&mut self, claim: &DynamicObject) -> bool {
-        let namespace = claim.namespace().unwrap_or_default();
-        let name = format!("{namespace}/{}", claim.name_any());
+        let name = match claim.namespace() {
+            Some(namespace) => format!("{namespace}/{}", claim.name_any()),
+            None => claim.name_any(),
+        };
         let revision = self.claim_revisions.get(&name);
         let mut comparison = Comparison {
             own_reads: revision.map(|revision| &revision.reads),

@@ -4,7 +4,7 @@ mod app_token;
 mod entry;
 mod flux_sync;
 mod hello;
-mod moto;
+pub mod moto;
 mod postgres_database;
 mod s3_bucket;
 mod tenant;

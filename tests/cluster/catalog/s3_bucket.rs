@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, connection, destroy, resources_in, states};
 use super::moto::Moto;
-use crate::support::assert_mentions;
+use crate::support::{Object, SANDBOX, TestEnv, assert_mentions, stdout_of};
 
 #[test]
 fn a_namespace_chooses_where_a_private_bucket_goes_and_whether_it_stays() {
@@ -65,4 +65,76 @@ fn a_namespace_chooses_where_a_private_bucket_goes_and_whether_it_stays() {
         [retained["status"]["bucket"].clone()]
     );
     assert!(resources_in(&states(&retained)[0]) > 0);
+}
+
+#[test]
+fn a_hand_made_bucket_is_imported_with_the_module_unchanged() {
+    let (entry, mut env) = (
+        Entry::new("s3-bucket"),
+        TestEnv::without_lock("bucket-import"),
+    );
+    let mut moto = Moto::start(&env.name);
+    let keys = moto.keys_of("333333333333");
+    let bucket = || json!({"Bucket": "made-by-hand"});
+    moto.call(&keys, "s3 create_bucket", bucket());
+    let upload = json!({"Bucket": "made-by-hand", "Key": "kept", "Body": "content"});
+    moto.call(&keys, "s3 put_object", upload);
+
+    // The other test gives the installed entry its own moto, so this one serves a copy.
+    let push = "claimform() { \"$0\" \"$@\"; }; claimform package push compositions/s3-bucket/modules \
+                oci://$CLAIMFORM_REGISTRY/s3-bucket:0.1.0 | kubectl apply -f -";
+    stdout_of(SANDBOX.command("bash").args([
+        "-o",
+        "pipefail",
+        "-c",
+        push,
+        env!("CARGO_BIN_EXE_claimform"),
+    ]));
+    let mut spec = entry.file("composition.yaml")["spec"].take();
+    for field in ["apiVersion", "kind"] {
+        spec["claim"][field] = env.spec["claim"][field].take();
+    }
+    spec["runnerNamespace"] = env.runners.as_str().into();
+    let variables = &mut spec["terraform"]["runnerPodTemplate"]["spec"]["env"];
+    variables.as_array_mut().unwrap().extend(moto.runner_env());
+    env.spec = spec;
+    env.serve();
+    Object::apply(&json!({
+        "apiVersion": "v1", "kind": "Secret",
+        "metadata": {"name": "aws-333333333333", "namespace": env.runners},
+        "stringData": {"access-key-id": keys["AccessKeyId"], "secret-access-key": keys["SecretAccessKey"]},
+    }));
+    Object::at("v1", "Namespace", None, &env.name).patch(json!({"metadata": {"labels": {
+        "platform.example.com/aws-account": "333333333333",
+        "platform.example.com/aws-region": "us-east-1",
+    }}}));
+
+    stdout_of(
+        env.command("import", "orders")
+            .arg("aws_s3_bucket.this=made-by-hand"),
+    );
+    let claim = env.claim("orders", json!({"bucketName": "made-by-hand"}));
+    let plan = claim.until_plan();
+    let resources = plan["resources"].as_array().unwrap().iter();
+    let actions: Vec<_> = resources
+        .filter(|it| it["address"] == "aws_s3_bucket.this")
+        .map(|it| &it["action"])
+        .collect();
+    assert_eq!(
+        json!([actions, plan["destroy"]]),
+        json!([["update", "import"], 0])
+    );
+    env.approve(&plan);
+    assert_eq!(claim.until_ready()["status"]["bucket"], "made-by-hand");
+    assert_eq!(moto.buckets(&keys), ["made-by-hand"]);
+    assert_eq!(
+        moto.call(&keys, "s3 get_bucket_versioning", bucket())["Status"],
+        "Enabled"
+    );
+    // The module's policy refuses a request without TLS, which moto lacks.
+    moto.call(&keys, "s3 delete_bucket_policy", bucket());
+    assert_eq!(
+        moto.call(&keys, "s3 list_objects_v2", bucket())["Contents"][0]["Key"],
+        "kept"
+    );
 }

@@ -11,7 +11,7 @@ use super::forced_removal::remove_by_force;
 use super::is_full_size;
 use super::proxy::{Delivery, Proxy, ProxyAction};
 use super::watches::Resumption;
-use crate::support::{Object, TestEnv, assert_mentions, condition, eventually};
+use crate::support::{Object, TestEnv, assert_mentions, condition, eventually, stdout_of};
 
 /// Delays the watch events of a resource, which the controller must be watching.
 fn hold(proxy: &Proxy, resource: &'static str) {
@@ -221,4 +221,19 @@ fn a_field_is_not_dropped_from_under_a_claim_that_is_made_meanwhile() {
     let refused = env.apply_composition().until_reason("Invalid");
     assert_mentions(&refused["status"]["faults"], &["made-meanwhile/late"]);
     assert_eq!(env.crd().get()["spec"], before["spec"]);
+}
+
+#[test]
+fn an_import_that_the_cache_lacks_stops_the_first_apply() {
+    let env = TestEnv::exclusive("unseen-import").with_one_stage();
+    let proxy = Proxy::start();
+    let _controller = Controller::behind(&proxy);
+    env.serve();
+    hold(&proxy, "claimimports");
+    stdout_of(
+        env.command("import", "orders")
+            .arg("terraform_data.database=theirs"),
+    );
+    let plan = env.claim("orders", json!({})).until_plan();
+    assert_eq!((&plan["imports"], env.journal().len()), (&json!(1), 0));
 }

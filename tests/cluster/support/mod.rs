@@ -2,6 +2,7 @@
 
 mod api;
 pub mod chart;
+mod helm;
 mod plans;
 mod pool;
 mod sandbox;
@@ -13,10 +14,11 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use api::{Object, may};
+pub use helm::Release;
 pub use plans::spec_without_hold;
 pub use pool::{SANDBOX, in_this_sandbox};
 pub use sandbox::{free_address, readiness, stderr_of, stdout_of};
-pub use test_env::{TestEnv, add_package, condition, phases, secret_text};
+pub use test_env::{TestEnv, add_namespace, add_package, condition, phases, secret_text};
 
 /// How long any wait may take. It is long because the real tofu-controller runs one object at a
 /// time, and longer still where each run starts a pod.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Object, SANDBOX, TestEnv};
+use super::{Object, SANDBOX, TestEnv, stdout_of};
 
 impl TestEnv {
     /// Sets `autoApprove: true`, so that tofu-controller applies every plan by itself.
@@ -52,6 +52,13 @@ impl TestEnv {
     /// Approves a plan of the claim `orders`, and returns the `PlanApproval`.
     pub fn approve(&self, plan: &Value) -> Object {
         Object::apply(&self.approval(plan["id"].as_str().unwrap(), plan))
+    }
+
+    /// Approves a claim's plan with `claimform approve`, as a person would.
+    #[track_caller]
+    pub fn approve_by_command(&self, claim: &str, plan: &Value) {
+        let mut command = self.command("approve", claim);
+        stdout_of(command.args(["--yes", "--plan", plan["id"].as_str().unwrap()]));
     }
 }
 

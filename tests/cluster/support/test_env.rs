@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -88,9 +89,7 @@ impl TestEnv {
             _lock: lock,
         };
         for namespace in [name, &env.runners] {
-            Object::apply(
-                &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
-            );
+            add_namespace(namespace);
         }
         if crate::ON_NODE {
             // Runner pods need the chart's service account and roles.
@@ -142,19 +141,39 @@ impl TestEnv {
 
     fn claims(&self) -> Vec<Value> {
         let api_version = self.spec["claim"]["apiVersion"].as_str().unwrap();
-        Object::at(api_version, "Store", Some(&self.name), "").list_kind()
+        let is_cluster_scoped = self.spec["claim"]["scope"] == "Cluster";
+        let namespace = (!is_cluster_scoped).then_some(self.name.as_str());
+        Object::at(api_version, "Store", namespace, "").list_kind()
+    }
+
+    /// Returns the manifest of a claim with this spec.
+    pub fn claim_manifest(&self, name: &str, spec: Value) -> Value {
+        let mut claim = json!({
+            "apiVersion": self.spec["claim"]["apiVersion"],
+            "kind": "Store",
+            "metadata": {"name": name},
+        });
+        if self.spec["claim"]["scope"] != "Cluster" {
+            claim["metadata"]["namespace"] = self.name.as_str().into();
+        }
+        claim["spec"] = spec;
+        claim
     }
 
     /// Creates or updates a claim with this spec.
     #[track_caller]
     pub fn claim(&self, name: &str, spec: Value) -> Object {
-        let mut claim = json!({
-            "apiVersion": self.spec["claim"]["apiVersion"],
-            "kind": "Store",
-            "metadata": {"name": name, "namespace": self.name},
-        });
-        claim["spec"] = spec;
-        Object::apply(&claim)
+        Object::apply(&self.claim_manifest(name, spec))
+    }
+
+    /// Returns `claimform VERB` for a claim in the test's namespace. `verb` may have several words.
+    pub fn command(&self, verb: &str, claim: &str) -> Command {
+        let mut command = SANDBOX.claimform();
+        let claim = format!("store.{}.example.com/{claim}", self.name);
+        command
+            .args(verb.split(' '))
+            .args(["-n", &self.name, &claim]);
+        command
     }
 
     /// Serves the Composition, applies a claim named `orders`, and waits until it is Ready.
@@ -253,7 +272,11 @@ impl TestEnv {
     /// Lists the `ClaimRecord` of each of the test's claims.
     pub fn records(&self) -> Vec<Value> {
         let mut records = Object::at("claimform.dev/v1alpha1", "ClaimRecord", None, "").list_kind();
-        records.retain(|record| record["spec"]["claim"]["namespace"] == self.name);
+        let group = format!("{}.example.com", self.name);
+        records.retain(|record| {
+            let claim = &record["spec"]["claim"];
+            claim["namespace"] == self.name || claim["group"] == group
+        });
         records
     }
 
@@ -311,6 +334,11 @@ impl Drop for TestEnv {
             }
         }
     }
+}
+
+/// Creates a namespace, unless it exists.
+pub fn add_namespace(name: &str) -> Object {
+    Object::apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
 }
 
 /// Creates the service account that runners use by default, as the chart does in its namespaces.

@@ -46,7 +46,7 @@ impl ClaimWatches {
             return;
         }
         tracing::info!(kind = resource.kind, api = resource.api_version, "serving");
-        let claims = Arc::new(ClaimKind::new(resource, crd.uid(), compositions));
+        let claims = Arc::new(ClaimKind::new(resource, crd, compositions));
         kinds.insert(name.clone(), Arc::clone(&claims));
         let (mut task, watch) = (JoinSet::new(), Arc::clone(cluster).watch_claims(claims));
         task.spawn(supervise(watch, Arc::clone(&self.failed)));

@@ -9,8 +9,8 @@ use kube::core::{DynamicObject, ObjectMeta};
 use tokio::task::JoinSet;
 
 use crate::api::{Composition, Standing, labels};
-use crate::base::identity::Identity;
-use crate::controller::stores::kinds::{GroupKind, is_servable};
+use crate::catalog::is_established;
+use crate::controller::stores::kinds::GroupKind;
 use crate::controller::stores::{Cluster, Stores, changes};
 use crate::schema::is_managed_by_another_team;
 
@@ -68,15 +68,14 @@ fn wanted_kinds(stores: &Stores, compositions: &[Arc<Composition>]) -> BTreeSet<
 /// Counts the deleted objects of another team's kind that still have our finalizer, although their
 /// record is closed. The last Composition waits for them, since without it the kind is not watched.
 pub fn awaiting_finalizer_removal(cluster: &Cluster, crd: &Crd) -> usize {
-    if !is_managed_by_another_team(crd) || !is_servable(crd) {
+    if !is_managed_by_another_team(crd) || !is_established(crd) {
         return 0;
     }
     let Some(claims) = cluster.stores.listed(&GroupKind::of_crd(crd)) else {
         return 1;
     };
     let is_waiting = |meta: &ObjectMeta| {
-        let identity = || Identity::new(&cluster.site.cluster_name, claims.key(meta));
-        let record = || cluster.stores.records.get("", identity().id());
+        let record = || cluster.record_of(&claims.key(meta));
         meta.deletion_timestamp.is_some()
             && labels::has_finalizer(meta, labels::FINALIZER)
             && record().is_none_or(|record| record.spec.standing == Standing::Retained)

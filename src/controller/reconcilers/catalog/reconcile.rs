@@ -23,7 +23,7 @@ use crate::controller::runtime::error::{Error, WriteError};
 use crate::controller::runtime::timer::Timer;
 use crate::controller::stores::Cluster;
 use crate::controller::stores::indexes::{running, served_by};
-use crate::controller::stores::kinds::{GroupKind, is_servable, served_resource};
+use crate::controller::stores::kinds::{GroupKind, served_resource};
 use crate::objects::{Kind, Refusal, Write};
 use crate::schema::is_managed_by_another_team;
 
@@ -175,7 +175,7 @@ impl CatalogReconciler {
         for crd in [stores.crds.all(), stores.foreign_crds.all()].concat() {
             let (kind, is_foreign) = (GroupKind::of_crd(&crd), is_managed_by_another_team(&crd));
             // A kind without rights is not watched, so that its watch starts afresh once it has them.
-            let is_served = is_servable(&crd) && !self.ungranted.contains(&kind);
+            let is_served = is_established(&crd) && !self.ungranted.contains(&kind);
             // Another team's kind is watched in the version that its oldest Composition names.
             let mut binding = all
                 .iter()
@@ -326,7 +326,9 @@ impl CatalogReconciler {
         }
         let key = served_by(&composition.name_any());
         let mut records = self.cluster.stores.records.indexed(&key);
-        records.retain(|record| record.spec.standing == Standing::Claimed);
+        records.retain(|record| {
+            matches!(record.spec.standing, Standing::Claimed | Standing::Deleting)
+        });
         let unrecorded = crd.map_or(0, |crd| awaiting_finalizer_removal(&self.cluster, crd));
         records.len().max(unrecorded)
     }

@@ -16,10 +16,11 @@ use serde_json::json;
 
 use crate::api::Composition;
 use crate::base::fault::{Fault, FieldPath, Problem};
+use crate::catalog::is_established;
 use crate::catalog::{allows_breaking_changes, revisions};
 use crate::controller::runtime::error::{Error, WriteError};
 use crate::controller::stores::Cluster;
-use crate::controller::stores::kinds::{is_servable, served_resource};
+use crate::controller::stores::kinds::served_resource;
 use crate::objects::{Key, Kind, Verb, Write};
 use crate::schema::{ClaimSchema, Impact};
 
@@ -148,7 +149,7 @@ impl<'c> SchemaChange<'c> {
         schema: &'c ClaimSchema,
         crd: Arc<Crd>,
     ) -> Option<Self> {
-        if !is_servable(&crd) || !schema.changes_more_than_status(&crd) {
+        if !is_established(&crd) || !schema.changes_more_than_status(&crd) {
             return None;
         }
         Some(Self {

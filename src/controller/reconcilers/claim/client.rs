@@ -1,5 +1,6 @@
 //! The reads and writes of the lifecycle's loop, made against the caches and the API server.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,7 +12,8 @@ use kube::{Resource, ResourceExt};
 use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
 use super::{observe, publications, reads};
-use crate::base::identity::{ClaimKey, Identity};
+use crate::api::{ClaimRecord, Standing};
+use crate::base::identity::ClaimKey;
 use crate::catalog::{self, ClaimReport, NotLoaded, SelectionInput};
 use crate::controller::runtime::error::{Error, WriteError};
 use crate::controller::runtime::wire::Wire;
@@ -22,6 +24,13 @@ use crate::lifecycle::{Client, Entries, LogToPublish, Notification, Observed, Pu
 use crate::objects::{Event, Key, Kind, Verb, Write};
 use crate::render::Reference;
 
+/// What a reconcile starts from.
+pub enum CachedSubject {
+    Claim(Arc<CachedClaim>),
+    /// The record of a claim that has gone.
+    Record(Arc<ClaimRecord>),
+}
+
 /// The client for one reconcile of one claim.
 pub struct ClaimClient<'c> {
     pub cluster: &'c Cluster,
@@ -29,7 +38,7 @@ pub struct ClaimClient<'c> {
     pub prerequisites: &'c Prerequisites,
     pub kind: &'c ClaimKind,
     pub key: &'c ClaimKey,
-    pub cached: &'c CachedClaim,
+    pub cached: &'c CachedSubject,
     /// What the last choice of a revision has found out for the claim's rollout.
     pub report: Option<ClaimReport>,
 }
@@ -58,9 +67,16 @@ impl Client for ClaimClient<'_> {
 
     fn observe(&mut self) -> Result<Option<Observed>, Error> {
         let stores = &self.cluster.stores;
-        let identity = Identity::new(&self.cluster.site.cluster_name, self.key.clone());
-        let claim = self.cached.json.parse::<Wire>()?.into();
-        let observed = observe::from_caches(self.cluster, identity, claim);
+        let observed = match self.cached {
+            CachedSubject::Claim(cached) => {
+                let claim = cached.json.parse::<Wire>()?.into();
+                observe::from_caches(self.cluster, self.key, claim)
+            }
+            CachedSubject::Record(record) => observe::from_record(self.cluster, record)
+                .ok_or_else(|| {
+                    Error::Request("its record has no readable copy of it".to_owned())
+                })?,
+        };
         Ok(reads::from_caches(
             stores,
             observed,
@@ -72,9 +88,14 @@ impl Client for ClaimClient<'_> {
         let stores = &self.cluster.stores;
         let compositions = Arc::clone(&self.kind.compositions.lock());
         let failed = stores.records.indexed(FAILED_TO_MOVE);
+        let mut record = observed.record.as_ref().map(|it| Cow::Borrowed(&it.spec));
+        // A retained record is destroyed by its own Composition, whichever would match now.
+        if let Some(record) = record.as_mut().filter(|_| observed.is_gone) {
+            record.to_mut().standing = Standing::Deleting;
+        }
         let input = SelectionInput {
             subject: &observed.subject(),
-            record: observed.record.as_ref().map(|it| &it.spec),
+            record: record.as_deref(),
             failed_moves: &failed.iter().map(|it| &it.spec).collect::<Vec<_>>(),
             stage_objects: &observed
                 .terraforms
@@ -160,7 +181,7 @@ impl Client for ClaimClient<'_> {
     }
 
     async fn write_publication(&mut self, publication: &Published) -> Result<(), Error> {
-        publications::write(&self.cluster.api, self.key, publication).await
+        publications::write(self.cluster, self.key, publication).await
     }
 
     fn notify(&mut self, observed: &Observed, notification: Notification) {
@@ -171,7 +192,10 @@ impl Client for ClaimClient<'_> {
 
     async fn publish(&mut self, observed: &Observed, event: Event) {
         tracing::info!(reason = event.reason, "{}", event.note);
-        let regarding = observed.claim.object_ref(&self.kind.cache.resource);
+        let regarding = match observed.record.as_ref().filter(|_| observed.is_gone) {
+            Some(record) => record.object_ref(&()),
+            None => observed.claim.object_ref(&self.kind.cache.resource),
+        };
         self.cluster.api.publish(regarding, event).await;
     }
 }

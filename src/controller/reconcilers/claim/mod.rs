@@ -6,6 +6,7 @@ mod prerequisites;
 mod publications;
 mod reads;
 mod reconciler;
+mod records;
 mod reservations;
 
 pub use observe::{from_caches, read_plan, with_packages};

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::core::{ApiResource, DynamicObject};
+use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::base::identity::{Identity, source_object};
+use super::records::{Records, naming};
+use crate::api::{ClaimRecord, labels};
+use crate::base::identity::{ClaimKey, source_object};
 use crate::catalog::Selection;
 use crate::controller::runtime::cache::{Cache, Cached};
 use crate::controller::runtime::error::Error;
@@ -16,13 +18,24 @@ use crate::controller::runtime::wire::{TooDeep, is_whole};
 use crate::controller::stores::indexes::reading;
 use crate::controller::stores::{Cluster, Stores};
 use crate::engine::{Terraform, runner_pod_key};
-use crate::lifecycle::{LiveRead, Observed, Readers, find_readers};
+use crate::lifecycle::{LastClaim, LiveRead, Observed, Readers, find_readers};
 use crate::objects::{Key, Kind};
 use crate::plan::{Details, Plan};
 
+/// Returns a claim that has gone, as its record has it, unless that record is at rest.
+pub fn from_record(cluster: &Cluster, record: &ClaimRecord) -> Option<Observed> {
+    let last = LastClaim::of(record)?;
+    let mut observed = from_caches(cluster, &record.claim_key(), last.claim);
+    (observed.is_gone, observed.namespace) = (true, Some(Arc::new(last.namespace)));
+    observed.record.as_ref()?;
+    Some(with_approvals(&cluster.stores, observed))
+}
+
 /// Returns the claim with its objects as the caches have them.
-pub fn from_caches(cluster: &Cluster, identity: Identity, claim: DynamicObject) -> Observed {
-    let (stores, claim_key) = (&cluster.stores, identity.claim().to_string());
+pub fn from_caches(cluster: &Cluster, key: &ClaimKey, claim: DynamicObject) -> Observed {
+    let (stores, claim_key) = (&cluster.stores, key.to_string());
+    let records = Records::cached(cluster, key, &claim.metadata);
+    let identity = records.identity;
     // Ours come last, so that they win over a stale view of an object that was just adopted.
     let mut terraforms = stores.unmanaged.indexed(&claim_key);
     terraforms.extend(stores.terraforms.indexed(identity.id()));
@@ -30,31 +43,49 @@ pub fn from_caches(cluster: &Cluster, identity: Identity, claim: DynamicObject) 
         let pod = runner_pod_key(&terraform.key());
         stores.pods.get(&pod.namespace, &pod.name)
     });
-    Observed {
+    let mut observed = Observed {
         pods: by_key(Kind::Pod, pods),
         prerequisites: BTreeMap::new(),
         plan_details: BTreeMap::new(),
         published: Vec::new(),
         wrapper_image: cluster.wrapper_image.clone(),
         is_foreign: false,
+        is_gone: false,
+        controller_namespace: Arc::clone(&cluster.namespace),
         unreadable: unreadable(&claim),
         selection: Selection::default(),
         selected: None,
-        namespace: stores.namespaces.get("", &identity.claim().namespace),
-        record: stores.records.get("", identity.id()),
+        namespace: match key.namespace.as_str() {
+            "" => Some(Arc::default()),
+            name => stores.namespaces.get("", name),
+        },
+        record: records.record,
+        predecessor: records.predecessor,
+        successor: records.successor,
+        imports: by_key(Kind::ClaimImport, stores.imports.indexed(&claim_key)),
         terraforms: by_key(Kind::Terraform, terraforms),
-        approvals: by_key(Kind::PlanApproval, stores.approvals.indexed(&claim_key)),
+        approvals: BTreeMap::new(),
         secrets: by_key(Kind::Secret, stores.secrets.indexed(identity.id())),
         sources: BTreeMap::new(),
         packages: BTreeMap::new(),
         objects: BTreeMap::new(),
-        readers: readers(stores, &identity, &claim),
+        readers: Readers::new(),
         absent_kinds: stores.absent_kinds(),
         live: None,
         last_write_error: None,
         claim: Arc::new(claim),
         identity,
-    }
+    };
+    observed.readers = readers(cluster, &observed);
+    with_approvals(stores, observed)
+}
+
+fn with_approvals(stores: &Stores, mut observed: Observed) -> Observed {
+    let approvals = stores
+        .approvals
+        .indexed(&observed.approval_target().to_string());
+    observed.approvals = by_key(Kind::PlanApproval, approvals);
+    observed
 }
 
 fn unreadable(claim: &DynamicObject) -> Option<String> {
@@ -62,11 +93,18 @@ fn unreadable(claim: &DynamicObject) -> Option<String> {
 }
 
 /// Returns the claim's readers, which only a deleted claim needs to know.
-fn readers(stores: &Stores, identity: &Identity, claim: &DynamicObject) -> Readers {
-    match claim.metadata.deletion_timestamp {
-        Some(_) => find_readers(identity.claim(), |it| stores.records.indexed(&reading(it))),
-        None => Readers::new(),
+fn readers(cluster: &Cluster, observed: &Observed) -> Readers {
+    if !observed.is_deleted() {
+        return Readers::new();
     }
+    let former = observed.record.iter().flat_map(|it| &it.spec.former_claims);
+    let former = former.filter_map(|it| ClaimKey::parse(it));
+    // A name that another claim has taken since is that one's.
+    let former = former
+        .filter(|it| cluster.record_of(it).is_none())
+        .collect();
+    let reading = |claim: &ClaimKey| cluster.stores.records.indexed(&reading(claim));
+    find_readers(observed.identity.claim(), former, reading)
 }
 
 /// Adds the packages that the record names, and the sources of those and of the selected revision.
@@ -106,7 +144,7 @@ fn by_key<T: Cached>(
 }
 
 /// Reads the claim, its namespace, its record and these objects from the API server. Returns `None`
-/// if the claim has gone.
+/// if the claim has gone, or if one that had gone is back or has nothing left to take down.
 pub async fn read_live(
     cluster: &Cluster,
     resource: &ApiResource,
@@ -114,19 +152,43 @@ pub async fn read_live(
     mut keys: BTreeSet<Key>,
 ) -> Result<Option<Observed>, Error> {
     let (stores, key) = (&cluster.stores, observed.identity.claim().clone());
-    let Some(claim) = cluster
+    let claim = cluster
         .api
         .fetch(resource, &key.namespace, &key.name)
-        .await?
-    else {
-        return Ok(None);
+        .await?;
+    let mut crd_is_deleted = false;
+    match claim.map(DynamicObject::from) {
+        Some(claim) if !observed.is_gone => {
+            crd_is_deleted = is_deleted_with_its_crd(cluster, resource, &claim).await?;
+            (observed.unreadable, observed.claim) = (unreadable(&claim), Arc::new(claim));
+            if !key.namespace.is_empty() {
+                observed.namespace = get(cluster, &stores.namespaces, "", &key.namespace).await?;
+            }
+        }
+        claim if observed.is_gone && claim.as_ref().is_none_or(|it| is_released(&it.metadata)) => {}
+        _ => return Ok(None),
+    }
+    let id = observed.identity.id();
+    let records = Records::live(cluster, &key, &observed.claim.metadata, id).await?;
+    if records.identity.id() != id {
+        // The objects that were gathered under the old id are not this claim's.
+        return Err(Error::Request(format!(
+            "the record of {key} has just changed"
+        )));
+    }
+    (observed.predecessor, observed.successor) = (records.predecessor, records.successor);
+    let earlier = std::mem::replace(&mut observed.record, records.record);
+    let last_claim = |record: &Arc<ClaimRecord>| {
+        record
+            .is_being_deleted()
+            .then(|| record.spec.last_claim.clone())
     };
-    let claim = DynamicObject::from(claim);
-    let crd_is_deleted = is_deleted_with_its_crd(cluster, resource, &claim).await?;
-    observed.readers = readers(stores, &observed.identity, &claim);
-    (observed.unreadable, observed.claim) = (unreadable(&claim), Arc::new(claim));
-    observed.namespace = get(cluster, &stores.namespaces, "", &key.namespace).await?;
-    observed.record = get(cluster, &stores.records, "", observed.identity.id()).await?;
+    if observed.is_gone
+        && observed.record.as_ref().and_then(last_claim) != earlier.as_ref().and_then(last_claim)
+    {
+        return Ok(None);
+    }
+    observed.readers = readers(cluster, &observed);
 
     // All are read again, so that no outputs are older than the status that says they are written.
     keys.extend(observed.live.take().unwrap_or_default().keys);
@@ -141,6 +203,13 @@ pub async fn read_live(
             Kind::Pod => refresh(cluster, &stores.pods, key, &mut observed.pods).await?,
             Kind::PlanApproval => {
                 refresh(cluster, &stores.approvals, key, &mut observed.approvals).await?;
+            }
+            Kind::ClaimImport if key.name.is_empty() => {
+                let imports = naming(cluster, &stores.imports, observed.identity.claim()).await?;
+                observed.imports = by_key(Kind::ClaimImport, imports);
+            }
+            Kind::ClaimImport => {
+                refresh(cluster, &stores.imports, key, &mut observed.imports).await?;
             }
             Kind::Plan | Kind::PlanDetails => {
                 let object = Kind::Terraform.key(&key.namespace, &key.name);
@@ -176,6 +245,11 @@ pub async fn read_live(
         composition,
     });
     Ok(Some(observed))
+}
+
+/// Returns whether a deleted claim stays only for other controllers' finalizers.
+pub fn is_released(claim: &ObjectMeta) -> bool {
+    claim.deletion_timestamp.is_some() && !labels::has_finalizer(claim, labels::FINALIZER)
 }
 
 /// Returns whether the claim is being deleted because its CRD is. The CRD is read after the claim,

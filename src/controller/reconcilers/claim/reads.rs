@@ -60,7 +60,14 @@ pub fn find_cached(stores: &Stores, reference: &Reference) -> Option<Found> {
         Readable::Claim { group, kind } => {
             let kind = GroupKind::new(group, kind);
             let crds = stores.crds.indexed(&kind.0);
-            if !crds.iter().any(|crd| is_established(crd))
+            let scope = if namespace.is_empty() {
+                "Cluster"
+            } else {
+                "Namespaced"
+            };
+            if !crds
+                .iter()
+                .any(|crd| is_established(crd) && crd.spec.scope == scope)
                 || stores.ungranted.lock().contains(&kind)
             {
                 return Some(Found::Unknown);

@@ -2,17 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::task::JoinError;
 
-use super::client::ClaimClient;
+use super::client::{CachedSubject, ClaimClient};
+use super::observe::is_released;
 use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
 use crate::base::identity::ClaimKey;
 use crate::controller::runtime::queue::Next;
 use crate::controller::stores::Cluster;
+use crate::controller::stores::kinds::ClaimKind;
 use crate::lifecycle::{self, Reconciled, RetryState};
 
 /// A claim's UID and its retry state, which does not hold for a later claim of the same name.
@@ -39,20 +42,34 @@ impl ClaimReconciler {
         queue.run(|key| Arc::clone(&this).reconcile(key)).await
     }
 
+    /// Returns the claim, or its record if the claim has gone and that is being taken down.
+    fn subject(&self, kind: &ClaimKind, key: &ClaimKey) -> Option<CachedSubject> {
+        let claim = kind.cache.get(&key.namespace, &key.name);
+        let has_gone = kind.is_listed.load(Ordering::SeqCst)
+            && claim.as_ref().is_none_or(|it| is_released(&it.meta));
+        let record = has_gone.then(|| self.cluster.record_of(key)).flatten();
+        let record = record.filter(|it| it.is_being_deleted());
+        record
+            .map(CachedSubject::Record)
+            .or(claim.map(CachedSubject::Claim))
+    }
+
     #[tracing::instrument(name = "claim", skip_all, fields(%key))]
     async fn reconcile(self: Arc<Self>, key: Arc<ClaimKey>) -> Next {
         let (stores, metrics) = (&self.cluster.stores, &self.cluster.api.metrics);
         let (kind, earlier) = (stores.kind_of(&key), self.retries.lock().remove(&key));
-        let cached = kind
-            .as_ref()
-            .and_then(|it| it.cache.get(&key.namespace, &key.name));
+        let cached = kind.as_ref().and_then(|it| self.subject(it, &key));
         let (Some(kind), Some(cached)) = (kind, cached) else {
             stores.readers.set(&key, BTreeSet::new());
             metrics.count(&key, None);
             stores.set_report(&key, None);
             return Next::Never;
         };
-        let earlier = earlier.filter(|(uid, _)| *uid == cached.meta.uid);
+        let uid = match &cached {
+            CachedSubject::Claim(claim) => claim.meta.uid.clone(),
+            CachedSubject::Record(record) => record.metadata.uid.clone(),
+        };
+        let earlier = earlier.filter(|(of, _)| *of == uid);
         let mut retry = earlier.map(|(_, retry)| retry).unwrap_or_default();
         let mut client = ClaimClient {
             cluster: &self.cluster,
@@ -91,9 +108,7 @@ impl ClaimReconciler {
             stores.set_report(&key, report);
         }
         if !retry.is_empty() {
-            self.retries
-                .lock()
-                .insert(key, (cached.meta.uid.clone(), retry));
+            self.retries.lock().insert(key, (uid, retry));
         }
         requeue_at.map_or(Next::OnChange, Next::At)
     }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::planner::{Planner, Reserved};
 use super::sweep::sweep;
 use crate::api::{ClaimRecordSpec, PlanReportSpec};
-use crate::base::identity::{ClaimKey, Identity};
+use crate::base::identity::ClaimKey;
 use crate::catalog::{self, KindCompositions, Selected, Selection, SelectionInput};
 use crate::controller::reconcilers::claim::{find_cached, from_caches, with_packages};
 use crate::controller::runtime::error::Error;
@@ -183,11 +183,7 @@ impl Previewer<'_> {
         ) else {
             return Ok(None);
         };
-        let mut proposed = from_caches(
-            cluster,
-            Identity::new(&cluster.site.cluster_name, key.clone()),
-            claim,
-        );
+        let mut proposed = from_caches(cluster, key, claim);
         // The namespace of a new claim may not exist yet.
         proposed.namespace.get_or_insert_default();
         let mut record = proposed.record.as_ref().map(|it| it.spec.clone());

@@ -284,7 +284,10 @@ impl Job<'_> {
     }
 
     async fn write_report(&self, claim: &ClaimKey, mut report: PlanReport) -> Result<(), Error> {
-        report.metadata.namespace = Some(claim.namespace.clone());
+        report.metadata.namespace = Some(match claim.namespace.as_str() {
+            "" => self.cluster.namespace.to_string(),
+            own => own.to_owned(),
+        });
         report.metadata.owner_references =
             Some(Vec::from_iter(self.object.owner_ref(self.resource)));
         report

@@ -18,11 +18,19 @@ pub enum Phase {
     ApproveDrop,
     Delete,
     DeleteComposition,
+    Import,
+    ApproveImport,
+    ConsentToMove,
+    Move,
+    DeleteOldClaim,
+    DeleteUnderApprove,
+    ApproveDeletion,
 }
 
 use Phase::*;
 
-pub const PHASES: [Phase; 11] = [
+/// The life of a claim that builds its own infrastructure.
+pub const BUILT: &[Phase] = &[
     Serve,
     Create,
     ApproveCreation,
@@ -36,27 +44,56 @@ pub const PHASES: [Phase; 11] = [
     DeleteComposition,
 ];
 
+/// The life of a claim that imports its infrastructure, moves, and is deleted under `Approve`.
+pub const IMPORTED: &[Phase] = &[
+    Serve,
+    Import,
+    ApproveImport,
+    ConsentToMove,
+    Move,
+    DeleteOldClaim,
+    DeleteUnderApprove,
+    ApproveDeletion,
+];
+
 /// The objects of one lifecycle.
 pub struct Lifecycle {
     pub env: TestEnv,
     pub claim: Object,
+    /// The claim that `claim` has taken over.
+    pub old_claim: Option<Object>,
+    pub import: Option<Object>,
     pub composition: Object,
     packages: Vec<Object>,
 }
 
 impl Lifecycle {
-    /// Sets up two stages. `network` applies every plan. `database` needs approval for all but an
-    /// update in place, and has a sensitive input that the edit changes.
-    pub fn new(name: &str) -> Self {
+    /// Sets up two stages, or only the first for an import. `network` applies every plan. `database`
+    /// needs approval for all but an update in place, and has a sensitive input that the edit changes.
+    pub fn new(name: &str, phases: &[Phase]) -> Self {
         let mut env = TestEnv::without_lock(name);
         env.spec["autoApprove"] = "plan.add + plan.destroy == 0".into();
         let stages = &mut env.spec["stages"];
         stages[0]["autoApprove"] = true.into();
         stages[1]["vars"]["token"] =
             "{{ stages.network.outputs.token }}-{{ claim.spec.size }}".into();
+        let import = phases.contains(&Import).then(|| {
+            drop_database(&mut env);
+            env.spec["deletionPolicy"] = "Approve".into();
+            let group = format!("{name}.example.com");
+            Object::apply(&json!({
+                "apiVersion": "claimform.dev/v1alpha1", "kind": "ClaimImport", "metadata": {"name": name},
+                "spec": {
+                    "claim": {"group": group, "kind": "Store", "namespace": name, "name": "orders"},
+                    "resources": [{"address": "terraform_data.this[\"network\"]", "id": "theirs"}],
+                },
+            }))
+        });
         let api_version = env.spec["claim"]["apiVersion"].as_str().unwrap();
         Self {
             claim: Object::at(api_version, "Store", Some(name), "orders"),
+            old_claim: None,
+            import,
             composition: Object::of(&env.composition_named(name)),
             packages: vec![env.package()],
             env,
@@ -68,10 +105,10 @@ impl Lifecycle {
         let env = &mut self.env;
         match phase {
             Serve => drop(env.apply_composition()),
-            Create => drop(env.claim("orders", json!({}))),
+            Create | Import => drop(env.claim("orders", json!({}))),
             Edit => drop(self.claim.patch(json!({"spec": {"size": 30}}))),
             Replace => drop(self.claim.patch(json!({"spec": {"engine": "mysql"}}))),
-            ApproveCreation | ApproveReplacement | ApproveDrop => {
+            ApproveCreation | ApproveReplacement | ApproveDrop | ApproveImport => {
                 let approval = env.approval("approval", &self.claim.until_plan());
                 Object::of(&approval).delete();
                 Object::apply(&approval);
@@ -88,11 +125,30 @@ impl Lifecycle {
                 env.apply_composition();
             }
             DropStage => {
-                env.spec["stages"].as_array_mut().unwrap().remove(1);
-                env.spec["status"] = json!({"mtu": "$.stages.network.outputs.mtu"});
-                env.spec["connectionSecret"]["data"] =
-                    json!({"token": "{{ stages.network.outputs.token }}"});
+                drop_database(env);
                 env.apply_composition();
+            }
+            ConsentToMove => self.claim.annotate("claimform.dev/moved-to", "orders-new"),
+            Move => {
+                let mut new = env.claim_manifest("orders-new", json!({}));
+                new["metadata"]["annotations"] = json!({"claimform.dev/moved-from": "orders"});
+                self.old_claim = Some(std::mem::replace(&mut self.claim, Object::apply(&new)));
+            }
+            DeleteOldClaim => self.old_claim.iter().for_each(Object::delete),
+            DeleteUnderApprove => {
+                self.claim.annotate("claimform.dev/moved-from", Value::Null);
+                self.claim.delete();
+            }
+            ApproveDeletion => {
+                let record = env.records().remove(0);
+                let plan = &record["status"]["claim"]["claimform"]["stages"][0]["plan"];
+                // The proxy shows this controller only objects that have the lifecycle's name.
+                let mut approval = env.approval(&env.name, plan);
+                approval["metadata"]["namespace"] = "claimform-system".into();
+                approval["spec"]["claimRef"] = json!({
+                    "apiVersion": record["apiVersion"], "kind": record["kind"], "name": record["metadata"]["name"],
+                });
+                Object::apply(&approval);
             }
             Delete => self.claim.delete(),
             DeleteComposition => {
@@ -109,8 +165,8 @@ impl Lifecycle {
             return all.try_for_each(|object| expect(&json!(object.find()), Value::is_null));
         }
         let reason = match phase {
-            Serve | Delete => None,
-            Create | Replace | DropStage => Some("AwaitingApproval"),
+            Serve | Delete | DeleteUnderApprove | ApproveDeletion => None,
+            Create | Replace | DropStage | Import => Some("AwaitingApproval"),
             _ => Some("Ready"),
         };
         let claim = json!(self.claim.find());
@@ -118,6 +174,7 @@ impl Lifecycle {
             Some(reason) => is_current(claim, "Ready", reason),
             None => claim.is_null(),
         })?;
+        self.has_moved_or_gone(phase, &claim)?;
         expect(&self.composition.get(), |composition| {
             let status = &composition["status"];
             let rollout = if phase == DropStage {
@@ -141,10 +198,31 @@ impl Lifecycle {
             .ok_or(format!("{inputs} Secrets of inputs"))
     }
 
+    /// Does the same for what only a move, an import or a deletion under `Approve` has to do.
+    fn has_moved_or_gone(&self, phase: Phase, claim: &Value) -> Result<(), String> {
+        let found = |object: &Option<Object>| json!(object.as_ref().and_then(Object::find));
+        let record = || json!(self.env.records().pop());
+        match phase {
+            ApproveImport => expect(&found(&self.import), |it| it["status"]["used"] == true),
+            ConsentToMove => expect(claim, |it| {
+                it["status"]["claimform"]["movingTo"].is_string()
+            }),
+            Move => expect(&found(&self.old_claim), |it| {
+                is_current(it, "Ready", "Moved")
+            }),
+            DeleteOldClaim => expect(&found(&self.old_claim), Value::is_null),
+            DeleteUnderApprove => expect(&record(), |it| {
+                it["status"]["claim"]["claimform"]["stages"][0]["plan"]["id"].is_string()
+            }),
+            ApproveDeletion => expect(&record(), Value::is_null),
+            _ => Ok(()),
+        }
+    }
+
     /// Asserts that the right resources were created and destroyed up to this phase. The fault-free
     /// lifecycle must be right, since all others are compared with it.
     #[track_caller]
-    pub fn assert_journal(&self, phase: Phase) {
+    pub fn assert_journal(&self, phases_so_far: &[Phase]) {
         let journal = [
             (Create, "create network"),
             (ApproveCreation, "create database"),
@@ -154,8 +232,11 @@ impl Lifecycle {
             (ApproveDrop, "destroy database"),
             (Delete, "destroy database"),
             (Delete, "destroy network"),
+            (ApproveDeletion, "destroy network"),
         ];
-        let so_far = journal.iter().filter(|(when, _)| *when <= phase);
+        let so_far = journal
+            .iter()
+            .filter(|(when, _)| phases_so_far.contains(when));
         assert_eq!(
             self.env.journal(),
             so_far.map(|(_, line)| *line).collect::<Vec<_>>()
@@ -171,6 +252,12 @@ impl Drop for Lifecycle {
             self.env.crd().delete();
         }
     }
+}
+
+fn drop_database(env: &mut TestEnv) {
+    env.spec["stages"].as_array_mut().unwrap().remove(1);
+    env.spec["status"] = json!({"mtu": "$.stages.network.outputs.mtu"});
+    env.spec["connectionSecret"]["data"] = json!({"token": "{{ stages.network.outputs.token }}"});
 }
 
 fn is_current(object: &Value, kind: &str, reason: &str) -> bool {

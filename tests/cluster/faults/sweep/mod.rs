@@ -11,7 +11,7 @@ mod schedule;
 mod state;
 mod writes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -19,7 +19,7 @@ use std::thread;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use self::lifecycle::PHASES;
+use self::lifecycle::{BUILT, IMPORTED, Phase};
 use self::run::{PhaseResult, Run};
 use self::schedule::{FAULTS, Injection, Schedule};
 use super::is_full_size;
@@ -31,19 +31,33 @@ const FULL_RECORDINGS: usize = 3;
 /// lifecycle often waits for a retry.
 const FULL_CONCURRENCY: usize = 5;
 
-#[derive(Default)]
 struct Sweep {
+    phases: &'static [Phase],
     schedule: Arc<Mutex<Schedule>>,
     /// The fault-free state after each phase, or `None` if the recording has failed.
-    states: [OnceLock<Option<String>>; PHASES.len()],
+    states: BTreeMap<Phase, OnceLock<Option<String>>>,
     /// The injections at writes that only some of the recorded lifecycles made.
     occasional: Mutex<BTreeSet<Injection>>,
 }
 
 #[test]
 fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() {
+    sweep(BUILT);
+}
+
+#[test]
+fn an_import_a_move_and_an_approved_deletion_end_the_same_after_any_such_fault() {
+    sweep(IMPORTED);
+}
+
+fn sweep(phases: &'static [Phase]) {
     let _lock = SANDBOX.test_lock.write();
-    let sweep = Sweep::default();
+    let sweep = Sweep {
+        phases,
+        schedule: Arc::default(),
+        states: phases.iter().map(|it| (*it, OnceLock::new())).collect(),
+        occasional: Mutex::default(),
+    };
     let (recordings, concurrency, seed) = if is_full_size() {
         (FULL_RECORDINGS, FULL_CONCURRENCY, None)
     } else {
@@ -53,26 +67,25 @@ fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() 
         println!("{SEED}={seed}");
     }
     thread::scope(|scope| {
-        let start = |number| {
+        let start = |_| {
             let (sender, results) = mpsc::channel();
-            scope.spawn(in_this_sandbox(move || record(number, &sender)));
+            scope.spawn(in_this_sandbox(move || record(phases, &sender)));
             results
         };
         let results: Vec<_> = (1..=recordings).map(start).collect();
         let (sweep, seed) = (&sweep, seed.as_deref());
         let planning = scope.spawn(move || sweep.plan(&results, seed));
         for _ in 0..concurrency {
-            let first = sweep.schedule.lock().register();
+            sweep.schedule.lock().register(phases);
             scope.spawn(in_this_sandbox(move || {
-                let mut next = Some(first);
-                while let Some(number) = next {
-                    sweep.run_with_faults(recordings + number);
-                    next = sweep.schedule.lock().register_if_needed();
+                sweep.run_with_faults();
+                while sweep.schedule.lock().register_if_needed(phases) {
+                    sweep.run_with_faults();
                 }
             }));
         }
         let planned = planning.join();
-        for state in &sweep.states {
+        for state in sweep.states.values() {
             state.get_or_init(|| None);
         }
         planned.unwrap();
@@ -95,7 +108,7 @@ fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() 
         println!("not tried, as timing did not bring the write again: {injection}");
     }
     assert!(missed.is_empty(), "these never fired: {missed:#?}");
-    for phase in PHASES {
+    for &phase in phases {
         assert!(
             schedule.fired.iter().any(|it| it.phase == phase),
             "no fault in {phase:?}"
@@ -104,11 +117,11 @@ fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() 
 }
 
 /// Runs a lifecycle without faults, and sends the result of each phase.
-fn record(number: usize, results: &Sender<PhaseResult>) {
-    let mut run = Run::start(number);
-    for phase in PHASES {
+fn record(phases: &[Phase], results: &Sender<PhaseResult>) {
+    let mut run = Run::start(phases);
+    for (index, &phase) in phases.iter().enumerate() {
         let result = run.run_phase(phase, &Arc::default(), None);
-        run.lifecycle.assert_journal(phase);
+        run.lifecycle.assert_journal(&phases[..=index]);
         results.send(result).unwrap();
     }
 }
@@ -117,7 +130,7 @@ impl Sweep {
     /// Schedules the faults of each phase as soon as it has been recorded, so that the other
     /// lifecycles can follow closely.
     fn plan(&self, recordings: &[Receiver<PhaseResult>], seed: Option<&str>) {
-        for phase in PHASES {
+        for &phase in self.phases {
             let next =
                 |results: &Receiver<_>| results.recv().expect("a fault-free lifecycle failed");
             let results: Vec<PhaseResult> = recordings.iter().map(next).collect();
@@ -140,7 +153,7 @@ impl Sweep {
                 })
                 .collect();
             let is_occasional = |injection: &&Injection| {
-                writes::deletes_a_plan(&injection.write)
+                writes::depends_on_timing(&injection.write)
                     || results
                         .iter()
                         .any(|it| !it.writes.contains(&injection.write))
@@ -151,7 +164,7 @@ impl Sweep {
             if let Some(seed) = seed {
                 // One recording cannot show which progress reports every lifecycle makes.
                 injections.retain(|injection| !writes::reports_progress(&injection.write));
-                injections.retain(|injection| !writes::deletes_a_plan(&injection.write));
+                injections.retain(|injection| !writes::depends_on_timing(&injection.write));
                 injections.sort_by_cached_key(|injection| {
                     Sha256::digest(format!("{seed} {injection}")).to_vec()
                 });
@@ -163,17 +176,15 @@ impl Sweep {
                 injections.len()
             );
             self.schedule.lock().add(phase, injections);
-            self.states[phase as usize]
-                .set(Some(state.clone()))
-                .unwrap();
+            self.states[&phase].set(Some(state.clone())).unwrap();
         }
     }
 
     /// Runs a lifecycle with faults from the schedule.
-    fn run_with_faults(&self, number: usize) {
-        let mut run = Run::start(number);
-        for phase in PHASES {
-            let expected = self.states[phase as usize].wait().as_ref();
+    fn run_with_faults(&self) {
+        let mut run = Run::start(self.phases);
+        for &phase in self.phases {
+            let expected = self.states[&phase].wait().as_ref();
             let expected = expected.expect("the recording failed");
             let fired = run.run_phase(phase, &self.schedule, Some(expected)).fired;
             for injection in &fired {

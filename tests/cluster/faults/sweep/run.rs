@@ -1,6 +1,7 @@
 //! Runs one lifecycle under a controller of its own.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -35,13 +36,14 @@ pub struct PhaseResult {
 }
 
 impl Run {
-    pub fn start(number: usize) -> Self {
-        let name = format!("life{number:03}");
+    pub fn start(phases: &[Phase]) -> Self {
+        static LIFECYCLES: AtomicUsize = AtomicUsize::new(1);
+        let name = format!("life{:03}", LIFECYCLES.fetch_add(1, Ordering::SeqCst));
         let proxy = Proxy::showing_only(&name);
         Self {
             controller: Arc::new(Controller::stopped(&proxy)),
             proxy,
-            lifecycle: Lifecycle::new(&name),
+            lifecycle: Lifecycle::new(&name, phases),
             aliases: Aliases::default(),
             fired: Vec::new(),
         }

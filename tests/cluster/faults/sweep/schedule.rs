@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::lifecycle::{PHASES, Phase};
+use super::lifecycle::Phase;
 
 /// How many writes must succeed between two faults in a phase. They show that the controller
 /// recovered from the first fault by itself, and not because of the second.
@@ -59,24 +59,24 @@ impl Schedule {
         self.open.extend(injections);
     }
 
-    /// Registers a new lifecycle, and returns its number.
-    pub fn register(&mut self) -> usize {
-        for phase in PHASES {
-            *self.coming.entry(phase).or_default() += 1;
+    /// Registers a new lifecycle.
+    pub fn register(&mut self, phases: &[Phase]) {
+        for phase in phases {
+            *self.coming.entry(*phase).or_default() += 1;
         }
         self.lifecycles += 1;
-        self.lifecycles
     }
 
-    /// Registers a new lifecycle only if the running ones cannot take all the open injections.
-    pub fn register_if_needed(&mut self) -> Option<usize> {
+    /// Registers a new lifecycle only if the running ones cannot take all the open injections, and
+    /// returns whether it has.
+    pub fn register_if_needed(&mut self, phases: &[Phase]) -> bool {
         let count = |counts: &BTreeMap<_, usize>, phase| counts.get(phase).copied().unwrap_or(0);
-        let is_wanted = PHASES.iter().any(|phase| {
+        let is_wanted = phases.iter().any(|phase| {
             let open = self.open.iter().filter(|it| it.phase == *phase).count();
             open > count(&self.coming, phase) * count(&self.shares, phase)
                 && count(&self.misses, phase) < MAX_MISSES
         });
-        is_wanted.then(|| self.register())
+        is_wanted.then(|| self.register(phases)).is_some()
     }
 
     /// Removes and returns an open injection for this write, if there is one.

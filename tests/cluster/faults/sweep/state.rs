@@ -100,13 +100,12 @@ fn objects(lifecycle: &Lifecycle) -> Vec<Value> {
         let name = format!("claimform:{}:{verbs}", env.crd().name);
         Object::at("rbac.authorization.k8s.io/v1", "ClusterRole", None, &name)
     };
-    let named = [
-        &lifecycle.claim,
-        &lifecycle.composition,
-        &env.crd(),
-        &role("view"),
-        &role("edit"),
-    ];
+    let of_kind = [env.crd(), role("view"), role("edit")];
+    let named = [&lifecycle.claim, &lifecycle.composition].into_iter();
+    let named = named
+        .chain(&of_kind)
+        .chain(&lifecycle.old_claim)
+        .chain(&lifecycle.import);
     let mut shared = [
         all(OURS, "ModulePackage", None),
         all(OURS, "CompositionRevision", None),
@@ -127,7 +126,7 @@ fn objects(lifecycle: &Lifecycle) -> Vec<Value> {
             .starts_with("orders-")
     });
     [
-        named.into_iter().filter_map(Object::find).collect(),
+        named.filter_map(Object::find).collect(),
         shared,
         env.records(),
         env.sources(),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::faults::request::Request;
 use crate::support::{condition, phases};
@@ -33,6 +33,7 @@ pub fn describe(request: &Request) -> String {
     let reason = |kind| text(&condition(body, kind)["reason"]);
     let detail = match &*request.resource {
         "stores/status" => format!("{}: {}", reason("Ready"), phases(body).join(", ")),
+        "claimrecords/status" => phases(&json!({"status": body["status"]["claim"]})).join(", "),
         "compositions/status" => {
             let claims = &body["status"]["claims"];
             let (ready, total) = (text(&claims["ready"]), text(&claims["total"]));
@@ -56,6 +57,7 @@ pub fn describe(request: &Request) -> String {
 pub fn reports_progress(write: &str) -> bool {
     [
         "update stores/status",
+        "update claimrecords/status",
         "update compositions/status",
         "create events",
     ]
@@ -67,6 +69,12 @@ pub fn reports_progress(write: &str) -> bool {
 /// before it ends.
 pub fn deletes_a_plan(write: &str) -> bool {
     write.starts_with("delete secrets tfplan-")
+}
+
+/// Returns whether a write may not come again even if every recording has made it. A log is written
+/// twice if the cache still has the Secret that it came from.
+pub fn depends_on_timing(write: &str) -> bool {
+    deletes_a_plan(write) || (write.starts_with("patch runlogs") && !write.ends_with(" #1"))
 }
 
 fn text(value: &Value) -> String {

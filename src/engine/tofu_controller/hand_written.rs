@@ -1,0 +1,33 @@
+//! Takes the state of a `Terraform` object that someone wrote by hand.
+
+use serde_json::{Value, json};
+
+use super::state::state_name;
+use super::terraform::Terraform;
+use crate::objects::{Key, Kind};
+
+impl Terraform {
+    /// Returns the Secret that holds the object's state, and the key of the compressed state in it.
+    /// Returns `None` unless the object has the default backend, in this cluster.
+    pub fn state_secret(&self) -> Option<(Key, &'static str)> {
+        let (settings, object) = (self.state.0.unpack(), self.key());
+        let backend = settings.get("backendConfig").unwrap_or(&Value::Null);
+        let is_elsewhere = !self.state.saves_plans()
+            || settings.contains_key("backendConfigsFrom")
+            || backend["customConfiguration"].is_string()
+            || backend["configPath"].is_string();
+        let name = state_name(
+            &settings,
+            backend["secretSuffix"].as_str().unwrap_or(&object.name),
+        );
+        (!is_elsewhere).then(|| (Kind::Secret.key(&object.namespace, &name), "tfstate"))
+    }
+
+    /// Returns the merge patch after which an object only plans, and destroys nothing when it is
+    /// deleted. It is not suspended, because its deletion would then never end.
+    pub fn patch_to_retire() -> Value {
+        json!({"spec": {
+            "planOnly": true, "approvePlan": null, "force": false, "destroyResourcesOnDeletion": false,
+        }})
+    }
+}
