@@ -12,7 +12,7 @@ mod parsing;
 mod read;
 mod shape;
 
-pub use self::cel::Cel;
+pub use self::cel::{Cel, Token};
 pub use analysis::{Analysis, Mention};
 pub use claim_budget::ClaimBudget;
 pub use jinja::{MAX_VALUE_BYTES, Names, Template, as_text};

@@ -5,6 +5,7 @@
 
 mod analysis;
 mod budget;
+mod conversion;
 mod environment;
 mod evaluate;
 mod expression;
@@ -15,5 +16,7 @@ mod re2;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 pub use expression::Cel;
+pub use tokens::Token;
