@@ -15,7 +15,7 @@ use crate::base::fault::Fault;
 use crate::base::identity::hash;
 use crate::blueprint::{Blueprint, Packages, Site};
 use crate::objects::{Kind, Write};
-use crate::schema::with_dropped_fields;
+use crate::schema::{lost_spelling_faults, with_dropped_fields, with_earlier_spellings};
 
 const HASH_LENGTH: usize = 10;
 /// This many of the latest revisions are kept even if nothing needs them.
@@ -63,7 +63,10 @@ pub fn restore(revision: &CompositionRevision) -> Result<Composition, String> {
 }
 
 /// Compiles a restored revision against the Composition's current claim API. If that fails, it adds
-/// the fields that have been dropped since, and at last uses the revision's own claim API.
+/// the fields that have been dropped since, and at last uses the revision's own claim API. The
+/// revision reads a field that has been renamed since by the name that it knows.
+///
+/// `existing` is the CRD of the claim's kind, if the cluster has one.
 pub fn compile(
     restored: &Composition,
     today: &Composition,
@@ -77,9 +80,19 @@ pub fn compile(
         Blueprint::compile(&updated, existing, packages, site)
     };
     let (today, own) = (&today.spec.claim, &restored.spec.claim);
-    under(today)
-        .or_else(|faults| under(&with_dropped_fields(today, own).ok_or(faults)?))
-        .or_else(|_| under(own))
+    let respelled = with_earlier_spellings(today, own);
+    let api = respelled.as_ref().unwrap_or(today);
+    let lost = existing.map(|crd| lost_spelling_faults(api, own, &newest(restored).spec, crd));
+    if let Some(faults) = lost.filter(|faults| !faults.is_empty()) {
+        return Err(faults);
+    }
+    let compiled =
+        under(api).or_else(|faults| under(&with_dropped_fields(api, own).ok_or(faults)?));
+    match compiled {
+        // Its own API would give a default to a claim that uses a spelling which it does not know.
+        Err(_) if respelled.is_none() => under(own),
+        compiled => compiled,
+    }
 }
 
 /// Returns the revisions that the record is on or may move back to. A retained record uses none,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::apiextensions::CustomResourceColumnDefinition;
 use super::field::{self, Choice};
 use super::names::Names;
+use super::renames::Reading;
 use super::spec::Spec;
 use super::{admission, defaults, props};
 use crate::base::fault::{Fault, FieldPath, Problem};
@@ -77,29 +78,45 @@ impl ClaimSchema {
     /// Returns `claim` with its defaults filled in, or else all its faults. It does offline what
     /// the API server does on a create with strict field validation.
     pub fn admit(&self, claim: &Value) -> Result<Value, Vec<Fault>> {
-        admission::Resource {
+        let admitted = admission::Resource {
             api_version: format!("{}/{}", self.names.group, self.names.version),
             kind: &self.names.kind,
             schema: &self.root,
             validator: &self.spec.validator,
             has_status_subresource: self.has_status_subresource(),
         }
-        .admit(claim)
+        .admit(claim)?;
+        let reading = self.read(admitted.get("spec")).1;
+        let faults = [reading.faults, reading.refusals].concat();
+        if faults.is_empty() {
+            Ok(admitted)
+        } else {
+            Err(faults)
+        }
     }
 
     /// Returns a stored claim's `spec` as templates see it under this schema. The result is always
     /// an object. It has the schema's defaults, and lacks the fields that are no longer used.
+    ///
+    /// It must not be rendered if [`Self::unreadable_fields`] finds any.
     pub fn current_spec(&self, stored: Option<&Value>) -> Value {
+        self.read(stored).0
+    }
+
+    /// Returns [`Self::current_spec`], and what was found about the renamed fields on the way.
+    pub(super) fn read(&self, stored: Option<&Value>) -> (Value, Reading) {
         let schema = &self.spec.schema;
         let stored = stored.filter(|spec| spec.is_object());
         let mut spec = stored
             .or(props::default(schema))
             .cloned()
             .unwrap_or_else(|| json!({}));
+        let renames = self.spec.renames.as_ref();
+        let reading = renames.map(|it| it.read(&mut spec)).unwrap_or_default();
         defaults::prune(schema, &mut spec, &FieldPath::default(), &mut Vec::new());
         // The API server has already accepted these defaults, so they need no limit.
         defaults::Filler::unlimited().fill(schema, &mut spec);
-        spec
+        (spec, reading)
     }
 
     /// Returns how freely a claim's author can choose the value at `steps` below `spec`. Fails if

@@ -85,7 +85,7 @@ pub fn has_condition(stored: &Schema) -> bool {
 }
 
 /// Returns the default that a closed field had, which its condition records as an exception.
-fn former_default(stored: &Schema) -> Option<JSON> {
+pub fn former_default(stored: &Schema) -> Option<JSON> {
     let exceptions = stored.all_of.iter().flatten().find_map(exceptions)?;
     exceptions.first()?.enum_.as_ref()?.first().cloned()
 }

@@ -3,6 +3,7 @@
 
 use super::closing::{self, Nesting};
 use super::props::{self, Schema};
+use super::renames;
 
 /// The words that start the description of a dropped field.
 const MARK: &str = "No longer used.";
@@ -76,6 +77,14 @@ pub fn is_dropped(stored: &Schema, written: Option<&Schema>) -> bool {
         || has_mark(stored) && stored.default.is_none() && !written.is_some_and(has_mark)
 }
 
+/// Removes the dropped fields from the schema of a CRD, at any depth.
+pub fn remove(stored: &mut Schema) {
+    if let Some(fields) = &mut stored.properties {
+        fields.retain(|_, field| !is_dropped(field, None));
+    }
+    props::children_mut(stored).for_each(|(_, child)| remove(child));
+}
+
 /// Returns `field` as a dropped field. It keeps its constraints, so that its values are still valid
 /// after a rollback, but it has no default and accepts no new value.
 fn marked(field: &Schema, nesting: Nesting) -> Schema {
@@ -86,6 +95,6 @@ fn marked(field: &Schema, nesting: Nesting) -> Schema {
     };
     Schema {
         description: Some(description),
-        ..closing::closed(field, nesting)
+        ..closing::closed(&renames::dropped_spelling(field), nesting)
     }
 }

@@ -11,6 +11,7 @@ use super::findings::{Findings, sorted_and_deduplicated};
 use super::names::Names;
 use super::place::Place;
 use super::props::{self, Schema};
+use super::renames::{self, Renames};
 use super::spec::Spec;
 use super::syntax::is_label_key;
 use super::validate::Validator;
@@ -61,8 +62,11 @@ impl ClaimSchema {
             }
         } else {
             crd::make_status_free_form(&mut root);
+            renames::remove_conditions(&mut root);
             CrdOwner::Claimform
         };
+        let served = top_level_field(&root, "spec").unwrap_or_else(|| props::typed("object"));
+        let renames = Renames::in_crd(crd);
         let schema = Self {
             names: Names {
                 group: crd.spec.group.clone(),
@@ -72,7 +76,9 @@ impl ClaimSchema {
                 short_names: Vec::new(),
             },
             spec: Spec {
-                schema: top_level_field(&root, "spec").unwrap_or_else(|| props::typed("object")),
+                schema: renames.as_ref().map_or(served, Renames::read_form),
+                served: None,
+                renames,
                 validator: Validator::new(&root),
                 place: Place::Shorthand(FieldPath::dotted("spec.claim")),
                 rule_places: Vec::new(),

@@ -60,6 +60,15 @@ pub fn choice(schema: &Schema, steps: &[Step], name: &str) -> Result<Choice, Pro
     }
 }
 
+/// Returns whether `schema` has a field at `path`.
+pub fn declares(schema: &Schema, path: &[Step]) -> bool {
+    let found = path.iter().try_fold(schema, |schema, step| match step {
+        Step::Key(name) => props::property(schema, name),
+        Step::Any => props::items(schema).or_else(|| props::values(schema)),
+    });
+    found.is_some()
+}
+
 /// Returns whether a value of `schema` may hold fields that the schema does not describe.
 pub fn is_undescribed(schema: &Schema) -> bool {
     props::keeps_unknown_fields(schema)

@@ -7,6 +7,7 @@ use super::apiextensions::{JSONSchemaPropsOrArray, JSONSchemaPropsOrBool};
 use super::findings::Findings;
 use super::place::{MAX_DEPTH, too_deep};
 use super::props::{self, Schema};
+use super::renames::Note;
 use crate::api::JsonMap;
 use crate::base::fault::{FieldPath, Problem};
 
@@ -17,7 +18,8 @@ const KEYWORDS: &str = "
     maxProperties maximum minItems minLength minProperties minimum multipleOf nullable title
     uniqueItems x-kubernetes-embedded-resource x-kubernetes-int-or-string
     x-kubernetes-list-map-keys x-kubernetes-list-type x-kubernetes-map-type
-    x-kubernetes-preserve-unknown-fields x-kubernetes-validations";
+    x-kubernetes-preserve-unknown-fields x-kubernetes-validations
+    x-claimform-renamed-from x-claimform-convert x-claimform-convert-back";
 /// The OpenAPI keywords that the API server rejects in a CRD.
 const UNSUPPORTED: &str =
     "$ref $schema additionalItems definitions dependencies id patternProperties";
@@ -99,13 +101,17 @@ fn holds_schemas(keyword: &str, value: &Value) -> bool {
 /// Parses the keywords that hold no nested schemas.
 fn plain_keywords(keywords: &JsonMap, at: &FieldPath, findings: &mut Findings) -> Schema {
     let parse = |keywords: JsonMap| serde_json::from_value::<Schema>(keywords.into());
-    let mut valid = JsonMap::new();
+    let (mut valid, mut markers) = (JsonMap::new(), Vec::new());
     for (keyword, value) in keywords {
         let at = at.key(keyword);
         if UNSUPPORTED.split_whitespace().any(|known| known == keyword) {
             let cause = format!("a CRD cannot have `{keyword}`");
             findings.refuse(&at, cause, "remove it, and write each schema out in place");
-        } else if is_known(keyword, KEYWORDS, &at, findings) && !holds_schemas(keyword, value) {
+        } else if !is_known(keyword, KEYWORDS, &at, findings) || holds_schemas(keyword, value) {
+            // It has been reported, or the caller parses it.
+        } else if let Some(marker) = keyword.strip_prefix("x-claimform-") {
+            markers.push((marker, value, at));
+        } else {
             let alone = JsonMap::from_iter([(keyword.clone(), value.clone())]);
             match parse(alone.clone()) {
                 Ok(_) => valid.extend(alone),
@@ -122,7 +128,24 @@ fn plain_keywords(keywords: &JsonMap, at: &FieldPath, findings: &mut Findings) -
             is_known(key, RULE_KEYS, &at, findings);
         }
     }
-    parse(valid).unwrap_or_default()
+    let mut schema = parse(valid).unwrap_or_default();
+    for (marker, value, at) in markers {
+        if let Err(error) = Note::edit(&mut schema, |note| set_marker(note, marker, value)) {
+            findings.refuse(&at, error.to_string(), "correct the value");
+        }
+    }
+    schema
+}
+
+/// Records the keyword `x-claimform-MARKER` of a renamed field in its note.
+fn set_marker(note: &mut Note, marker: &str, value: &Value) -> serde_json::Result<()> {
+    match (marker, value.clone()) {
+        ("convert", source) => note.convert = serde_json::from_value(source)?,
+        ("convert-back", source) => note.convert_back = serde_json::from_value(source)?,
+        (_, Value::String(name)) => note.renamed_from = vec![name],
+        (_, names) => note.renamed_from = serde_json::from_value(names)?,
+    }
+    Ok(())
 }
 
 /// Returns whether `keyword` is in the list `known`, and adds a fault if it is not.

@@ -46,7 +46,7 @@ pub fn cel_name(name: &str) -> Option<String> {
 
 /// Returns each way in which a rule can write a field's name. A reserved word works both escaped
 /// and as it is.
-fn spellings(name: &str) -> impl Iterator<Item = String> {
+pub fn spellings(name: &str) -> impl Iterator<Item = String> {
     let as_it_is = RESERVED_WORDS.contains(&name).then(|| name.to_owned());
     cel_name(name).into_iter().chain(as_it_is)
 }

@@ -8,6 +8,7 @@ use super::defaults::{self, Filler};
 use super::findings::Findings;
 use super::place::Place;
 use super::props::{self, Schema};
+use super::renames::{self, Renames};
 use super::rules::{self, UNCHANGED, UNCHANGED_IF_ANY};
 use super::validate::Validator;
 use super::{openapi, rule_check, shorthand, structure};
@@ -18,9 +19,13 @@ use crate::expr::{Cel, ClaimBudget};
 /// The compiled schema of a claim's `spec`.
 #[derive(Debug)]
 pub struct Spec {
-    /// The schema as it goes into the CRD. If it has no default, a claim must have a `spec`.
+    /// The schema as templates see it. If it has no default, a claim must have a `spec`.
     pub schema: Schema,
-    /// The compiled patterns and rules of the schema.
+    /// The same schema for the CRD, if renamed fields make that differ.
+    pub served: Option<Schema>,
+    /// The renamed fields, if there are any.
+    pub renames: Option<Renames>,
+    /// The compiled patterns and rules of the schema in the CRD.
     pub validator: Validator,
     /// Where the schema is written in the Composition.
     pub place: Place,
@@ -48,20 +53,75 @@ impl Spec {
             }
         }
         openapi::normalize(&mut schema);
-        let mut validator = Validator::new(&schema);
-        structure::check(&schema, &place, &validator, findings);
-        rule_check::check(&schema, &place, &rule_places, &validator, findings);
-        guard_transition_rules(&mut schema, &mut validator);
-        defaults::complete(&mut schema, &place, &validator, findings);
-        if schema.default.is_none() {
-            schema.default = implied_default(&schema, &validator);
+        let check = |schema: &mut Schema, findings: &mut Findings| {
+            let mut validator = Validator::new(schema);
+            structure::check(schema, &place, &validator, findings);
+            rule_check::check(schema, &place, &rule_places, &validator, findings);
+            finish(schema, &place, &mut validator, findings);
+            validator
+        };
+        let renames = find_renames(&schema, &place, findings);
+        let mut validator = check(&mut schema, findings);
+        let mut served = None;
+        if let Some(renames) = &renames {
+            // Rules and defaults may name only the current spellings, so they are checked again.
+            schema = renames.read_form();
+            validator = check(&mut schema, findings);
+            if findings.faults.is_empty() {
+                let mut form = renames::served_form(renames, &place, &rule_places, findings);
+                validator = Validator::new(&form);
+                finish(&mut form, &place, &mut validator, findings);
+                form.default.take_if(|_| schema.default.is_none());
+                served = Some(form);
+            }
         }
         Self {
             schema,
+            served,
+            renames,
             validator,
             place,
             rule_places,
         }
+    }
+
+    /// Returns the schema as it goes into the CRD.
+    pub fn served(&self) -> &Schema {
+        self.served.as_ref().unwrap_or(&self.schema)
+    }
+
+    /// Returns the schema with every spelling of the renamed fields.
+    pub fn full(&self) -> &Schema {
+        self.renames.as_ref().map_or(&self.schema, |it| &it.full)
+    }
+}
+
+/// Returns the renamed fields of `api`. It ignores every mistake but those in their markers.
+pub fn renames_of(api: &ClaimApi) -> Option<Renames> {
+    let findings = &mut Findings::default();
+    let (mut schema, place) = read(api, findings);
+    openapi::normalize(&mut schema);
+    find_renames(&schema, &place, findings)
+}
+
+/// Checks the markers in the `written` schema. Returns `None` unless it has some, and all are valid.
+fn find_renames(written: &Schema, place: &Place, findings: &mut Findings) -> Option<Renames> {
+    let faults_before = findings.faults.len();
+    renames::check_markers(written, place, findings);
+    if findings.faults.len() > faults_before || !renames::has_renames(written) {
+        return None;
+    }
+    let mut full = written.clone();
+    renames::add_old_spellings(&mut full, place, findings);
+    Renames::new(full).filter(|_| findings.faults.len() == faults_before)
+}
+
+/// Guards the transition rules and completes the defaults, as a CRD needs them.
+fn finish(schema: &mut Schema, place: &Place, validator: &mut Validator, findings: &mut Findings) {
+    guard_transition_rules(schema, validator);
+    defaults::complete(schema, place, validator, findings);
+    if schema.default.is_none() {
+        schema.default = implied_default(schema, validator);
     }
 }
 

@@ -9,6 +9,8 @@ pub struct Api {
     pub composition: CompositionSpec,
     /// The CRD that the controller would create.
     pub crd: Value,
+    /// The schema of `spec` as a claim's author should write it, with only current spellings.
+    pub spec: Value,
 }
 
 impl Api {

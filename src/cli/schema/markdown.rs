@@ -24,7 +24,7 @@ const BOUNDS: [(&str, &str); 11] = [
 /// Returns the page for one API.
 pub fn page(api: &Api) -> String {
     let (composition, claim) = (&api.composition, &api.composition.claim);
-    let spec = &api.root()["properties"]["spec"];
+    let spec = &api.spec;
     let mut parts = vec![
         format!("# {}", claim.kind),
         format!(
@@ -128,6 +128,13 @@ fn description(schema: &Value) -> String {
         }
         other => code(&other.to_string()),
     };
+    if let Some(names) = schema["x-claimform-renamed-from"].as_array() {
+        let names: Vec<_> = names.iter().map(shown).collect();
+        parts.push(format!(
+            "Formerly, and still accepted as: {}",
+            names.join(", ")
+        ));
+    }
     if let Some(choices) = schema["enum"].as_array() {
         let choices: Vec<_> = choices.iter().map(shown).collect();
         parts.push(format!("One of: {}", choices.join(", ")));

@@ -90,6 +90,7 @@ fn gather(documents: &[Document], report: &mut Report) -> Vec<Api> {
             .insert(labels::COMPOSITION.to_owned(), composition.name_any());
         Some(Api {
             crd: json!(crd),
+            spec: schema.documented_spec(),
             composition: composition.spec,
         })
     };

@@ -3,6 +3,8 @@
 //! Only the two schemas are compared, and not the claims. So a change counts if any claim that the
 //! old schema admits could fail the new one, or lose data under it.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::apiextensions::{CustomResourceDefinition, ValidationRule};
@@ -11,12 +13,13 @@ use super::defaults::Filler;
 use super::findings::sorted_and_deduplicated;
 use super::place::Place;
 use super::props::{self, Child, Schema};
+use super::renames::{self, Renames};
 use super::rules;
 use super::validate::Validator;
 use super::{closing, crd};
 use crate::api::labels::ALLOW_BREAKING_CHANGES;
 use crate::base::fault::{Fault, Problem};
-use crate::expr::{Cel, Step};
+use crate::expr::{Cel, Step, Token};
 
 impl ClaimSchema {
     /// Returns a fault for each change from the `existing` CRD that can break a stored claim.
@@ -26,12 +29,14 @@ impl ClaimSchema {
             return Vec::new();
         };
         let spec = &self.spec;
+        let (stored, renames) = (&renames::full_form(stored), spec.renames.as_ref());
         let mut comparison = Comparison {
-            validator: &spec.validator,
+            validator: renames.map_or(&spec.validator, Renames::validator),
+            renames,
             faults: Vec::new(),
         };
-        comparison.compare_values(stored, &spec.schema, &spec.place);
-        comparison.compare_rules(stored, &spec.schema, spec.rule_places.iter().cloned());
+        comparison.compare_values(stored, spec.full(), &spec.place);
+        comparison.compare_rules(stored, spec.full(), spec.rule_places.iter().cloned());
         sorted_and_deduplicated(comparison.faults)
     }
 }
@@ -40,6 +45,8 @@ impl ClaimSchema {
 struct Comparison<'a> {
     /// The compiled patterns and rules of the new schema.
     validator: &'a Validator,
+    /// The renamed fields of the new schema.
+    renames: Option<&'a Renames>,
     faults: Vec<Fault>,
 }
 
@@ -112,10 +119,15 @@ impl Comparison<'_> {
     /// Compares the fields of two objects, including those that the old one kept without declaring
     /// them.
     fn compare_fields(&mut self, old: &Schema, new: &Schema, place: &Place) {
+        self.compare_old_defaults(old, new, place);
+        let groups: Vec<_> = [old, new].into_iter().flat_map(renames::groups).collect();
         for name in props::required(new) {
             let has_default =
                 props::property(new, name).is_some_and(|field| field.default.is_some());
-            if !has_default && !props::required(old).contains(name) {
+            let was_required = (props::required(old).iter()).any(|it| {
+                it == name || groups.iter().any(|group| group.has(it) && group.has(name))
+            });
+            if !has_default && !was_required {
                 let change = format!("`{name}` becomes required and has no default");
                 self.report(&place.child(Child::Property(name)), change);
             }
@@ -142,13 +154,39 @@ impl Comparison<'_> {
         }
     }
 
+    /// Reports each old spelling that loses its default. Claims hold that value although their
+    /// manifests do not, and it would count as set once they gain the new spelling.
+    fn compare_old_defaults(&mut self, old: &Schema, new: &Schema, place: &Place) {
+        let Some(renames) = self.renames else { return };
+        for group in renames::groups(new) {
+            for spelling in &group.old {
+                let (name, field) = (spelling.name, spelling.schema);
+                if let Some(default) = props::property(old, name).and_then(props::default)
+                    && Some(renames.as_read(field, default)) != renames.default_of(field)
+                {
+                    let current = group.current.name;
+                    let problem = Problem::new(
+                        format!(
+                            "the old spelling `{name}` loses the default {default}, which stored claims hold"
+                        ),
+                        format!("declare `{name}` beside `{current}`, with that default"),
+                    );
+                    let at = place.child(Child::Property(current));
+                    self.faults.push(problem.at(at.path()));
+                }
+            }
+        }
+    }
+
     /// Reports each new or changed rule that a stored claim might fail. `places` says where each
     /// rule of `new` is written.
     fn compare_rules(&mut self, old: &Schema, new: &Schema, places: impl Iterator<Item = Place>) {
         for (rule, place) in props::rules(new).iter().zip(places) {
-            let is_known = props::rules(old)
-                .iter()
-                .any(|known| same_words(&known.rule, &rule.rule));
+            let is_known = props::rules(old).iter().any(|known| {
+                same_words(&known.rule, &rule.rule)
+                    || is_respelled(&known.rule, &rule.rule, new)
+                    || is_respelled(&rule.rule, &known.rule, old)
+            });
             if !is_known && !self.holds_for_stored_claims(rule, old, new) {
                 self.report(&place.keyword("rule"), "the rule is new or changed");
             }
@@ -176,10 +214,37 @@ impl Comparison<'_> {
 
 fn reads_only_new_fields(cel: &Cel, old: &Schema, new: &Schema) -> bool {
     cel.reads().iter().all(|read| match read.steps.first() {
-        Some(Step::Key(selector)) => rules::selected_field(new, selector)
-            .is_some_and(|(name, _)| props::entry(old, name).is_none()),
+        Some(Step::Key(selector)) => {
+            rules::selected_field(new, selector).is_some_and(|(name, _)| {
+                props::entry(old, name).is_none()
+                    && !renames::groups(new).iter().any(|group| group.has(name))
+            })
+        }
         _ => false,
     })
+}
+
+/// Returns whether `earlier` becomes `later` when each field that `schema` renames, without
+/// converting it, is given its current name.
+fn is_respelled(earlier: &str, later: &str, schema: &Schema) -> bool {
+    fn collect(schema: &Schema, names: &mut BTreeMap<String, String>) {
+        for group in renames::groups(schema) {
+            let alike = group
+                .old
+                .iter()
+                .filter(|it| group.is_same_shape(it, &group.current));
+            let current = rules::cel_name(group.current.name);
+            names.extend(alike.filter_map(|it| rules::cel_name(it.name).zip(current.clone())));
+        }
+        props::children(schema).for_each(|(_, child)| collect(child, names));
+    }
+    let mut names = BTreeMap::new();
+    collect(schema, &mut names);
+    let respell = |word: &str, is_member: bool| names.get(word).filter(|_| is_member).cloned();
+    let tokens = |source| Cel::compile_rule(source).map(|cel| cel.tokens());
+    !names.is_empty()
+        && matches!((tokens(earlier), tokens(later)), (Ok(earlier), Ok(later))
+            if Token::replace_words(&earlier, &respell) == later)
 }
 
 /// Returns whether two rules differ at most in their white space.

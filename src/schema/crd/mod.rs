@@ -14,6 +14,7 @@ use super::claim::ClaimSchema;
 use super::dropped;
 use super::findings::Findings;
 use super::props::{self, Schema};
+use super::renames;
 use super::spec::Spec;
 use crate::api::ClaimApi;
 use crate::base::fault::FieldPath;
@@ -36,7 +37,11 @@ impl ClaimSchema {
         fields.insert("status".to_owned(), status::described().clone());
         if let Some(spec) = fields.get_mut("spec") {
             dropped::escape_marks(spec);
-            if let Some(stored) = existing.and_then(stored_spec_schema) {
+            let stored = existing.and_then(stored_spec_schema);
+            if let Some(renames) = &self.spec.renames {
+                renames::add_conditions(spec, renames, stored);
+            }
+            if let Some(stored) = stored {
                 dropped::keep(spec, stored);
             }
         }
@@ -90,10 +95,13 @@ impl ClaimSchema {
 
     /// Returns the version `name` of the CRD. All versions have the same schema, `root`.
     fn served_version(&self, name: &str, root: &Schema) -> CustomResourceDefinitionVersion {
+        let is_current = name == self.names.version;
+        let superseded = || (!is_current).then(|| self.superseded_warning(name));
+        let warning = self.deprecation.clone().or_else(superseded);
         CustomResourceDefinitionVersion {
             name: name.to_owned(),
             served: true,
-            storage: name == self.names.version,
+            storage: is_current,
             schema: Some(CustomResourceValidation {
                 open_api_v3_schema: Some(root.clone()),
             }),
@@ -102,10 +110,17 @@ impl ClaimSchema {
                 scale: None,
             }),
             additional_printer_columns: Some(self.columns.clone()),
-            deprecated: self.deprecation.is_some().then_some(true),
-            deprecation_warning: self.deprecation.clone(),
+            deprecated: warning.is_some().then_some(true),
+            // With no text, the API server words a warning itself.
+            deprecation_warning: warning.filter(|text| text.len() <= MAX_DEPRECATION_BYTES),
             selectable_fields: None,
         }
+    }
+
+    /// Returns the warning for those who still use the earlier version `name`.
+    fn superseded_warning(&self, name: &str) -> String {
+        let (group, kind, current) = (&self.names.group, &self.names.kind, &self.names.version);
+        format!("{group}/{name} {kind} is deprecated; use {group}/{current}")
     }
 }
 
@@ -124,14 +139,14 @@ pub fn root_schema(api: &ClaimApi, spec: &Spec) -> Schema {
         ("apiVersion", props::typed("string")),
         ("kind", props::typed("string")),
         ("metadata", props::typed("object")),
-        ("spec", spec.schema.clone()),
+        ("spec", spec.served().clone()),
         ("status", status::free_form()),
     ];
     Schema {
         description: api.description.clone().filter(|text| !text.is_empty()),
         properties: Some(fields.map(|(name, field)| (name.to_owned(), field)).into()),
         required: spec
-            .schema
+            .served()
             .default
             .is_none()
             .then(|| vec!["spec".to_owned()]),

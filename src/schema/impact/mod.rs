@@ -3,7 +3,9 @@
 //! A new schema applies to all claims at once, even those that are pinned to a revision. So a
 //! gradual rollout would not protect them from these changes.
 
-mod reads;
+mod effect;
+pub(super) mod reads;
+mod respelling;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,34 +14,18 @@ use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
+use self::effect::{Change, Effect};
 use self::reads::ClaimReads;
+use self::respelling::{Respelling, RevisionReaders};
 use super::apiextensions::CustomResourceDefinition;
 use super::claim::ClaimSchema;
 use super::place::Place;
 use super::props::{self, Child, Schema};
+use super::spec::Spec;
 use super::{crd, dropped};
-use crate::api::labels::ALLOW_BREAKING_CHANGES;
 use crate::api::{ClaimRecordSpec, CompositionRevision, CompositionRevisionSpec, Standing};
-use crate::base::fault::{Fault, FieldPath, Problem};
-use crate::expr::{Read, Step};
-
-/// The most claims that one fault names.
-const MAX_NAMED: usize = 5;
-
-/// How a schema change alters the inputs of a claim.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Effect {
-    /// Templates no longer see a value that the claim holds.
-    Dropped,
-    /// A field that the claim leaves out gets a default.
-    Defaulted,
-    /// A new field appears in an object that is read whole.
-    Added,
-    /// The claim's revision would fill in the default that a dropped field once had.
-    FormerDefault,
-    /// The claim's `apiVersion` changes, and a template reads it.
-    NewVersion,
-}
+use crate::base::fault::{Fault, FieldPath};
+use crate::expr::Step;
 
 /// What is known about the revision that a claim uses.
 struct Revision {
@@ -47,6 +33,8 @@ struct Revision {
     /// The schema of `spec` at the time when the revision was made. The revision is rendered with
     /// the dropped fields of that schema.
     made_with: Option<Schema>,
+    /// How it reads renamed fields before and after the change, if there are any.
+    readers: Option<RevisionReaders>,
 }
 
 /// Finds the stored claims whose inputs a new schema would change. Call [`Self::add`] for each
@@ -54,6 +42,8 @@ struct Revision {
 pub struct Impact<'s> {
     schema: &'s ClaimSchema,
     existing: &'s CustomResourceDefinition,
+    /// It is `None` unless the old or the new schema has renamed fields.
+    respelling: Option<Respelling<'s>>,
     /// The revision of each claim, by the claim's `NAMESPACE/NAME`.
     claim_revisions: BTreeMap<String, Arc<Revision>>,
     /// The fields of claims of this kind that other claims read.
@@ -63,16 +53,6 @@ pub struct Impact<'s> {
     keeps_revisions: bool,
     /// The names of the claims that each change affects.
     affected: BTreeMap<Change, BTreeSet<String>>,
-}
-
-/// One way in which the new schema changes one field of a claim.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Change {
-    /// Where the field is, or was, written in the Composition.
-    at: FieldPath,
-    /// The path of the field in a claim.
-    path: Vec<Step>,
-    effect: Effect,
 }
 
 impl<'s> Impact<'s> {
@@ -90,6 +70,8 @@ impl<'s> Impact<'s> {
         let revisions: BTreeMap<_, _> = revisions
             .map(|revision| (revision.name_any(), &revision.spec))
             .collect();
+        let stored = crd::stored_spec_schema(existing);
+        let respelling = stored.and_then(|stored| Respelling::new(stored, &schema.spec));
         let mut claim_revisions = BTreeMap::new();
         let mut others_reads = ClaimReads::default();
         let mut by_revision = BTreeMap::new();
@@ -108,7 +90,14 @@ impl<'s> Impact<'s> {
                 } else {
                     None
                 };
-                Arc::new(Revision { reads, made_with })
+                let respelling = respelling.as_ref().filter(|_| is_of_kind);
+                let readers =
+                    respelling.map(|it| it.readers(revision, made_with.as_ref(), name == newest));
+                Arc::new(Revision {
+                    reads,
+                    made_with: made_with.map(|spec| spec.schema),
+                    readers,
+                })
             });
             if is_of_kind {
                 let claim = format!("{}/{}", claim.namespace, claim.name);
@@ -118,6 +107,7 @@ impl<'s> Impact<'s> {
         Self {
             schema,
             existing,
+            respelling,
             claim_revisions,
             others_reads,
             keeps_revisions: revisions.contains_key(newest),
@@ -143,14 +133,26 @@ impl<'s> Impact<'s> {
         };
         let (spec, held) = (&self.schema.spec, claim.data.get("spec"));
         if let Some((old, held)) = crd::stored_spec_schema(self.existing).zip(held) {
-            let seen = self.schema.current_spec(Some(held));
             let path = [Step::Key("spec".to_owned())];
-            let schemas = Schemas {
+            let mut schemas = Schemas {
                 old,
-                new: &spec.schema,
+                new: spec.served(),
                 made_with: revision.and_then(|revision| revision.made_with.as_ref()),
             };
-            comparison.compare(schemas, held, &seen, &spec.place, &path);
+            if let Some(respelling) = &self.respelling {
+                // Only the CRDs say which defaults the API server stops filling in.
+                comparison.compare(schemas, held, held, &spec.place, &path);
+                let own = revision.and_then(|it| Some((&it.reads, it.readers.as_ref()?)));
+                let (changes, specs) = respelling.compare(held, own, &self.others_reads);
+                comparison.changes = changes;
+                if let Some([held, seen]) = specs {
+                    [schemas.old, schemas.new] = respelling.schemas();
+                    comparison.compare(schemas, &held, &seen, &spec.place, &path);
+                }
+            } else {
+                let seen = self.schema.current_spec(Some(held));
+                comparison.compare(schemas, held, &seen, &spec.place, &path);
+            }
         }
         let mut versions = self.existing.spec.versions.iter();
         let path = vec![Step::Key("apiVersion".to_owned())];
@@ -181,9 +183,9 @@ impl<'s> Impact<'s> {
 }
 
 /// Returns the schema of `spec` that `revision` was made with, or `None` if it does not compile.
-fn made_with(revision: &CompositionRevisionSpec) -> Option<Schema> {
+fn made_with(revision: &CompositionRevisionSpec) -> Option<Spec> {
     let api = serde_json::from_value(revision.claim.clone().into()).ok()?;
-    Some(ClaimSchema::compile(&api).ok()?.spec.schema)
+    Some(ClaimSchema::compile(&api).ok()?.spec)
 }
 
 /// The schemas of one field, or of `spec` itself.
@@ -323,47 +325,6 @@ impl Comparison<'_> {
         } else {
             self.own_reads.is_none_or(|reads| reads.overlaps(path))
         }
-    }
-}
-
-impl Effect {
-    /// Describes this effect on the field at `steps` of the given `claims`.
-    fn problem(self, steps: Vec<Step>, claims: &BTreeSet<String>) -> Problem {
-        let root = "claim".to_owned();
-        let field = Read { root, steps };
-        let (change, remedy) = match self {
-            Self::Dropped => (
-                "is dropped",
-                "keep the field until no claim sets it and no template reads it",
-            ),
-            Self::Defaulted => (
-                "gets a default",
-                "give the value in a template, with `| default(…)`, so that it is rolled out",
-            ),
-            Self::Added => (
-                "appears in an object that a template reads whole",
-                "first roll out templates that name the object's fields, or give it no default",
-            ),
-            Self::FormerDefault => (
-                "is dropped, so an earlier revision would fill in the default that it was made with",
-                "first roll out templates that do not read it",
-            ),
-            Self::NewVersion => (
-                "changes and a template reads it",
-                "first roll out templates that do not read it",
-            ),
-        };
-        let named: Vec<&str> = claims.iter().take(MAX_NAMED).map(String::as_str).collect();
-        let named = named.join(", ");
-        let claims = match claims.len() {
-            1 => format!("the claim {named}"),
-            ..=MAX_NAMED => format!("the claims {named}"),
-            count => format!("the claims {named} and {} more", count - MAX_NAMED),
-        };
-        Problem::new(
-            format!("`{field}` {change}, which changes the inputs of {claims}"),
-            format!("{remedy}, or annotate the Composition `{ALLOW_BREAKING_CHANGES}: \"true\"`"),
-        )
     }
 }
 

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::api::CompositionRevisionSpec;
+use crate::api::{CompositionRevisionSpec, JsonMap};
 use crate::expr::{Cel, Read, Step, Template};
 
 /// The paths that are read, from the root of a claim. Reading a path reads everything below it too.
@@ -44,6 +44,26 @@ impl ClaimReads {
         (own, others)
     }
 
+    /// Returns what any part of a Composition's spec reads of its own claim, including its status.
+    pub fn anywhere_in(content: &JsonMap) -> Self {
+        let mut reads = Vec::new();
+        for (key, value) in content {
+            match value.as_array().filter(|_| key == "stages") {
+                Some(stages) => reads.extend(stages.iter().flat_map(stage_reads)),
+                None => collect(key, value, &mut reads),
+            }
+        }
+        let own = reads.into_iter().filter(|read| read.root == "claim");
+        Self(own.map(|read| read.steps).collect())
+    }
+
+    /// Returns whether the field at `path` below `spec` is read by its name.
+    pub fn names_in_spec(&self, path: &[Step]) -> bool {
+        let path = in_spec(path);
+        let last = path.len() - 1;
+        (self.0.iter()).any(|read| overlap(read, &path) && read.get(last) == path.get(last))
+    }
+
     /// Adds the paths of `other`.
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
@@ -62,6 +82,11 @@ impl ClaimReads {
             .iter()
             .any(|read| overlap(read, path) && !matches!(read.get(last), Some(Step::Key(_))))
     }
+}
+
+/// Returns a `path` below `spec` as a path from the root of a claim.
+pub fn in_spec(path: &[Step]) -> Vec<Step> {
+    [&[Step::Key("spec".to_owned())], path].concat()
 }
 
 /// Returns whether one path may be a prefix of the other.

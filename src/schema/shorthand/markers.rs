@@ -6,6 +6,7 @@ use super::scan;
 use crate::base::fault::Problem;
 use crate::schema::apiextensions::{JSON, ValidationRule};
 use crate::schema::props::{self, Schema};
+use crate::schema::renames::Note;
 use crate::schema::rules;
 
 /// The message of the rules that `immutable=true` adds.
@@ -16,12 +17,15 @@ const ANY: &[&str] = &[];
 const NUMBERS: &[&str] = &["integer", "number"];
 
 /// Each marker, and the OpenAPI types that it applies to.
-const MARKERS: [(&str, &[&str]); 16] = [
+const MARKERS: [(&str, &[&str]); 19] = [
     ("required", ANY),
     ("default", ANY),
     ("description", ANY),
     ("immutable", ANY),
     ("validation", ANY),
+    ("renamedFrom", ANY),
+    ("convert", ANY),
+    ("convertBack", ANY),
     ("enum", &["string", "integer"]),
     ("minimum", NUMBERS),
     ("maximum", NUMBERS),
@@ -35,7 +39,7 @@ const MARKERS: [(&str, &[&str]); 16] = [
     ("listMapKey", &["array"]),
 ];
 /// The markers that one field may have more than once.
-const REPEATABLE: [&str; 2] = ["validation", "listMapKey"];
+const REPEATABLE: [&str; 3] = ["validation", "listMapKey", "renamedFrom"];
 
 /// A field's schema, and the markers that affect the object that holds the field.
 #[derive(Default)]
@@ -119,6 +123,9 @@ fn set(field: &mut Field, name: &str, value: &str) -> Result<(), Problem> {
             add_rule(schema, rules::UNCHANGED, Some(IMMUTABLE_MESSAGE));
         }
         "validation" => add_rule(schema, value, None),
+        "renamedFrom" => Note::edit(schema, |note| note.renamed_from.push(value.to_owned())),
+        "convert" => Note::edit(schema, |note| note.convert = Some(value.to_owned())),
+        "convertBack" => Note::edit(schema, |note| note.convert_back = Some(value.to_owned())),
         "enum" => {
             let choices = value.split(',').map(str::trim).map(|choice| match choice {
                 "" => Err("choices between commas, none of them empty"),

@@ -13,6 +13,7 @@ use self::markers::Field;
 use super::apiextensions::{JSON, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool, ValidationRule};
 use super::place::{MAX_DEPTH, too_deep};
 use super::props::{self, Schema};
+use super::renames::Note;
 use super::rules;
 use crate::api::JsonMap;
 use crate::base::fault::{Fault, FieldPath, Problem};
@@ -108,6 +109,7 @@ impl Expansion<'_> {
     /// Expands a mapping of fields to the schema of an object.
     fn object(&mut self, fields: &JsonMap, at: &FieldPath, depth: usize) -> Schema {
         let mut object = props::typed("object");
+        let (mut immutable, mut old_spellings) = (Vec::new(), BTreeSet::new());
         for (name, written) in fields {
             if self.bytes > MAX_EXPANDED_BYTES {
                 break;
@@ -117,13 +119,18 @@ impl Expansion<'_> {
             if field.is_required {
                 object.required.get_or_insert_default().push(name.clone());
             } else if field.is_immutable && field.schema.default.is_none() {
-                let rules = &mut object.x_kubernetes_validations;
-                rules.get_or_insert_default().extend(presence_rule(name));
+                immutable.push(name);
             }
+            old_spellings.extend(Note::of(&field.schema).renamed_from);
             object
                 .properties
                 .get_or_insert_default()
                 .insert(name.clone(), field.schema);
+        }
+        // An old spelling must be free to go when a claim changes to the new one.
+        for name in immutable.iter().filter(|it| !old_spellings.contains(**it)) {
+            let rules = &mut object.x_kubernetes_validations;
+            rules.get_or_insert_default().extend(presence_rule(name));
         }
         // As in kro, an object with no required fields defaults to `{}` if any of its fields has a
         // default. Otherwise those defaults would apply only to claims that set the object.

@@ -37,6 +37,10 @@ impl Compiler {
         self.0
             .retain(|name, _| name.as_ref().is_none_or(|it| older.contains(it)));
         let newest = self.one(cluster, composition, crd, None).await?;
+        // The Composition's own CRD tells an older revision which of its fields were renamed.
+        let own_crd = newest.as_ref().ok().filter(|_| crd.is_none());
+        let own_crd = own_crd.and_then(|it| cluster.stores.crds.get("", &it.schema.crd_name()));
+        let crd = crd.or(own_crd.as_ref());
         let mut compiled = OlderRevisions::new();
         for name in older {
             let stored = cluster.stores.revisions.get("", name);
