@@ -19,13 +19,16 @@ use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::catalog::{allows_breaking_changes, revisions};
 use crate::controller::runtime::error::{Error, WriteError};
 use crate::controller::stores::Cluster;
-use crate::controller::stores::kinds::{is_servable, served_resource};
+use crate::controller::stores::kinds::{GroupKind, is_servable, served_resource};
 use crate::objects::{Key, Kind, Verb, Write};
 use crate::schema::{ClaimSchema, Impact};
 
 const WRITES_AT_ONCE: usize = 16;
 /// A claim that blocks a change can be edited with no event here, so the claims are listed again.
 const REVIEW_LIFETIME: Duration = Duration::from_secs(15);
+/// How long the API servers are given to start using a CRD that has been written. They do not report
+/// when they have.
+const TIME_TO_LOAD_CRD: Duration = Duration::from_secs(2);
 
 /// A Composition's schema that its kind's CRD does not have yet.
 pub struct SchemaChange<'c> {
@@ -124,10 +127,10 @@ impl SchemaCheck {
             review.store_defaults(|key| change.patch(key)).await?;
         }
         if may_break {
-            return change.cluster.write_all(&[write]).await;
+            return change.replace_crd(write).await;
         }
         if review.faults.is_empty() {
-            let written = change.cluster.write_all(&[write]).await;
+            let written = change.replace_crd(write).await;
             // A write that got no answer may have been made.
             if matches!(written, Ok(()) | Err(WriteError::Unknown(_))) {
                 self.replaced = Some(Arc::clone(&change.crd));
@@ -159,6 +162,22 @@ impl<'c> SchemaChange<'c> {
             schema,
             crd,
         })
+    }
+
+    /// Makes the `write` that replaces the CRD. If that adds a spelling of a field, the kind is not
+    /// served from now on, and the catalog then starts a new watch for it.
+    ///
+    /// A watch keeps the schema that it began with. So the present one would deliver a claim that
+    /// has the new spelling without its value, and with the old spelling's default instead.
+    async fn replace_crd(&self, write: Write) -> Result<(), WriteError> {
+        if !self.schema.adds_a_spelling_to(&self.crd) {
+            return self.cluster.write_all(&[write]).await;
+        }
+        let kind = GroupKind::of_crd(&self.crd);
+        self.cluster.stores.kinds.lock().remove(&kind);
+        let written = self.cluster.write_all(&[write]).await;
+        tokio::time::sleep(TIME_TO_LOAD_CRD).await;
+        written
     }
 
     /// Lists the claims, and brings `review` up to date.
