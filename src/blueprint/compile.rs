@@ -52,7 +52,7 @@ impl Blueprint {
         let schema = if spec.claim.has_schema() {
             ClaimSchema::compile(&spec.claim)
         } else {
-            ClaimSchema::of_existing(&spec.claim, existing)
+            ClaimSchema::of_existing(&spec.claim, existing).map(|it| it.with_spellings_of(spec))
         };
         let schema = match schema {
             Ok(schema) => Some(schema),

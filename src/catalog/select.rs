@@ -106,6 +106,9 @@ pub fn select(kind: &KindCompositions, input: &SelectionInput) -> Result<Selecte
         Some(record) => (named(kind, &record.composition), Selection::Settled),
         None => match_composition(kind, input)?,
     };
+    if composition.is_some_and(|it| is_ahead_of_schema(kind, it, input)) {
+        return Err(NotLoaded::Composition);
+    }
     let mut selected = match composition {
         Some(composition) => select_revision(composition, record, input)?,
         None => Selected::default(),
@@ -123,6 +126,22 @@ impl SelectionInput<'_> {
 fn named<'k>(kind: &'k KindCompositions, name: &str) -> Option<&'k CompiledRevisions> {
     let mut compositions = kind.compositions.iter();
     Some(compositions.find(|it| it.newest.composition == name)?)
+}
+
+/// Returns whether the claim already uses a field's new name, which the CRD accepts a moment before
+/// the edited Composition is served.
+fn is_ahead_of_schema(
+    kind: &KindCompositions,
+    composition: &CompiledRevisions,
+    input: &SelectionInput,
+) -> bool {
+    let Some(blueprint) = &composition.newest.blueprint else {
+        return false;
+    };
+    input.stored.iter().any(|stored| {
+        named(kind, &stored.name_any()).map(|it| it.generation) != stored.metadata.generation
+            && (blueprint.schema).misses_a_spelling(input.subject.claim, &stored.spec.claim)
+    })
 }
 
 /// Chooses the Composition of a claim that has no record.

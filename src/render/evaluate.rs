@@ -20,6 +20,8 @@ pub struct Evaluator {
     unresolved: BTreeMap<Node, Unresolved>,
     /// For each local whose value lacks something absent, the template that is the cause.
     omissions: BTreeMap<Node, FieldPath>,
+    /// Why the claim itself cannot be read. No expression has a value while this has a fault.
+    pub unreadable_claim: Unresolved,
 }
 
 /// The place of the first template whose absent value was left out of a list or a map, if any was.
@@ -83,7 +85,7 @@ impl Evaluator {
 
     /// Fails with the reasons of those `nodes` that are unresolved, if there are any.
     pub fn require(&self, nodes: &BTreeSet<Node>) -> Result<(), Unresolved> {
-        let mut all = Unresolved::default();
+        let mut all = self.unreadable_claim.clone();
         for unresolved in nodes.iter().filter_map(|node| self.unresolved.get(node)) {
             all.merge(unresolved.clone());
         }

@@ -94,7 +94,8 @@ struct Renderer<'b, 's, 'o> {
 
 impl<'b, 's, 'o> Renderer<'b, 's, 'o> {
     fn new(blueprint: &'b Blueprint, subject: &'s Subject<'s>, outputs: Outputs<'o>) -> Self {
-        let evaluator = Evaluator::new(builtin_names(Some(&blueprint.schema), subject));
+        let mut evaluator = Evaluator::new(builtin_names(Some(&blueprint.schema), subject));
+        evaluator.unreadable_claim.faults = blueprint.schema.unreadable_fields(subject.claim);
         Self {
             blueprint,
             subject,
@@ -104,8 +105,8 @@ impl<'b, 's, 'o> Renderer<'b, 's, 'o> {
                 composition: blueprint.composition.clone(),
             },
             public_evaluator: evaluator.clone(),
+            unresolved: evaluator.unreadable_claim.clone(),
             evaluator,
-            unresolved: Unresolved::default(),
             runner_namespace: None,
             stages: Vec::new(),
             key_count: 0,

@@ -8,7 +8,7 @@ use crate::api::{Composition, DeletionPolicy, JsonMap};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::blueprint::{Blueprint, parse_policy};
 use crate::expr::{Cel, ClaimBudget, Names, Template};
-use crate::schema::ClaimSchema;
+use crate::schema::{ClaimSchema, Renames};
 
 /// A Composition's `match` rule.
 ///
@@ -20,6 +20,8 @@ pub struct Matcher {
     /// It is `None` if the Composition has no `match`.
     rule: Option<Result<Cel, Problem>>,
     is_being_deleted: bool,
+    /// The fields that its schema renames. Every `match` of the kind sees them in each spelling.
+    renames: Option<Renames>,
 }
 
 /// Why no Composition can be chosen.
@@ -63,6 +65,7 @@ impl Matcher {
             composition: composition.name_any(),
             rule: composition.spec.r#match.as_ref().map(Cel::from_field),
             is_being_deleted: composition.metadata.deletion_timestamp.is_some(),
+            renames: Renames::of(&composition.spec.claim),
         }
     }
 
@@ -94,11 +97,16 @@ pub fn matching_composition<'m>(
     subject: &Subject,
 ) -> Result<&'m str, Mismatch> {
     let matchers: Vec<_> = matchers.into_iter().collect();
-    let names = if matchers.iter().any(|matcher| matcher.has_rule()) {
+    let mut names = if matchers.iter().any(|matcher| matcher.has_rule()) {
         names_for_cel(None, subject)
     } else {
         JsonMap::new()
     };
+    if let Some(renames) = matchers.iter().find_map(|it| it.renames.as_ref())
+        && let Some(spec) = names.get_mut("claim").and_then(|it| it.get_mut("spec"))
+    {
+        renames.add_every_spelling(spec);
+    }
     let mut matching = Vec::new();
     for matcher in matchers {
         if matcher.matches(&names)? {
@@ -131,6 +139,9 @@ pub fn pinned_revision<'b>(
         return Ok(None);
     }
     let _budget = ClaimBudget::open();
+    if let Some(fault) = blueprint.schema.unreadable_fields(subject.claim).pop() {
+        return Err(fault);
+    }
     let names = names_for_cel(Some(&blueprint.schema), subject);
     for pin in pins {
         let matches = pin.when.expression.decide(&names);

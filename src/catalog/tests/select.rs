@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::api::{ClaimRecord, Composition, CompositionSpec, Standing, labels};
 use crate::base::identity::{ClaimKey, Identity};
-use crate::blueprint::testing::compile;
+use crate::blueprint::testing::{compile, yaml};
 use crate::catalog::select::Selected;
 use crate::catalog::testing::record;
 use crate::catalog::{
@@ -24,6 +24,18 @@ fn selected(
     own: Option<&ClaimRecord>,
     others: &[&str],
     stage_objects: &[&ObjectMeta],
+) -> Result<Selected, NotLoaded> {
+    let claim = json!({"metadata": metadata});
+    selected_among(&claim, own, others, stage_objects, &[])
+}
+
+/// Does the same for a whole claim, in a cluster that has the `stored` Compositions.
+fn selected_among(
+    claim: &Value,
+    own: Option<&ClaimRecord>,
+    others: &[&str],
+    stage_objects: &[&ObjectMeta],
+    stored: &[Arc<Composition>],
 ) -> Result<Selected, NotLoaded> {
     let pins = r#"rollout: {pins: [{revision: pinned, when: "'tier' in claim.metadata.labels && int(claim.metadata.labels.tier) == 1"}]}"#;
     let blueprint = Arc::new(compile(pins, "").unwrap());
@@ -51,14 +63,14 @@ fn selected(
     let input = SelectionInput {
         subject: &Subject {
             identity: &identity(),
-            claim: &serde_json::from_value(json!({"metadata": metadata})).unwrap(),
+            claim: &serde_json::from_value(claim.clone()).unwrap(),
             namespace: Some(&ObjectMeta::default()),
             adoptions: Vec::new(),
         },
         record: own.map(|record| &record.spec),
         failed_moves: &others.iter().collect::<Vec<_>>(),
         stage_objects,
-        stored: &[],
+        stored,
     };
     select(&kind, &input)
 }
@@ -102,6 +114,19 @@ fn a_claim_takes_its_record_or_its_pin_or_the_newest_good_revision() {
             others,
         );
         assert_eq!(found, expected, "{metadata} {own:?} {others:?}");
+    }
+}
+
+#[test]
+fn a_claim_with_a_new_spelling_waits_until_the_rename_is_served() {
+    let mut edited = Composition::new("things", CompositionSpec::default());
+    edited.metadata.generation = Some(2);
+    edited.spec.claim.schema = yaml("{gb: integer | default=20 renamedFrom=size}");
+    let (own, stored) = (record("a", "new"), [Arc::new(edited)]);
+    for (field, expected) in [("size", None), ("gb", Some(NotLoaded::Composition))] {
+        let claim = json!({"metadata": {}, "spec": {field: 50}});
+        let found = selected_among(&claim, Some(&own), &[], &[], &stored);
+        assert_eq!(found.err(), expected);
     }
 }
 

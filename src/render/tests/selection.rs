@@ -52,3 +52,19 @@ fn a_match_that_fails_never_counts_as_false() {
         assert!(matches!(result, Err(Mismatch::Failed { .. })), "{rule}");
     }
 }
+
+#[test]
+fn a_match_sees_a_field_that_the_kinds_owner_has_renamed_by_either_name() {
+    let subject = Subject {
+        identity: &identity(),
+        claim: &serde_json::from_value(json!({"metadata": {}, "spec": {"size": 5}})).unwrap(),
+        namespace: None,
+        adoptions: Vec::new(),
+    };
+    let [mut owner, mut other] =
+        ["owner", "other"].map(|name| Composition::new(name, CompositionSpec::default()));
+    owner.spec.claim.schema = yaml("{gb: integer | renamedFrom=size}");
+    other.spec.r#match = Some("claim.spec.gb == 5 && claim.spec.size == 5".into());
+    let matchers = [&owner, &other].map(Matcher::of);
+    assert_eq!(matching_composition(&matchers, &subject), Ok("other"));
+}
