@@ -12,6 +12,23 @@ pub struct Diff {
     pub claims: Vec<ChangedObject>,
     /// How many other claims were compared.
     pub unchanged: usize,
+    /// The old spellings of renamed fields that claims would still use.
+    #[serde(rename = "oldSpellings")]
+    pub old_spellings: Vec<OldSpelling>,
+}
+
+/// An old spelling of a renamed field, and the claims that keep its marker from being removed.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OldSpelling {
+    pub group: String,
+    pub kind: String,
+    /// Its path in a claim.
+    pub field: String,
+    /// The field's current name.
+    pub renamed_to: String,
+    /// The claims that set it, as `NAMESPACE/NAME`.
+    pub claims: Vec<String>,
 }
 
 impl Diff {

@@ -11,6 +11,7 @@ use super::change::{Action, Change, ChangedObject, Diff};
 use super::objects::changed_objects;
 use super::platform::{Entry, Kind, Platform};
 use super::proposal::{Proposal, applied_over};
+use super::spellings::{old_spellings, with_every_spelling};
 use super::stages::{StageComparison, differs_from_record};
 use super::stored::StoredClaims;
 use crate::api::labels::is_paused;
@@ -52,6 +53,7 @@ pub fn compare(
     };
     let mut diff = Diff {
         objects: changed_objects(current, proposed, proposal, stored),
+        old_spellings: old_spellings(proposed, proposal, stored),
         ..Diff::default()
     };
     for key in keys {
@@ -222,7 +224,7 @@ impl<'c> Comparison<'c> {
         let old_blueprint = old_blueprint.and_then(|(old, from)| current.blueprint(old, from).ok());
         let mut before = None;
         if let (Some(blueprint), Some(subject)) = (&old_blueprint, &old_subject) {
-            let rendering = self.render(blueprint, subject, recorded, &BTreeSet::new());
+            let rendering = self.render(current, blueprint, subject, recorded, &BTreeSet::new());
             if self.first_unlike_record.get().is_none() && differs_from_record(&rendering, recorded)
             {
                 self.first_unlike_record.set(Some(key));
@@ -287,7 +289,8 @@ impl<'c> Comparison<'c> {
     fn stage_changes(&self, stages: &StageComparison, blueprint: &Blueprint) -> Vec<Change> {
         let mut rerun = BTreeSet::new();
         loop {
-            let after = self.render(blueprint, stages.subject, stages.recorded, &rerun);
+            let platform = self.proposed.platform;
+            let after = self.render(platform, blueprint, stages.subject, stages.recorded, &rerun);
             let (changes, running) = stages.compare(&after, &rerun);
             if running.is_subset(&rerun) {
                 return changes;
@@ -299,6 +302,7 @@ impl<'c> Comparison<'c> {
     /// Renders a claim with the stored outputs of all its stages but those named in `rerun`.
     fn render<'b>(
         &self,
+        platform: &Platform,
         blueprint: &'b Blueprint,
         subject: &Subject,
         recorded: &[RecordedStage],
@@ -319,6 +323,7 @@ impl<'c> Comparison<'c> {
         }
         let objects = |reference: &Reference| {
             let found = self.stored.objects.get(reference).cloned();
+            let found = found.map(|found| with_every_spelling(platform, reference, found));
             found.unwrap_or_else(|| {
                 self.missing.borrow_mut().insert(reference.clone());
                 Found::Unknown

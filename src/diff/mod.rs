@@ -12,6 +12,7 @@ mod objects;
 mod platform;
 mod previewed;
 mod proposal;
+mod spellings;
 mod stages;
 mod stored;
 #[cfg(test)]

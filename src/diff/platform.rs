@@ -211,7 +211,8 @@ impl Platform {
             let stored = stored.filter(|stored| stored.spec.composition == today.name_any());
             let restored = revisions::restore(stored.ok_or("does not exist")?)?;
             let crd = self.crd_for(today);
-            revisions::compile(&restored, today, crd.as_ref(), &self.packages, &self.site)
+            let crd = crd.as_ref().or(self.crds.get(&kind_of(today)));
+            revisions::compile(&restored, today, crd, &self.packages, &self.site)
         };
         compiled.map_err(|faults| {
             let first = faults.first().map(Fault::to_string).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::change::{Action, Change, ChangedObject, Diff};
+use super::change::{Action, Change, ChangedObject, Diff, OldSpelling};
 
 const MAX_CLAIMS_NAMED: usize = 5;
 /// The most characters of a value that are shown.
@@ -28,7 +28,22 @@ pub fn text_lines(diff: &Diff) -> Vec<String> {
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|group| (Reverse(group.len()), group.first().map(|it| name(it))));
     lines.extend(groups.iter().flat_map(|group| block(group)));
+    lines.extend(diff.old_spellings.iter().flat_map(old_spelling_block));
     lines.push(summary(diff));
+    lines
+}
+
+/// Returns a heading, every claim that uses an old spelling, and then an empty line.
+fn old_spelling_block(old: &OldSpelling) -> Vec<String> {
+    let (kind, field, current) = (&old.kind, &old.field, &old.renamed_to);
+    let claims = match old.claims.len() {
+        1 => format!("1 {kind} claim still sets"),
+        count => format!("{count} {kind} claims still set"),
+    };
+    let mut lines = vec![format!("{claims} {field}, which is now {current}:")];
+    let rows = old.claims.chunks(MAX_CLAIMS_NAMED);
+    lines.extend(rows.map(|names| format!("  {}", names.join(" "))));
+    lines.push(String::new());
     lines
 }
 

@@ -1,4 +1,5 @@
 mod cluster;
+mod renames;
 
 use kube::ResourceExt;
 use serde_json::json;
