@@ -25,7 +25,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The reader runs `make sandbox`. The test starts the same sandbox without `make`, which would
 /// compile claimform again.
-const STARTS_THE_SANDBOX: &str = "the test starts the sandbox itself";
+pub const STARTS_THE_SANDBOX: &str = "the test starts the sandbox itself";
 
 #[test]
 fn the_app_developers_guide_works_as_written() {
@@ -53,7 +53,7 @@ fn the_platform_engineers_guide_works_as_written() {
 }
 
 /// Follows one guide to its end, and returns the reasons of the blocks that are marked `not-run`.
-fn follow(guide: &str) -> Vec<String> {
+pub fn follow(guide: &str) -> Vec<String> {
     let text = fs::read_to_string(format!("{ROOT}/docs/guides/{guide}.md")).unwrap();
     let steps = parse_steps(&text);
     let checkout = make_checkout(guide);
