@@ -28,6 +28,7 @@ mod operations;
 mod ownership;
 mod providers;
 mod rbac;
+mod renamed_fields;
 mod restarts;
 mod review;
 mod review_restarts;
