@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::claims::Admission;
 use super::compositions::Kinds;
-use super::objects::{deserialize, in_namespace, repeated};
+use super::objects::{deserialize, in_namespace, kind_of, repeated};
 use crate::api::{JsonMap, labels};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::blueprint::{Readable, Step};
@@ -53,7 +53,13 @@ impl Readables {
                 _ => stored_data(written, &readable),
             };
             match stored.and_then(|stored| deserialize::<DynamicObject>(stored, "")) {
-                Ok(object) => {
+                Ok(mut object) => {
+                    let kind = kinds.get(&kind_of(&document.value));
+                    if let Some(renames) = kind.and_then(|it| it.schema.as_ref()?.renames())
+                        && let Some(spec) = object.data.get_mut("spec")
+                    {
+                        renames.add_every_spelling(spec);
+                    }
                     let is_new = objects.insert(readable, object);
                     if is_labelled && !is_new {
                         report.refuse(

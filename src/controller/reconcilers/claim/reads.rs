@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kube::core::ApiResource;
+use kube::core::{ApiResource, DynamicObject};
 
 use crate::blueprint::Readable;
 use crate::catalog::is_established;
@@ -13,6 +13,7 @@ use crate::controller::stores::kinds::GroupKind;
 use crate::controller::stores::{Cluster, Stores};
 use crate::lifecycle::Observed;
 use crate::render::{Found, Reference};
+use crate::schema::Renames;
 
 /// Adds these objects as the caches have them, and has the claim requeued when one changes. Returns
 /// `None` if a claim kind among them has not been listed yet, unless the claim has been deleted.
@@ -44,7 +45,8 @@ pub async fn read_live(cluster: &Cluster, mut observed: Observed) -> Result<Obse
                 .api
                 .get(&resource, &reference.namespace, &reference.name)
                 .await?;
-            *found = object.map(Arc::new).map_or(Found::Absent, Found::Object);
+            let object = object.map(|it| with_every_spelling(&cluster.stores, reference, it));
+            *found = object.map_or(Found::Absent, Found::Object);
         }
     }
     Ok(observed)
@@ -74,7 +76,7 @@ pub fn find_cached(stores: &Stores, reference: &Reference) -> Option<Found> {
             }
             match stores.listed(&kind)?.cache.get(namespace, name) {
                 Some(packed) if let Ok(Ok(claim)) = packed.json.parse().map(Wire::whole) => {
-                    Some(Arc::new(claim))
+                    Some(with_every_spelling(stores, reference, claim))
                 }
                 Some(_) => return Some(Found::Unknown),
                 None => None,
@@ -82,6 +84,23 @@ pub fn find_cached(stores: &Stores, reference: &Reference) -> Option<Found> {
         }
     };
     Some(object.map_or(Found::Absent, Found::Object))
+}
+
+/// Gives a claim its renamed fields in every spelling, since its readers may name any of them.
+fn with_every_spelling(
+    stores: &Stores,
+    reference: &Reference,
+    mut object: DynamicObject,
+) -> Arc<DynamicObject> {
+    if let Readable::Claim { group, kind } = &reference.readable
+        && let Some(spec) = object.data.get_mut("spec")
+    {
+        let crds = stores.crds.indexed(&GroupKind::new(group, kind).0);
+        if let Some(renames) = crds.iter().find_map(|crd| Renames::in_crd(crd)) {
+            renames.add_every_spelling(spec);
+        }
+    }
+    Arc::new(object)
 }
 
 fn resource(stores: &Stores, readable: &Readable) -> Option<ApiResource> {
