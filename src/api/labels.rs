@@ -40,7 +40,8 @@ pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
 pub const RUNS: &str = "claimform.dev/runs";
 
 /// Annotation that is added with a claim's finalizer. Its value is a hash of the claim's key and its
-/// UID, so a claim that was restored from a backup can be recognised by its different UID.
+/// UID, so a claim that was restored from a backup can be recognised by its different UID. The id follows if
+/// that is not the hash.
 pub const HELD_AS: &str = "claimform.dev/held-as";
 
 /// Annotation that the claim's author may set to `true` to pause the claim.

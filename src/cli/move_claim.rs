@@ -119,16 +119,23 @@ impl Move<'_> {
             from,
             to,
         } = self;
-        if let Some(existing) = cluster.object(kind, to).await? {
-            if moved_from(to, &existing.metadata).as_ref() != Some(from) {
+        let (old, existing) = (
+            cluster.object(kind, from).await?,
+            cluster.object(kind, to).await?,
+        );
+        if let Some(existing) = &existing {
+            let is_marked = old.as_ref().is_none_or(|it| self.is_marked(&it.metadata));
+            let asks = moved_from(to, &existing.metadata).as_ref() == Some(from);
+            if !asks || (!is_marked && labels::has_finalizer(&existing.metadata, labels::FINALIZER))
+            {
                 let cause = format!("{} exists already", self.name(to));
                 return Err(
                     Problem::new(cause, "choose another name, or delete that claim").into(),
                 );
+            } else if is_marked {
+                return Ok(());
             }
-            return Ok(());
         }
-        let old = cluster.object(kind, from).await?;
         let old = old.ok_or_else(|| cluster.not_found(kind, from))?;
         if let Some((cause, remedy)) = why_not(kind, &old.metadata) {
             return Err(Problem::new(format!("{} {cause}", self.name(from)), remedy).into());
@@ -141,8 +148,13 @@ impl Move<'_> {
             dry_run: true,
             field_manager: None,
         };
-        let tried = Cluster::request(api.create(&dry_run, &new)).await;
-        tried.map_err(|it| self.explain("create", to, &it))?;
+        let create = async |params: &PostParams| match existing {
+            Some(_) => Ok(()),
+            None => (Cluster::request(api.create(params, &new)).await)
+                .map(drop)
+                .map_err(|it| self.explain("create", to, &it)),
+        };
+        create(&dry_run).await?;
 
         let mut subject = format!(
             "{} becomes {}, with the same id, state and history.\nThe old claim and its connection \
@@ -158,9 +170,13 @@ impl Move<'_> {
         question::confirm(&subject, "Move it?", is_confirmed).await?;
         self.annotate(from, labels::MOVED_TO, to.path().into())
             .await?;
-        let created = Cluster::request(api.create(&PostParams::default(), &new)).await;
-        created.map_err(|it| self.explain("create", to, &it))?;
-        Ok(())
+        Ok(create(&PostParams::default()).await?)
+    }
+
+    /// Returns whether the old claim consents to this move.
+    fn is_marked(&self, old: &ObjectMeta) -> bool {
+        let mark = labels::annotation(old, labels::MOVED_TO);
+        mark.and_then(|it| self.from.at_path(it)).as_ref() == Some(&self.to)
     }
 
     /// Waits until the new claim is Ready, and fails if it needs a person first.
@@ -174,7 +190,10 @@ impl Move<'_> {
             let message = claim.message.as_deref().unwrap_or("it has no status yet");
             let (cause, remedy) = if claim.ready && waiting.is_none() {
                 return Ok(());
-            } else if claim.known_reason() == Some(Reason::MoveRefused) {
+            } else if claim.known_reason() == Some(Reason::MoveRefused)
+                // One that has our finalizer has infrastructure of its own.
+                && !labels::has_finalizer(&object.metadata, labels::FINALIZER)
+            {
                 self.delete(&self.to, &object.metadata).await?;
                 self.annotate(&self.from, labels::MOVED_TO, Value::Null)
                     .await?;
@@ -206,8 +225,7 @@ impl Move<'_> {
     async fn finish(&self) -> Result<(), Problem> {
         if let Some(old) = self.cluster.object(self.kind, &self.from).await? {
             // With this mark, a deletion destroys nothing even if the record were still its own.
-            let mark = labels::annotation(&old.metadata, labels::MOVED_TO);
-            if mark.and_then(|it| self.from.at_path(it)).as_ref() == Some(&self.to) {
+            if self.is_marked(&old.metadata) {
                 let unprotected = json!({labels::PROTECTED: null});
                 let metadata = json!({"uid": old.metadata.uid, "labels": unprotected, "annotations": unprotected});
                 self.patch(&self.from, metadata).await?;

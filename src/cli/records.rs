@@ -286,7 +286,8 @@ impl Found {
             record,
             place,
         } = &self;
-        if record.is_being_deleted() {
+        // Without its kind, the controller can neither go on with a destroy nor call it off.
+        if record.is_being_deleted() && self.kind().is_ok() {
             let cause = format!("the destroy of {place} is under way");
             return Err(
                 Problem::new(cause, "call it off first, with `claimform records retain`").into(),

@@ -224,7 +224,11 @@ impl StageComparison<'_> {
             after
                 .deletion_policy(&stage.name)
                 .or(Some(stage.deletion_policy)),
-            policy_without_compiling(own.unwrap_or(&spec.deletion_policy), self.subject),
+            policy_without_compiling(
+                own.unwrap_or(&spec.deletion_policy),
+                &spec.claim,
+                self.subject,
+            ),
         ];
         let annotation = labels::annotation(&self.subject.claim.metadata, labels::DELETION_POLICY);
         !(policies.contains(&Some(DeletionPolicy::Retain))

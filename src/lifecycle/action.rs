@@ -234,10 +234,18 @@ impl Action {
                 &secret,
                 json!({"metadata": ours}),
             )),
-            Self::WriteStatus { status, own_part } => Some(Write {
-                own_part,
-                ..Write::status(Kind::Claim, claim, status)
-            }),
+            Self::WriteStatus { status, own_part } => {
+                let mut write = Write::status(Kind::Claim, claim, status);
+                // The API server stores none of these. But across two versions of a kind, it takes
+                // what is left out away from the server-side applier that has set it.
+                let spec = snapshot.observed.claim.data.get("spec");
+                if let Some(spec) = spec.filter(|_| snapshot.observed.unreadable.is_none()) {
+                    write.body["spec"] = spec.clone();
+                }
+                write.body["metadata"]["labels"] = json!(claim.labels);
+                write.body["metadata"]["annotations"] = json!(claim.annotations);
+                Some(Write { own_part, ..write })
+            }
             Self::WriteRecordStatus(status) => Some(record.write_status(status)),
             Self::WriteSource(write)
             | Self::WriteConnectionSecret(write)

@@ -38,6 +38,8 @@ pub struct Observed {
     pub predecessor: Option<Arc<ClaimRecord>>,
     /// If it has no record: the one that a claim of its name had before a move.
     pub successor: Option<Arc<ClaimRecord>>,
+    /// Another claim in its namespace asks to take it over, whether or not it has consented.
+    pub is_asked_for: bool,
     /// The imports that name the claim.
     pub imports: BTreeMap<Key, Arc<ClaimImport>>,
     pub terraforms: BTreeMap<Key, Arc<Terraform>>,
@@ -152,7 +154,11 @@ impl Observed {
     /// Returns the value of the annotation by which a restored copy of the claim is recognised.
     pub(super) fn uid_note(&self) -> String {
         let uid = self.claim.uid().unwrap_or_default();
-        format!("{}/{uid}", self.identity.key_hash())
+        let note = format!("{}/{uid}", self.identity.key_hash());
+        match self.identity.named_after() {
+            Some(_) => format!("{note}/{}", self.identity.id()),
+            None => note,
+        }
     }
 
     /// Returns whether the claim's status is kept in its record.
@@ -234,6 +240,7 @@ impl Observed {
             // An optional object is often deleted together with its claim. A destroy that used the
             // defaults in its place could look in the wrong account and find nothing.
             Some(Found::Absent) if self.is_deleted() && was_optional() => Found::Unknown,
+            Some(Found::Moved) if is_new_reader() => Found::Absent,
             // A deleted claim gives its values only to the readers that it already had.
             Some(Found::Object(it))
                 if it.metadata.deletion_timestamp.is_some() && is_new_reader() =>

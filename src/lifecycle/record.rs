@@ -258,6 +258,8 @@ impl RecordDraft {
             remove_chosen_policy(&mut metadata);
             let path = labels::annotation(&observed.claim.metadata, labels::MOVED_TO);
             let successor = path.and_then(|it| owner.identity.claim().at_path(it));
+            // An open import would not follow the claim.
+            let successor = successor.filter(|_| snapshot.open_imports().is_empty());
             spec.moving_to = successor.map(|it| it.to_string());
         }
         let selected = observed.blueprint().and(observed.selected.as_ref());

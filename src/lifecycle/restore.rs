@@ -25,17 +25,23 @@ pub fn protect_claim(snapshot: &Snapshot) -> Option<Action> {
 
 /// Returns the stall for a restored claim that has no record. A new record would take the place of
 /// the one in the backup, and would not know what was built, adopted or kept on an older revision.
+/// The same goes for a claim that has been moved, whose states only its record can find.
 pub fn missing_record(snapshot: &Snapshot) -> Option<Readiness> {
-    (snapshot.observed.record.is_none() && snapshot.is_restored()).then(|| {
-        let message = format!(
-            "it is a restored copy, and nothing is made or destroyed without its ClaimRecord {}; \
-             have the platform team restore that, or, once its state is in place or known to be \
-             gone, {}",
-            snapshot.owner.identity.id(),
-            how_to_go_on()
-        );
-        Health::Stalled.because(Reason::RecordMissing, message)
-    })
+    let noted = snapshot.noted_uid_and_id();
+    let (_, id) = noted.filter(|_| snapshot.observed.record.is_none())?;
+    let cause = if snapshot.is_restored() {
+        "it is a restored copy"
+    } else if id != snapshot.owner.identity.id() {
+        "it has been moved"
+    } else {
+        return None;
+    };
+    let message = format!(
+        "{cause}, and nothing is made or destroyed without its ClaimRecord {id}; have the platform \
+         team restore that, or, once its state is in place or known to be gone, {}",
+        how_to_go_on()
+    );
+    Some(Health::Stalled.because(Reason::RecordMissing, message))
 }
 
 /// Returns whether a plan has read the state of each stage that has resources, and so would have

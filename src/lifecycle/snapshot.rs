@@ -315,11 +315,17 @@ impl<'s> Snapshot<'s> {
     /// Returns whether the claim has come back from a backup, in which case the UID that we noted
     /// on it is not its own. A copy under another name, or in another cluster, is a new claim.
     pub fn is_restored(&self) -> bool {
-        let claim = &self.observed.claim.metadata;
-        let note = labels::annotation(claim, labels::HELD_AS).and_then(|it| it.split_once('/'));
-        note.is_some_and(|(id, uid)| {
-            Some(uid) != claim.uid.as_deref() && id == self.owner.identity.key_hash()
-        })
+        let own = self.observed.claim.metadata.uid.as_deref();
+        self.noted_uid_and_id()
+            .is_some_and(|(uid, _)| Some(uid) != own)
+    }
+
+    /// Returns the UID and the id that we noted on a claim of this name.
+    pub fn noted_uid_and_id(&self) -> Option<(&'s str, &'s str)> {
+        let note = labels::annotation(&self.observed.claim.metadata, labels::HELD_AS)?;
+        let (key_hash, rest) = note.split_once('/')?;
+        let noted = rest.split_once('/').unwrap_or((rest, key_hash));
+        (key_hash == self.owner.identity.key_hash()).then_some(noted)
     }
 
     /// Returns whether neither this object nor any before it can have changed anything.

@@ -28,6 +28,9 @@ pub enum Found {
     Object(Arc<DynamicObject>),
     /// The object does not exist.
     Absent,
+    /// The claim has gone, and its infrastructure is another's or is about to be. Even an optional
+    /// read waits in this case.
+    Moved,
     /// The kind is not a claim kind, or the object's absence cannot be trusted. Even an optional
     /// read waits in this case.
     Unknown,

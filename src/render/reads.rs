@@ -75,6 +75,10 @@ fn check_access(
             format!("{reference} is not of a kind that a Composition has made and serves"),
             "ask the platform team to see that one does, and that the read has the kind's `scope`",
         )),
+        (Found::Moved, _) => Err(Problem::new(
+            format!("{reference} has been moved"),
+            "read it under its new name",
+        )),
         _ if is_optional => Ok(None),
         (_, Readable::Claim { .. }) => Err(Problem::new(
             format!("{reference} does not exist"),

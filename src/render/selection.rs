@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use super::builtins::builtin_names;
 use super::subject::Subject;
-use crate::api::{Composition, DeletionPolicy, JsonMap};
+use crate::api::{ClaimApi, Composition, DeletionPolicy, JsonMap};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::blueprint::{Blueprint, parse_policy};
 use crate::expr::{Cel, ClaimBudget, Names, Template};
@@ -154,10 +154,19 @@ pub fn pinned_revision<'b>(
 
 /// Renders the `deletionPolicy` template of a Composition that has not been compiled. Returns
 /// `None` if the template fails, or reads anything other than the built-in names.
-pub fn policy_without_compiling(source: &str, subject: &Subject) -> Option<DeletionPolicy> {
+pub fn policy_without_compiling(
+    source: &str,
+    api: &ClaimApi,
+    subject: &Subject,
+) -> Option<DeletionPolicy> {
     let template = Template::compile(source).ok()?;
     let mut names = Names::default();
-    for (name, value) in builtin_names(None, subject) {
+    for (name, mut value) in builtin_names(None, subject) {
+        if name == "claim"
+            && let Some(renames) = Renames::of(api)
+        {
+            renames.add_every_spelling(&mut value["spec"]);
+        }
         names.set(name, value);
     }
     let is_known = template

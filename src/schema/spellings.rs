@@ -48,18 +48,6 @@ impl ClaimSchema {
         (uses.iter()).any(|it| !field::declares(self.spec.full(), &it.path))
     }
 
-    /// Returns whether this schema has a spelling of a renamed field that the `existing` CRD does not
-    /// have as one.
-    pub fn adds_a_spelling_to(&self, existing: &CustomResourceDefinition) -> bool {
-        let paths = |schema| renames::spelling_paths(schema, |_, _| true);
-        let known = crd::stored_spec_schema(existing)
-            .map(paths)
-            .unwrap_or_default();
-        paths(self.spec.full())
-            .iter()
-            .any(|path| !known.contains(path))
-    }
-
     /// Returns the path and the current name of each old spelling that `claim` relies on. One that
     /// holds only the default is left out, since the claim means the same without it.
     pub fn old_spellings(&self, claim: &DynamicObject) -> Vec<(String, String)> {

@@ -33,22 +33,48 @@ pub async fn save(tofu: &mut Tofu) -> Result<(), Error> {
         return Ok(());
     }
     // A parser's own message could quote a value.
-    let failed = |detail| Error::new("The state cannot be adopted", detail);
     let text = BufReader::new(GzDecoder::new(File::open(ADOPTED_STATE_FILE)?));
     let adopted = serde_json::from_reader(text).ok();
     let adopted = adopted
         .filter(|it: &State| it.lineage.starts_with(ADOPTED_LINEAGE_PREFIX))
         .ok_or_else(|| failed("Its Secret was not written by `claimform adopt`."))?;
-    let current = match tofu::read(&["state", "pull"], None)?.trim_ascii() {
-        [] => State::default(),
-        text => serde_json::from_slice(text)
-            .map_err(|_| failed("The stage's own state cannot be read."))?,
-    };
+    let current = pull()?;
+    let is_first = current.lineage.is_empty();
     let Some(merged) = merge(adopted, current) else {
         return Ok(());
     };
+    if is_first {
+        // A backend such as S3 gives its very first state a lineage of its own.
+        let empty = State {
+            lineage: "empty".to_owned(),
+            resources: Vec::new(),
+            rest: merged.rest.clone(),
+        };
+        push(tofu, &empty).await?;
+    }
+    push(tofu, &merged).await?;
+    // Otherwise the next plan would push it again, over whatever has been applied meanwhile.
+    if pull()?.lineage != merged.lineage {
+        return Err(failed("The backend does not keep its lineage."));
+    }
+    Ok(())
+}
+
+fn failed(detail: &str) -> Error {
+    Error::new("The state cannot be adopted", detail)
+}
+
+fn pull() -> Result<State, Error> {
+    match tofu::read(&["state", "pull"], None)?.trim_ascii() {
+        [] => Ok(State::default()),
+        text => serde_json::from_slice(text)
+            .map_err(|_| failed("The stage's own state cannot be read.")),
+    }
+}
+
+async fn push(tofu: &mut Tofu, state: &State) -> Result<(), Error> {
     let file = tempfile::NamedTempFile::new_in(".")?;
-    fs::write(&file, serde_json::json!(merged).to_string())?;
+    fs::write(&file, serde_json::json!(state).to_string())?;
     let push = ["state", "push", "-force", "-no-color"].map(Path::new);
     match tofu.run(&[&push[..], &[file.path()]].concat()).await? {
         0 => Ok(()),

@@ -16,19 +16,23 @@ fn adopt(env: &TestEnv, claim: &str) -> Command {
     command
 }
 
-/// Applies a root module with three databases, as Atlantis would, and keeps its state in a bucket.
-/// Returns the path of the pulled state, and the id of each database.
-fn shared_state(env: &TestEnv) -> (String, Value) {
-    let mut moto = Moto::start(&env.name);
-    let keys = moto.keys_of("111111111111");
+/// Returns the settings of a backend in moto's bucket `states`, as HCL.
+fn backend(moto: &mut Moto) -> String {
+    let (keys, [endpoint, ..]) = (moto.keys_of("111111111111"), moto.runner_env());
     moto.call(&keys, "s3 create_bucket", json!({"Bucket": "states"}));
+    format!(
+        "bucket = \"states\"\nregion = \"us-east-1\"\naccess_key = {}\nsecret_key = {}\n\
+         endpoints = {{ s3 = {} }}\nuse_path_style = true\nskip_metadata_api_check = true\n\
+         skip_credentials_validation = true\nskip_requesting_account_id = true\n",
+        keys["AccessKeyId"], keys["SecretAccessKey"], endpoint["value"]
+    )
+}
+
+/// Applies a root module with three databases, as Atlantis would, and keeps its state in a bucket.
+/// Returns the flag for the pulled state, and the id of each database.
+fn shared_state(env: &TestEnv, backend: &str) -> (String, Value) {
     let root = tempfile::tempdir().unwrap();
     let configuration = json!({
-        "terraform": {"backend": {"s3": {
-            "bucket": "states", "key": "shop.tfstate", "region": "us-east-1", "use_path_style": true,
-            "access_key": keys["AccessKeyId"], "secret_key": keys["SecretAccessKey"],
-            "skip_metadata_api_check": true,
-        }}},
         "module": {"db": {
             "source": concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/modules/database"),
             "for_each": {"orders": 1, "stock": 1, "users": 1},
@@ -37,22 +41,20 @@ fn shared_state(env: &TestEnv) -> (String, Value) {
         "output": {"ids": {"value": "${{for name, it in module.db : name => it.id}}"}},
     });
     fs::write(root.path().join("main.tf.json"), configuration.to_string()).unwrap();
-    let tofu = |arguments: &str| {
-        let mut tofu = SANDBOX.line(&format!("tofu {arguments}"));
-        for entry in moto.runner_env() {
-            tofu.env(
-                entry["name"].as_str().unwrap(),
-                entry["value"].as_str().unwrap(),
-            );
-        }
-        stdout_of(tofu.current_dir(root.path()))
+    let backend = format!("terraform {{\nbackend \"s3\" {{\nkey = \"shop\"\n{backend}}}\n}}\n");
+    fs::write(root.path().join("backend.tf"), backend).unwrap();
+    let tofu = |words: &str| {
+        stdout_of(
+            SANDBOX
+                .line(&format!("tofu {words}"))
+                .current_dir(root.path()),
+        )
     };
     tofu("init");
     tofu("apply -auto-approve");
     let (state, file) = (tofu("state pull"), SANDBOX.directory.join("adopt.tfstate"));
     fs::write(&file, &state).unwrap();
-    let listed = moto.call(&keys, "s3 list_objects_v2", json!({"Bucket": "states"}));
-    assert_eq!(listed["Contents"][0]["Key"], "shop.tfstate");
+    assert!(!root.path().join("terraform.tfstate").exists());
     let ids = serde_json::from_str::<Value>(&state).unwrap()["outputs"]["ids"]["value"].take();
     (format!("--state={}", file.display()), ids)
 }
@@ -61,8 +63,12 @@ fn shared_state(env: &TestEnv) -> (String, Value) {
 fn modules_of_a_state_in_s3_come_under_claims_that_are_made_before_or_after() {
     let mut env = TestEnv::new("adopt").with_one_stage();
     env.spec["autoApprove"] = "claim.metadata.name == 'users'".into();
+    let mut moto = Moto::start(&env.name);
+    let backend = backend(&mut moto);
+    let own = format!("backend \"s3\" {{\nkey = \"{{{{ stage.id }}}}\"\n{backend}}}\n");
+    env.spec["terraform"] = json!({"backendConfig": {"customConfiguration": own}});
     env.serve();
-    let (state, ids) = shared_state(&env);
+    let (state, ids) = shared_state(&env, &backend);
     let take = |name: &str| {
         let mut command = adopt(&env, name);
         command.args([&state, &format!("--strip-prefix=module.db[\"{name}\"]")]);

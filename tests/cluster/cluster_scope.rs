@@ -49,8 +49,10 @@ fn a_cluster_scoped_claim_is_approved_read_renamed_and_destroyed() {
     let mut readers = TestEnv::without_lock("scope-reader").with_one_stage();
     readers.spec["reads"] = json!({"shared": {
         "apiVersion": "scope.example.com/v1", "kind": "Store", "name": "orders", "scope": "Cluster",
+        "optional": true,
     }});
-    readers.spec["stages"][0]["vars"]["note"] = "{{ reads.shared.status.id }}".into();
+    readers.spec["stages"][0]["vars"]["note"] =
+        "{{ reads.shared.status.id | default('none') }}".into();
     let reader = readers.ready_claim(json!({}));
     assert_eq!(reader.get()["status"]["seen"]["note"], database);
 
@@ -61,11 +63,15 @@ fn a_cluster_scoped_claim_is_approved_read_renamed_and_destroyed() {
     let secret = Object::at("v1", "Secret", Some("scope"), "sales-store");
     secret.get();
 
-    // The reader knows it by its former name, and still holds back its destroy.
+    // The reader knows it by its former name. It waits, and still holds back the destroy.
+    assert_mentions(
+        &reader.until_reason("ReadMissing")["status"],
+        &["has been moved"],
+    );
     renamed.delete();
     renamed.until_reason("InUse");
     readers.spec["stages"][0]["vars"]["note"] = "none".into();
-    readers.spec["reads"] = json!({});
+    readers.spec.as_object_mut().unwrap().remove("reads");
     readers.serve();
     renamed.until_gone();
     assert_eq!(env.journal(), ["create database", "destroy database"]);

@@ -25,7 +25,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The reader runs `make sandbox`. The test starts the same sandbox without `make`, which would
 /// compile claimform again.
-pub const STARTS_THE_SANDBOX: &str = "the test starts the sandbox itself";
+const STARTS_THE_SANDBOX: &str = "the test starts the sandbox itself";
 
 #[test]
 fn the_app_developers_guide_works_as_written() {
@@ -62,10 +62,12 @@ fn the_guides_to_changing_a_live_platform_work_as_written() {
     }
     let expected = [STARTS_THE_SANDBOX, "needs a hand-written Terraform object"];
     assert_eq!(follow_in(&checkout, "import"), expected);
+    let expected = ["an excerpt", STARTS_THE_SANDBOX];
+    assert_eq!(follow_in(&checkout, "rename-a-field"), expected);
 }
 
 /// Follows one guide to its end, and returns the reasons of the blocks that are marked `not-run`.
-pub fn follow(guide: &str) -> Vec<String> {
+fn follow(guide: &str) -> Vec<String> {
     let checkout = make_checkout(guide);
     let _sandbox = Sandbox::start(&checkout);
     follow_in(&checkout, guide)

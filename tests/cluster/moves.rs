@@ -122,3 +122,33 @@ fn the_command_stops_at_a_plan_that_changes_something_and_goes_on_once_that_is_a
     assert!(new.get()["metadata"]["annotations"][MOVED_FROM].is_null());
     assert_eq!(env.journal(), ["create database"]);
 }
+
+#[test]
+fn a_rename_in_a_single_release_destroys_nothing_and_nor_does_a_lost_record_build_again() {
+    let env = TestEnv::new("move-hasty")
+        .with_one_stage()
+        .with_auto_approve();
+    let old = env.ready_claim(json!({}));
+    let database = old.get()["status"]["id"].take();
+    // Helm creates the new claim, and then deletes the old one, which was never marked.
+    let new = claim_at(&env, "move-hasty/sales", json!({MOVED_FROM: "orders"}));
+    old.delete();
+    old.until_gone();
+    new.until_reason("WaitingForMove");
+    assert_eq!(env.records()[0]["spec"]["standing"], "Retained");
+
+    env.claim("orders", json!({})).until_ready();
+    stdout_of(env.command("move", "orders").args(["--to=sales", "--yes"]));
+    assert_eq!(new.until_ready()["status"]["id"], database);
+
+    let mut record = env.records().remove(0);
+    Object::of(&record).delete();
+    assert_mentions(
+        &condition(&new.until_reason("RecordMissing"), "Ready")["message"],
+        &[record["metadata"]["name"].as_str().unwrap()],
+    );
+    record["metadata"] = json!({"name": record["metadata"]["name"]});
+    Object::apply(&record);
+    assert_eq!(new.until_ready()["status"]["id"], database);
+    assert_eq!(env.journal(), ["create database"]);
+}

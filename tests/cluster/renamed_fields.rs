@@ -5,7 +5,6 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::guides::{STARTS_THE_SANDBOX, follow};
 use crate::support::{Object, SANDBOX, TestEnv, assert_mentions, eventually, stdout_of};
 
 const CLAIMS: usize = 20;
@@ -203,9 +202,9 @@ fn twenty_claims_go_through_a_rename_and_back_with_no_change_of_inputs() {
         let expected = "renamed.example.com/v1 Store is deprecated; use renamed.example.com/v2";
         warnings.contains(expected).then_some(()).ok_or(warnings)
     });
-}
 
-#[test]
-fn the_guide_to_renaming_works_as_written() {
-    assert_eq!(follow("rename-a-field"), ["an excerpt", STARTS_THE_SANDBOX]);
+    // A status that is written in the new version leaves the applier its fields.
+    spell(&mut env, new, Some(old));
+    env.serve();
+    apply(&env, 0..2, new);
 }

@@ -107,7 +107,8 @@ impl Target {
         };
         format!(
             "created claimimport/{name}\n{}a plan that changes anything waits for approval; review it \
-             with: {}\nwithdraw it with: {} claimimport/{name}\n",
+             with: {}\nto back out, delete the claim before any plan is accepted, and then: {} \
+             claimimport/{name}\n",
             if self.claim.is_none() {
                 "now apply the claim\n"
             } else {

@@ -43,7 +43,7 @@ pub fn held_by(claim: &ClaimKey) -> String {
     format!("claim/{claim}")
 }
 
-/// Returns the index key of the records that have been moved away from a claim.
+/// Returns the index key of the records that have been moved away from a claim, or are about to be.
 pub fn moved_from(claim: &impl std::fmt::Display) -> String {
     format!("former/{claim}")
 }
@@ -142,6 +142,12 @@ impl Cached for ClaimRecord {
                 .map(|_| held_by(&self.claim_key())),
         );
         keys.extend(self.spec.former_claims.iter().map(moved_from));
+        keys.extend(
+            self.spec
+                .moving_to
+                .iter()
+                .map(|_| moved_from(&self.claim_key())),
+        );
         keys.extend(has_failed_to_move(&self.spec).then(|| FAILED_TO_MOVE.to_owned()));
         keys
     }

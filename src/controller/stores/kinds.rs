@@ -13,6 +13,7 @@ use crate::base::identity::ClaimKey;
 use crate::catalog::KindCompositions;
 use crate::controller::runtime::cache::{Cache, Cached};
 use crate::controller::runtime::wire::JsonText;
+use crate::lifecycle::moved_from;
 
 /// Names a kind in all of its versions, as `GROUP/KIND`. It is the index key of the kind's CRDs
 /// and Compositions. A dot would not do as the separator, since a faulty Composition's kind may
@@ -88,6 +89,8 @@ pub struct CachedClaim {
     pub meta: ObjectMeta,
     /// A hash of what a person can edit. None of the controller's writes changes it.
     pub edit_hash: u64,
+    /// The claim in the same namespace that it asks to take over.
+    moved_from: Option<Box<str>>,
     /// The whole object.
     pub json: JsonText,
 }
@@ -105,7 +108,15 @@ impl Cached for CachedClaim {
         for annotation in annotations.filter(|(key, _)| *key != labels::HELD_AS) {
             annotation.hash(&mut hasher);
         }
+        let key = ClaimKey {
+            group: String::new(),
+            kind: String::new(),
+            namespace: meta.namespace.clone().unwrap_or_default(),
+            name: String::new(),
+        };
+        let asked_for = moved_from(&key, &meta).filter(|it| it.namespace == key.namespace);
         Ok(Self {
+            moved_from: asked_for.map(|it| it.path().into()),
             meta: ObjectMeta {
                 namespace: meta.namespace,
                 name: meta.name,
@@ -122,5 +133,9 @@ impl Cached for CachedClaim {
 
     fn metadata(&self) -> &ObjectMeta {
         &self.meta
+    }
+
+    fn index_keys(&self) -> Vec<String> {
+        self.moved_from.iter().map(ToString::to_string).collect()
     }
 }

@@ -57,13 +57,7 @@ pub fn decide(snapshot: &Snapshot, record: RecordDraft) -> ClaimDecision {
     }
 
     let actions = &mut decision.actions;
-    actions.extend(write_connection_secret(snapshot, None).unwrap_or_default());
-    actions.extend(
-        observed
-            .approvals
-            .values()
-            .map(|it| Action::DeleteApproval(it.metadata.clone())),
-    );
+    actions.extend(delete_what_it_owns(snapshot));
     // Clear the restored mark first. Otherwise a crash after the record is deleted would leave the
     // claim in `RecordMissing`.
     actions.extend(protect_claim(snapshot).filter(|_| snapshot.is_restored()));
@@ -72,6 +66,14 @@ pub fn decide(snapshot: &Snapshot, record: RecordDraft) -> ClaimDecision {
         .events
         .push(deleted_event(snapshot, &decision.record.spec().stages));
     decision
+}
+
+/// Returns the deletion of the connection Secret and the approvals of a claim that is about to go.
+pub fn delete_what_it_owns(snapshot: &Snapshot) -> Vec<Action> {
+    let approvals = snapshot.observed.approvals.values();
+    let mut actions = write_connection_secret(snapshot, None).unwrap_or_default();
+    actions.extend(approvals.map(|it| Action::DeleteApproval(it.metadata.clone())));
+    actions
 }
 
 /// Makes the retained stages of a record leave again, once the platform team asks for their destroy.

@@ -12,7 +12,7 @@ use crate::lifecycle::action::Action;
 use crate::lifecycle::record::RecordDraft;
 use crate::lifecycle::restore::{missing_record, protect_claim};
 use crate::lifecycle::snapshot::Snapshot;
-use crate::objects::{Health, Kind};
+use crate::objects::Health;
 
 /// Keeps the claim's finalizer in place, and brings its stages up to date unless it is paused or
 /// has nothing to be rendered from.
@@ -85,11 +85,10 @@ fn is_still_ready(snapshot: &Snapshot, record: &RecordDraft) -> bool {
         .iter()
         .filter(|it| it.departure.is_none());
     shows_ready(snapshot)
-        && secret.is_none_or(|it| {
-            snapshot
-                .observed
-                .secrets
-                .contains_key(&Kind::Secret.key(namespace, it))
+        && secret.is_none_or(|name| {
+            let mut secrets = snapshot.observed.secrets.keys();
+            secrets
+                .any(|it| it.name == *name && (namespace.is_empty() || it.namespace == *namespace))
         })
         && stages.all(|stage| {
             let terraform = snapshot.own_terraform(&stage.key());

@@ -22,5 +22,5 @@ pub use adoption::adoptions;
 pub use blockers::{blueprint, claim_blocked_by, missing_read, secret_key};
 pub use decide::decide;
 pub use decision::ClaimDecision;
-pub use moves::moved_from;
+pub use moves::{builds_nothing, moved_from};
 pub use status::write_status;

@@ -6,13 +6,16 @@
 use kube::core::ObjectMeta;
 use serde_json::json;
 
-use super::connection::write_connection_secret;
+use super::blockers::blueprint;
 use super::decision::ClaimDecision;
+use super::deleted::delete_what_it_owns;
 use crate::api::{
-    ClaimRecord, Departure, HistoryAction, HistoryEntry, Reason, Standing, Unreviewed, labels,
+    ClaimRecord, Departure, HistoryAction, HistoryEntry, Reason, RecordedStage, Standing,
+    Unreviewed, labels,
 };
 use crate::base::identity::{ClaimKey, hash};
 use crate::catalog::Selection;
+use crate::engine::StateLocation;
 use crate::lifecycle::action::Action;
 use crate::lifecycle::publication::{HistoryUpdate, Publication, Published};
 use crate::lifecycle::record::RecordDraft;
@@ -75,20 +78,23 @@ pub fn refuse_move(snapshot: &Snapshot, record: &RecordDraft) -> Option<Readines
     })
 }
 
-/// Decides for a claim that has no record and is, or was, one side of a move. Such a claim builds
-/// nothing. Returns `None` for any other.
-pub fn decide(snapshot: &Snapshot, record: &RecordDraft) -> Option<ClaimDecision> {
+/// Returns whether the claim has no record and is, or was, one side of a move. The state that it
+/// would find under its id may be another claim's.
+pub fn builds_nothing(snapshot: &Snapshot) -> bool {
     let observed = snapshot.observed;
     let is_marked = has(snapshot, labels::MOVED_FROM) || has(snapshot, labels::MOVED_TO);
-    if observed.record.is_some()
-        || (observed.successor.is_none() && (!is_marked || observed.is_deleted()))
-    {
+    observed.record.is_none() && (is_marked || observed.successor.is_some())
+}
+
+/// Decides for such a claim, and returns `None` for any other.
+pub fn decide(snapshot: &Snapshot, record: &RecordDraft) -> Option<ClaimDecision> {
+    let observed = snapshot.observed;
+    if !builds_nothing(snapshot) || (observed.successor.is_none() && observed.is_deleted()) {
         return None;
     }
     let mut decision = ClaimDecision::new(record.clone());
     if observed.is_deleted() {
-        let secrets = write_connection_secret(snapshot, None).unwrap_or_default();
-        decision.actions.extend(secrets);
+        decision.actions.extend(delete_what_it_owns(snapshot));
         decision.actions.push(Action::RemoveFinalizer);
         return Some(decision);
     }
@@ -128,13 +134,36 @@ fn consenting_record<'s>(snapshot: &Snapshot<'s>) -> Result<&'s ClaimRecord, Rea
     }
     // A move must not get round a `match` that keeps a Composition to some namespaces.
     let composition = &predecessor.spec.composition;
-    match &observed.selected {
-        Some(selected) if selected.composition == *composition => Ok(predecessor),
-        _ => Err(refused(format!(
+    if (observed.selected.as_ref()).is_none_or(|it| it.composition != *composition) {
+        return Err(refused(format!(
             "the claim that it takes over has the Composition {composition}, which does not match \
              this one; give this claim and its namespace the labels that the `match` reads"
-        ))),
+        )));
     }
+    let rendering = snapshot.render(blueprint(snapshot, false)?, Vec::new(), |_| None);
+    for stage in predecessor.spec.stages.iter().filter(|it| is_managed(it)) {
+        let (name, policy) = (stage.shown_name(), stage.deletion_policy);
+        if !StateLocation(stage.state.clone()).saves_plans() {
+            return Err(refused(format!(
+                "the backend of the stage {name} saves no plan, so nothing could show that the move \
+                 is harmless; have the platform team give it another backend first"
+            )));
+        }
+        if let Some(new) = rendering
+            .deletion_policy(&stage.name)
+            .filter(|it| *it < policy)
+        {
+            return Err(refused(format!(
+                "the deletion policy of the stage {name} would change from {policy:?} to {new:?}; \
+                 give this claim and its namespace the values that `deletionPolicy` reads"
+            )));
+        }
+    }
+    Ok(predecessor)
+}
+
+fn is_managed(stage: &RecordedStage) -> bool {
+    stage.may_have_applied && !stage.observe_only
 }
 
 /// Says why nothing is built. It does not tell whether the other claim exists.
@@ -159,8 +188,8 @@ fn without_consent(snapshot: &Snapshot, from: Option<ClaimKey>) -> Readiness {
         (None, Some(successor)) => Health::Stalled.because(
             Reason::Moved,
             format!(
-                "the claim of this name has moved to {}, so this one manages nothing; delete it, or \
-                 for new infrastructure under this name, give it a new value of the annotation {}",
+                "the claim of this name has moved to {}, so this one manages nothing; delete it, move \
+                 that claim back, or for new and empty infrastructure under this name, give it a new value of the annotation {}",
                 successor.claim_key().path(),
                 labels::ID_SUFFIX
             ),
@@ -197,7 +226,7 @@ fn take_over(snapshot: &Snapshot, predecessor: &ClaimRecord, decision: &mut Clai
         content: Some(Published::HistoryOf(from.clone())),
     });
     let claim = &snapshot.observed.claim.metadata;
-    for stage in spec.stages.iter_mut().filter(|it| it.may_have_applied) {
+    for stage in spec.stages.iter_mut().filter(|it| is_managed(it)) {
         stage.unreviewed.get_or_insert(Unreviewed::Move);
         // Until it is wanted again or retained anew, it must hold back the plans of the others.
         if stage.departure == Some(Departure::Retained) {

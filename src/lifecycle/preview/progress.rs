@@ -15,7 +15,9 @@ use crate::api::{
 };
 use crate::base::fault::Segment;
 use crate::engine::DesiredStage;
-use crate::lifecycle::claim::{adoptions, blueprint, claim_blocked_by, missing_read, secret_key};
+use crate::lifecycle::claim::{
+    adoptions, blueprint, builds_nothing, claim_blocked_by, missing_read, secret_key,
+};
 use crate::lifecycle::mask::Mask;
 use crate::lifecycle::stage::{MAX_REPORT_BYTES, StageView, deletion_policy, unaccepted_move};
 use crate::objects::shortened;
@@ -114,6 +116,11 @@ impl ClaimPreview {
         let Sides {
             snapshot, record, ..
         } = *sides;
+        if builds_nothing(snapshot) {
+            let why =
+                "it has moved away, or is yet to be moved here; preview it where its state is";
+            return Err(why.to_owned());
+        }
         let is_claimed = snapshot.observed.standing() == Some(Standing::Claimed);
         let blueprint = blueprint(snapshot, is_claimed).map_err(|stall| stall.message)?;
         let (mut due, mut moved) = (Vec::new(), BTreeMap::new());

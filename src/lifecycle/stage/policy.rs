@@ -20,6 +20,8 @@ pub fn deletion_policy(view: StageView) -> Result<DeletionPolicy, Readiness> {
         view.rendering
             .and_then(|it| it.deletion_policy(&stage.name)),
         latest_policy(view),
+        // Nobody could call off the destroy of a claim that has gone.
+        observed.is_gone.then_some(DeletionPolicy::Approve),
     ];
     let policy = policies
         .into_iter()
@@ -85,6 +87,9 @@ pub fn forced_retention(view: StageView) -> Option<String> {
     if let Some(mark) = mark.filter(|_| observed.is_deleted()) {
         return Some(format!("it was marked with {mark}"));
     }
+    if observed.is_asked_for && observed.is_deleted() && !observed.is_gone {
+        return Some("another claim in its namespace asks to take it over".to_owned());
+    }
     // Deleting the claim is how one backs out of an import or a move whose plan looks wrong.
     if chosen_policy(view).is_none()
         && why_unreviewed(view.snapshot, view.record, Some(view.recorded)).is_some()
@@ -107,6 +112,7 @@ fn latest_policy(view: StageView) -> Option<DeletionPolicy> {
     let own = declared.and_then(|declared| declared.deletion_policy.as_ref());
     policy_without_compiling(
         own.unwrap_or(&spec.deletion_policy),
+        &spec.claim,
         &view.snapshot.observed.subject(),
     )
 }

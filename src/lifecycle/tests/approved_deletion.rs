@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::edits::{annotate, approve, auto_approve, record, with_each_crash};
-use super::world::{World, claim_key, terraform_key};
+use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::labels;
 use crate::objects::{Kind, Write};
 
@@ -108,4 +108,21 @@ fn a_claims_author_cannot_weaken_the_policy_and_a_protected_claim_is_retained() 
         assert_eq!(record(&world)["standing"], standing);
         assert_eq!(world.journal, BUILT);
     }
+}
+
+#[test]
+fn a_claim_that_has_gone_is_never_destroyed_unapproved_whatever_its_policy_becomes() {
+    let mut world = World::ready_with(auto_approve);
+    annotate(&mut world, labels::PROTECTED, "true".into());
+    world.delete(&claim_key());
+    world.settle();
+    let key = Kind::ClaimRecord.key("", identity().id());
+    for annotations in [json!({labels::DELETION_POLICY: "Approve"}), json!({})] {
+        world.edit(&key, |record| {
+            record["metadata"]["annotations"] = annotations
+        });
+        world.settle();
+        assert!(destroy_plan(&world).is_some());
+    }
+    assert_eq!(world.journal, BUILT);
 }

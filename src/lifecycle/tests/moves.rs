@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::edits::{
-    annotate, auto_approve, record, settle_approving, waiting_plan, with_each_crash,
+    annotate, auto_approve, record, resize, settle_approving, waiting_plan, with_each_crash,
 };
 use super::world::{World, claim_key};
 use crate::api::labels::{MOVED_FROM, MOVED_TO, PAUSED};
+use crate::lifecycle::preview::{ClaimChange, ClaimPreview, Next};
 use crate::objects::{Key, Kind, Write};
 
 const BUILT: [&str; 2] = ["create network", "create database"];
@@ -84,6 +85,35 @@ fn a_changed_claim_waits_after_a_move_and_is_retained_if_it_is_deleted_then() {
     world.settle();
     assert_eq!(record(&world)["standing"], "Retained");
     assert_eq!(world.journal, BUILT);
+}
+
+#[test]
+fn a_move_that_would_weaken_the_deletion_policy_is_refused() {
+    let policy = "{{ 'Retain' if claim.metadata.namespace == 'shop' else 'Destroy' }}";
+    let mut world = World::ready_with(|spec| spec["deletionPolicy"] = policy.into());
+    annotate(&mut world, MOVED_TO, "sales/orders".into());
+    world.settle();
+    add_new_claim(&mut world, &json!({}));
+    world.settle();
+    assert_eq!(new_reason(&world), "MoveRefused");
+    assert_eq!(record(&world)["claim"]["namespace"], "shop");
+}
+
+#[test]
+fn the_name_that_a_claim_has_left_previews_nothing_of_its_state() {
+    let mut world = World::ready();
+    annotate(&mut world, MOVED_TO, "sales/orders".into());
+    world.settle();
+    add_new_claim(&mut world, &json!({}));
+    world.settle();
+    annotate(&mut world, MOVED_TO, Value::Null);
+    resize(&mut world, 2);
+    let change = ClaimChange {
+        proposed: world.observed(),
+        current: None,
+    };
+    let next = ClaimPreview::default().next(&change, world.now);
+    assert!(matches!(next, Ok(Next::Done(report)) if report.not_planned.is_some()));
 }
 
 #[test]

@@ -264,6 +264,7 @@ impl World {
             controller_namespace: "claimform-system".into(),
             predecessor: others.filter(|it| Some(it.claim_key()) == asked_for),
             successor,
+            is_asked_for: false,
             imports: of_kind(Kind::ClaimImport)
                 .map(|(key, object)| (key.clone(), Arc::new(parse(object))))
                 .collect(),

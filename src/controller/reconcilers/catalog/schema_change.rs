@@ -165,15 +165,12 @@ impl<'c> SchemaChange<'c> {
         })
     }
 
-    /// Makes the `write` that replaces the CRD. If that adds a spelling of a field, the kind is not
-    /// served from now on, and the catalog then starts a new watch for it.
+    /// Makes the `write` that replaces the CRD. The kind is not served from now on, until the catalog
+    /// starts a new watch for it.
     ///
-    /// A watch keeps the schema that it began with. So the present one would deliver a claim that
-    /// has the new spelling without its value, and with the old spelling's default instead.
+    /// A watch keeps the schema that it began with. So the present one would deliver a claim without
+    /// the value of a field that is new or newly spelt.
     async fn replace_crd(&self, write: Write) -> Result<(), WriteError> {
-        if !self.schema.adds_a_spelling_to(&self.crd) {
-            return self.cluster.write_all(&[write]).await;
-        }
         let kind = GroupKind::of_crd(&self.crd);
         self.cluster.stores.kinds.lock().remove(&kind);
         let written = self.cluster.write_all(&[write]).await;

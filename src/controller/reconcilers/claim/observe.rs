@@ -62,6 +62,8 @@ pub fn from_caches(cluster: &Cluster, key: &ClaimKey, claim: DynamicObject) -> O
         record: records.record,
         predecessor: records.predecessor,
         successor: records.successor,
+        is_asked_for: (stores.kind_of(key))
+            .is_some_and(|it| !it.cache.indexed(&key.path()).is_empty()),
         imports: by_key(Kind::ClaimImport, stores.imports.indexed(&claim_key)),
         terraforms: by_key(Kind::Terraform, terraforms),
         approvals: BTreeMap::new(),

@@ -9,6 +9,7 @@ use crate::blueprint::Readable;
 use crate::catalog::is_established;
 use crate::controller::runtime::error::Error;
 use crate::controller::runtime::wire::Wire;
+use crate::controller::stores::indexes::moved_from;
 use crate::controller::stores::kinds::GroupKind;
 use crate::controller::stores::{Cluster, Stores};
 use crate::lifecycle::Observed;
@@ -46,7 +47,7 @@ pub async fn read_live(cluster: &Cluster, mut observed: Observed) -> Result<Obse
                 .get(&resource, &reference.namespace, &reference.name)
                 .await?;
             let object = object.map(|it| with_every_spelling(&cluster.stores, reference, it));
-            *found = object.map_or(Found::Absent, Found::Object);
+            *found = object.map_or_else(|| absent(&cluster.stores, reference), Found::Object);
         }
     }
     Ok(observed)
@@ -83,7 +84,14 @@ pub fn find_cached(stores: &Stores, reference: &Reference) -> Option<Found> {
             }
         }
     };
-    Some(object.map_or(Found::Absent, Found::Object))
+    Some(object.map_or_else(|| absent(stores, reference), Found::Object))
+}
+
+fn absent(stores: &Stores, reference: &Reference) -> Found {
+    match reference.claim() {
+        Some(claim) if !stores.records.indexed(&moved_from(&claim)).is_empty() => Found::Moved,
+        _ => Found::Absent,
+    }
 }
 
 /// Gives a claim its renamed fields in every spelling, since its readers may name any of them.

@@ -141,10 +141,11 @@ impl Lifecycle {
             }
             ApproveDeletion => {
                 let record = env.records().remove(0);
-                let plan = &record["status"]["claim"]["claimform"]["stages"][0]["plan"];
+                let status = &record["status"]["claim"]["claimform"];
+                let plan = &status["stages"][0]["plan"];
                 // The proxy shows this controller only objects that have the lifecycle's name.
                 let mut approval = env.approval(&env.name, plan);
-                approval["metadata"]["namespace"] = "claimform-system".into();
+                approval["metadata"]["namespace"] = status["reviewNamespace"].clone();
                 approval["spec"]["claimRef"] = json!({
                     "apiVersion": record["apiVersion"], "kind": record["kind"], "name": record["metadata"]["name"],
                 });
