@@ -60,7 +60,7 @@ pub enum Reason {
     RecordMissing,
     /// A hand-written Terraform object names the claim, and cannot be adopted.
     AdoptionRefused,
-    /// A ClaimImport names the claim, and cannot be carried out.
+    /// An import names the claim, and cannot be carried out.
     ImportRefused,
     /// The claim asks to take over another, which has not consented yet.
     WaitingForMove,

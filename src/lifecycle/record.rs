@@ -106,7 +106,7 @@ impl StageChange {
                 !stage.object.is_empty() && (stage.key() != to.object || stage.state != to.state.0)
             }
             // The state may replace only one that no apply has touched.
-            Self::Importing(state) => state.is_some() && *state != stage.adopted_state,
+            Self::Importing(secret) => secret.is_some() && *secret != stage.adopted_state,
             // A cache may still hold the object of a stage that has just been destroyed.
             Self::Recovered { .. }
             | Self::FirstRunNotMade
@@ -200,8 +200,8 @@ impl StageChange {
                 stage.replaced.insert(0, id);
                 stage.replaced.truncate(MAX_REPLACEMENTS);
             }
-            Self::Importing(state @ Some(_)) if state != stage.adopted_state => {
-                (stage.unreviewed, stage.adopted_state) = (Some(Unreviewed::State), state);
+            Self::Importing(secret @ Some(_)) if secret != stage.adopted_state => {
+                (stage.unreviewed, stage.adopted_state) = (Some(Unreviewed::State), secret);
                 stage.may_have_applied = true;
             }
             Self::Importing(_) => stage.unreviewed = stage.unreviewed.or(Some(Unreviewed::Import)),

@@ -106,7 +106,7 @@ fn modules_of_a_state_in_s3_come_under_claims_that_are_made_before_or_after() {
     stock.patch(json!({"spec": {"size": 30}}));
     env.approve_by_command("stock", &stock.until_plan());
     assert_eq!(stock.until_ready()["status"]["seen"]["size"], 30);
-    stdout_of(&mut take("stock").arg("--destroy-existing"));
+    stdout_of(take("stock").arg("--destroy-existing"));
     assert_mentions(
         &condition(&stock.until_reason("ImportRefused"), "Ready")["message"],
         &["has adopted a state before"],

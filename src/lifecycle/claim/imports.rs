@@ -51,10 +51,10 @@ fn why_not(
     let awaits_keys = stages
         .iter()
         .any(|it| it.is_unexpanded() && wanted.is_none_or(|name| are_siblings(&it.name, name)));
-    let mut named = stages
+    let mut matching = stages
         .iter()
         .filter(|it| is_for_stage(import, [&it.id, &it.name]));
-    let cause = match (named.next(), named.next()) {
+    let cause = match (matching.next(), matching.next()) {
         (Some(stage), None) => return why_not_into(snapshot, record, stage.desired()?, import),
         (None, _) if awaits_keys => return None,
         (None, _) => "the claim has no stage of that name and key",
@@ -73,12 +73,12 @@ fn why_not_into(
     if stage.mode == Mode::PlanOnly || !stage.state().saves_plans() {
         return Some("the stage only observes, or its backend saves no plan to approve".to_owned());
     }
-    let state = import.spec.state.as_ref()?;
+    let adopted = import.spec.state.as_ref()?;
     let recorded = record.stage(&stage.stage).cloned().unwrap_or_default();
-    let is_new = recorded.adopted_state.as_ref() != Some(&state.secret_name);
+    let is_new = recorded.adopted_state.as_ref() != Some(&adopted.secret_name);
     let is_a_correction = recorded.unreviewed == Some(Unreviewed::State);
-    let states = imports_for(snapshot, stage).into_iter();
-    let why = if states.filter(|it| it.spec.state.is_some()).count() > 1 {
+    let all = imports_for(snapshot, stage).into_iter();
+    let why = if all.filter(|it| it.spec.state.is_some()).count() > 1 {
         "another one also has a state for this stage"
     } else if snapshot.observed.wrapper_image.is_none() {
         "runners have no wrapper, which copies the state"
@@ -86,10 +86,10 @@ fn why_not_into(
         return None;
     } else if recorded.adopted_state.is_some() && !is_a_correction {
         "the stage has adopted a state before, so more resources must be imported"
-    } else if recorded.has_resources && !is_a_correction && !state.destroy_existing {
+    } else if recorded.has_resources && !is_a_correction && !adopted.destroy_existing {
         "the stage has built resources of its own, and only --destroy-existing replaces those"
     } else {
-        let secret = Kind::Secret.key(&stage.namespace, &state.secret_name);
+        let secret = Kind::Secret.key(&stage.namespace, &adopted.secret_name);
         let entries = snapshot.prerequisite(&secret);
         if entries.is_some_and(|it| it.contains_key(ADOPTED_STATE_KEY)) {
             return None;

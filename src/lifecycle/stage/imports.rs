@@ -37,8 +37,8 @@ pub fn follow_imports(
                 .actions
                 .push(Action::UseImport(import.metadata.clone()));
         } else {
-            let state = import.spec.state.as_ref().map(|it| it.secret_name.clone());
-            changes.record(&stage.stage, StageChange::Importing(state));
+            let secret = import.spec.state.as_ref().map(|it| it.secret_name.clone());
+            changes.record(&stage.stage, StageChange::Importing(secret));
         }
     }
     changes

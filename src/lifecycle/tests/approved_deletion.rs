@@ -119,7 +119,7 @@ fn a_claim_that_has_gone_is_never_destroyed_unapproved_whatever_its_policy_becom
     let key = Kind::ClaimRecord.key("", identity().id());
     for annotations in [json!({labels::DELETION_POLICY: "Approve"}), json!({})] {
         world.edit(&key, |record| {
-            record["metadata"]["annotations"] = annotations
+            record["metadata"]["annotations"] = annotations;
         });
         world.settle();
         assert!(destroy_plan(&world).is_some());

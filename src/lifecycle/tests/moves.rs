@@ -79,7 +79,7 @@ fn a_changed_claim_waits_after_a_move_and_is_retained_if_it_is_deleted_then() {
     world.settle();
     assert_eq!(new_reason(&world), "AwaitingApproval");
     world.edit(&new_key(), |claim| {
-        claim["metadata"]["annotations"] = json!({})
+        claim["metadata"]["annotations"] = json!({});
     });
     world.delete(&new_key());
     world.settle();
