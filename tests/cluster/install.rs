@@ -255,7 +255,7 @@ fn the_documented_overlay_completes_the_plain_manifests() {
                 || it["metadata"]["namespace"] == "claimform-runners"
         })
         .collect();
-    assert_eq!(must_stay.len(), 17);
+    assert_eq!(must_stay.len(), 18);
     for object in must_stay {
         let marks = &object["metadata"]["annotations"];
         assert_eq!(marks["kustomize.toolkit.fluxcd.io/prune"], "disabled");
