@@ -1,6 +1,8 @@
 //! The `ClaimRecord` kind, in which the controller records what it has created for a claim.
 
+use k8s_openapi::api::core::v1::Namespace;
 use kube::CustomResource;
+use kube::core::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -144,6 +146,24 @@ impl ClaimRecord {
             Standing::Claimed | Standing::Orphaned => false,
         };
         is_due && self.spec.last_claim.is_some()
+    }
+}
+
+impl ClaimRecordSpec {
+    /// Returns what `last_claim` holds, with the claim under its present name.
+    pub fn last_claim_and_namespace(&self) -> Option<(DynamicObject, Namespace)> {
+        #[derive(Deserialize)]
+        struct Copy {
+            claim: DynamicObject,
+            namespace: Namespace,
+        }
+        let Copy {
+            mut claim,
+            namespace,
+        } = serde_json::from_str(self.last_claim.as_ref()?).ok()?;
+        claim.metadata.namespace = Some(self.claim.namespace.clone()).filter(|it| !it.is_empty());
+        claim.metadata.name = Some(self.claim.name.clone());
+        Some((claim, namespace))
     }
 }
 

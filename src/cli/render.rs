@@ -179,10 +179,7 @@ impl RenderSummary {
         site: &LoadedSite,
         report: &mut Report,
     ) -> Vec<Created> {
-        let name = format!(
-            "{} {}/{}",
-            claim.key.kind, claim.key.namespace, claim.key.name
-        );
+        let name = format!("{} {}", claim.key.kind, claim.key.path());
         let (mut created, mut faults, mut dropped) = (Vec::new(), rendering.faults, Vec::new());
         for rendered in rendering.stages {
             if rendered.key().is_some() {

@@ -25,7 +25,7 @@ pub fn old_spellings(
         };
         for spelling in owner.schema.old_spellings(claim) {
             let names = users.entry((kind.clone(), spelling)).or_default();
-            names.insert(format!("{}/{}", key.namespace, key.name));
+            names.insert(key.path());
         }
     }
     let mut spellings = Vec::new();

@@ -5,7 +5,6 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::{DynamicObject, ObjectMeta};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::observed::Observed;
@@ -26,7 +25,6 @@ const REQUESTS: [&str; 7] = [
 ];
 
 /// What templates could read of a claim and its namespace.
-#[derive(Deserialize)]
 pub struct LastClaim {
     pub claim: DynamicObject,
     pub namespace: Namespace,
@@ -67,14 +65,13 @@ impl LastClaim {
 
     /// Returns the claim as one that has just been deleted, if the record is being taken down.
     pub fn of(record: &ClaimRecord) -> Option<Self> {
-        let text = record.spec.last_claim.as_ref();
-        let text = text.filter(|_| record.is_being_deleted())?;
-        let mut copy: Self = serde_json::from_str(text).ok()?;
-        let (meta, key) = (&mut copy.claim.metadata, record.claim_key());
-        meta.namespace = Some(key.namespace).filter(|it| !it.is_empty());
-        meta.name = Some(key.name);
+        if !record.is_being_deleted() {
+            return None;
+        }
+        let (mut claim, namespace) = record.spec.last_claim_and_namespace()?;
+        let meta = &mut claim.metadata;
         meta.finalizers = Some(vec![labels::FINALIZER.to_owned()]);
         meta.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
-        Some(copy)
+        Some(Self { claim, namespace })
     }
 }

@@ -25,13 +25,16 @@ pub fn protect_claim(snapshot: &Snapshot) -> Option<Action> {
 
 /// Returns the stall for a restored claim that has no record. A new record would take the place of
 /// the one in the backup, and would not know what was built, adopted or kept on an older revision.
-/// The same goes for a claim that has been moved, whose states only its record can find.
+/// The same goes for a claim that has been moved, whose states only its record can find. Once that
+/// is deleted, its record goes first.
 pub fn missing_record(snapshot: &Snapshot) -> Option<Readiness> {
-    let noted = snapshot.noted_uid_and_id();
+    let (noted, identity) = (snapshot.noted_uid_and_id(), &snapshot.owner.identity);
     let (_, id) = noted.filter(|_| snapshot.observed.record.is_none())?;
     let cause = if snapshot.is_restored() {
         "it is a restored copy"
-    } else if id != snapshot.owner.identity.id() {
+    } else if ![identity.id(), &identity.key_hash()].contains(&id)
+        && !snapshot.observed.is_deleted()
+    {
         "it has been moved"
     } else {
         return None;

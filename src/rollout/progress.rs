@@ -143,8 +143,7 @@ impl Fleet<'_> {
 }
 
 fn name(member: &Member) -> String {
-    let claim = &member.spec.claim;
-    format!("{}/{}", claim.namespace, claim.name)
+    member.spec.claim.key().path()
 }
 
 fn list(mut items: Vec<String>) -> String {

@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::cluster::{SPEC, TestCluster, replaced, revision_of, thing};
+use crate::api::Standing;
 use crate::blueprint::Readable;
 use crate::blueprint::testing::yaml;
 use crate::render::{Found, Reference};
@@ -65,6 +66,16 @@ fn a_field_that_no_template_names_is_renamed_without_a_revision_unless_it_is_rea
         &reading("claim.spec").edited(&RENAME[..1]),
         "`claim.spec.size` is part of a rename, and a template reads it by this name or reads its object whole",
     );
+}
+
+#[test]
+fn a_retained_claim_that_has_the_old_spelling_keeps_the_marker_too() {
+    let mut cluster = renamed(&["gb: 50", "size: 50"]);
+    let (key, claim) = cluster.stored.claims.pop_last().unwrap();
+    let record = &mut cluster.stored.records.get_mut(&key).unwrap().spec;
+    record.standing = Standing::Retained;
+    record.last_claim = Some(json!({"claim": claim, "namespace": {}}).to_string());
+    assert_says(&cluster.edited(&[UNMARK]), "shop/c1");
 }
 
 #[test]

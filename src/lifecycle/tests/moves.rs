@@ -154,3 +154,29 @@ fn an_import_holds_back_every_stage_and_is_used_once_whatever_crashes() {
         assert_eq!(world.objects[&key]["status"]["used"], true);
     }
 }
+
+#[test]
+fn a_moved_claim_is_destroyed_once_and_goes_whatever_crashes() {
+    let play = |crash_after| {
+        let mut world = World::ready_with(auto_approve);
+        annotate(&mut world, MOVED_TO, "sales/orders".into());
+        add_new_claim(&mut world, &json!({}));
+        world.delete(&claim_key());
+        world.settle();
+        world.settle();
+        world.edit(&new_key(), |claim| {
+            claim["metadata"]["annotations"]
+                .as_object_mut()
+                .unwrap()
+                .remove(MOVED_FROM);
+        });
+        world.crash_after = crash_after;
+        world.delete(&new_key());
+        world.settle();
+        world
+    };
+    for world in with_each_crash(play, |world| world.crash_after.is_none()) {
+        assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
+        assert!(!world.objects.contains_key(&new_key()));
+    }
+}

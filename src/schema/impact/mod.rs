@@ -75,7 +75,11 @@ impl<'s> Impact<'s> {
         let mut claim_revisions = BTreeMap::new();
         let mut others_reads = ClaimReads::default();
         let mut by_revision = BTreeMap::new();
-        for record in records.filter(|record| record.standing != Standing::Retained) {
+        let records: Vec<_> = records.collect();
+        for record in records
+            .iter()
+            .filter(|it| it.standing != Standing::Retained)
+        {
             let name = record.revision.as_ref();
             let Some((name, revision)) = name.and_then(|name| revisions.get_key_value(name)) else {
                 continue;
@@ -104,7 +108,7 @@ impl<'s> Impact<'s> {
                 claim_revisions.insert(claim, Arc::clone(revision));
             }
         }
-        Self {
+        let mut impact = Self {
             schema,
             existing,
             respelling,
@@ -112,7 +116,17 @@ impl<'s> Impact<'s> {
             others_reads,
             keeps_revisions: revisions.contains_key(newest),
             affected: BTreeMap::new(),
+        };
+        // The destroy of a claim that has gone is rendered from the copy in its record.
+        for record in records
+            .iter()
+            .filter(|it| it.claim.group == *group && it.claim.kind == *kind)
+        {
+            if let Some((claim, _)) = record.last_claim_and_namespace() {
+                impact.add(&claim);
+            }
         }
+        impact
     }
 
     /// Checks one claim, as the API server returns it under the existing CRD.

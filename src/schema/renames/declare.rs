@@ -163,6 +163,35 @@ pub fn add_old_spellings(spec: &mut Schema, place: &Place, findings: &mut Findin
     }
 }
 
+/// Returns a declared old spelling with each limit of the `new` field that it does not set itself.
+/// Its value reaches the module unconverted, so it would otherwise be a way round those limits.
+fn with_limits_of(declared: &Schema, new: Schema) -> Schema {
+    let mut field = declared.clone();
+    macro_rules! inherit {
+        ($($limit:ident),*) => { $(field.$limit = field.$limit.or(new.$limit);)* };
+    }
+    inherit!(
+        enum_,
+        format,
+        pattern,
+        minimum,
+        maximum,
+        exclusive_minimum,
+        exclusive_maximum,
+        multiple_of
+    );
+    inherit!(
+        min_length,
+        max_length,
+        min_items,
+        max_items,
+        min_properties,
+        max_properties
+    );
+    inherit!(x_kubernetes_validations);
+    field
+}
+
 fn add_within(schema: &mut Schema, place: &Place, bytes: &mut usize, findings: &mut Findings) {
     for (child, below) in props::children_mut(schema) {
         add_within(below, &place.child(child), bytes, findings);
@@ -170,9 +199,15 @@ fn add_within(schema: &mut Schema, place: &Place, bytes: &mut usize, findings: &
     let mut copies = Vec::new();
     for (_, field) in props::properties(schema) {
         for old in Note::of(field).renamed_from {
-            if props::property(schema, &old).is_none() && *bytes <= MAX_COPIED_BYTES {
+            let declared = props::property(schema, &old);
+            if (declared.is_none() || Note::of(field).convert.is_none())
+                && *bytes <= MAX_COPIED_BYTES
+            {
                 let mut copy = field.clone();
                 Note::edit(&mut copy, std::mem::take);
+                if let Some(declared) = declared {
+                    copy = with_limits_of(declared, copy);
+                }
                 *bytes += serde_json::to_vec(&copy).map_or(0, |json| json.len());
                 copies.push((old, copy));
             }

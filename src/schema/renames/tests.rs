@@ -563,3 +563,17 @@ fn old_spellings_that_multiply_are_refused() {
         &["the old spellings come to over the limit of 1 MiB"],
     );
 }
+
+#[test]
+fn an_old_spelling_that_is_declared_keeps_the_limits_that_it_does_not_set_itself() {
+    let schema = compiled(
+        "schema: {size: integer | default=20 minimum=1, \
+         sizeGB: integer | default=30 minimum=10 maximum=100 renamedFrom=size}",
+    );
+    let is_admitted = |size: u32| {
+        schema
+            .admit(&claim_of(&schema, &json!({"spec": {"size": size}})))
+            .is_ok()
+    };
+    assert_eq!([5, 100, 101].map(is_admitted), [true, true, false]);
+}

@@ -172,9 +172,16 @@ impl<'c> SchemaChange<'c> {
     /// the value of a field that is new or newly spelt.
     async fn replace_crd(&self, write: Write) -> Result<(), WriteError> {
         let kind = GroupKind::of_crd(&self.crd);
-        self.cluster.stores.kinds.lock().remove(&kind);
+        let kinds = &self.cluster.stores.kinds;
+        let served = kinds.lock().remove(&kind);
         let written = self.cluster.write_all(&[write]).await;
-        tokio::time::sleep(TIME_TO_LOAD_CRD).await;
+        match served {
+            Some(served) if matches!(written, Err(WriteError::Refused(_))) => {
+                kinds.lock().insert(kind, Arc::clone(&served));
+                self.cluster.stores.requeue_kind(&served);
+            }
+            _ => tokio::time::sleep(TIME_TO_LOAD_CRD).await,
+        }
         written
     }
 
