@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Object, Release, SANDBOX, TestEnv, assert_mentions, eventually, stderr_of, stdout_of,
+    Object, Release, SANDBOX, TestEnv, assert_mentions, eventually, may, stderr_of, stdout_of,
 };
 
 /// Waits until the only record shows a plan for this stage, and returns the plan.
@@ -16,6 +16,24 @@ fn until_destroy_plan(env: &TestEnv, stage: &str) -> Value {
         let found = stages.find(|it| it["name"] == stage && it["plan"]["id"].is_string());
         found.map(|it| it["plan"].clone()).ok_or(status.clone())
     })
+}
+
+/// Returns the kubeconfig of a user who has only the two roles that the docs ask for.
+fn approver_of_deleted_claims(record: &Value) -> String {
+    let namespace = &record["status"]["claim"]["claimform"]["reviewNamespace"];
+    let (user, namespace) = ("deletion-approver", namespace.as_str().unwrap());
+    for (binding, role) in [
+        ("rolebinding", "approver"),
+        ("clusterrolebinding", "record-viewer"),
+    ] {
+        let flags = format!("-n {namespace} --user={user} --clusterrole=claimform:{role}");
+        stdout_of(&mut SANDBOX.line(&format!("kubectl create {binding} {user} {flags}")));
+    }
+    eventually("the roles in force", || {
+        let is_allowed = may(user, "list", "claimrecords.claimform.dev", "");
+        is_allowed.then_some(()).ok_or("no right")
+    });
+    SANDBOX.kubeconfig_as(user, namespace)
 }
 
 #[test]
@@ -52,12 +70,14 @@ fn a_mistaken_uninstall_loses_nothing_and_a_destroy_is_approved_after_its_namesp
     namespace.until_gone();
     let plan = until_destroy_plan(&env, "database");
     assert_ne!(plan["id"], first_plan["id"]);
-    assert_mentions(
-        &stdout_of(&mut env.command("plan", "orders")).into(),
-        &["terraform_data.database"],
-    );
     assert_eq!(env.journal(), built);
-    env.approve_by_command("orders", &plan);
+    let mut approve = env.command("approve", "orders");
+    approve.args(["--kubeconfig", &approver_of_deleted_claims(&record.get())]);
+    approve.args(["--yes", "--plan", plan["id"].as_str().unwrap()]);
+    assert_mentions(
+        &stdout_of(&mut approve).into(),
+        &["terraform_data.database", "size"],
+    );
     let plan = until_destroy_plan(&env, "network");
     assert_eq!(env.journal()[2..], ["destroy database"]);
     env.approve_by_command("orders", &plan);

@@ -21,12 +21,7 @@ struct User<'s> {
 
 impl<'s> User<'s> {
     fn of(env: &'s TestEnv) -> Self {
-        let admin = fs::read(SANDBOX.directory.join("kubeconfig")).unwrap();
-        let mut config: Value = serde_json::from_slice(&admin).unwrap();
-        config["users"][0]["user"]["as"] = env.name.as_str().into();
-        config["contexts"][0]["context"]["namespace"] = env.name.as_str().into();
-        let kubeconfig = format!("{}/{}.kubeconfig", SANDBOX.directory.display(), env.name);
-        fs::write(&kubeconfig, config.to_string()).unwrap();
+        let kubeconfig = SANDBOX.kubeconfig_as(&env.name, &env.name);
         let user = Self { env, kubeconfig };
         for verb in ["get", "list", "watch"] {
             user.allow(verb, &env.crd().name);

@@ -235,16 +235,21 @@ impl Cluster {
     pub async fn claim(&self, kind: &ClaimKind, name: &str) -> Result<Claim, Problem> {
         let key = kind.key(&self.namespace, name);
         let target = format!("{}/{name}", kind.spelling);
-        if let Some(mut object) = self.object(kind, &key).await? {
-            if kind.is_foreign {
-                object.data = self.recorded(kind, name, &target).await?.data;
+        let problem = match self.object(kind, &key).await {
+            Ok(Some(mut object)) => {
+                if kind.is_foreign {
+                    object.data = self.recorded(kind, name, &target).await?.data;
+                }
+                return Ok(Claim::read(kind, &object));
             }
-            return Ok(Claim::read(kind, &object));
-        }
+            Ok(None) => self.not_found(kind, &key),
+            // The user's roles go with the claim's namespace.
+            Err(problem) => problem,
+        };
         let record = self.record(&key).await.ok().flatten();
         match record.filter(|it| it.spec.standing == Standing::Deleting) {
             Some(record) => Ok(Claim::gone(kind, &record)),
-            None => Err(self.not_found(kind, &key)),
+            None => Err(problem),
         }
     }
 

@@ -158,12 +158,7 @@ impl Service {
                     .ok_or(role)
             });
         }
-        let admin = fs::read(SANDBOX.directory.join("kubeconfig")).unwrap();
-        let mut config: Value = serde_json::from_slice(&admin).unwrap();
-        config["users"][0]["user"]["as"] = name.as_str().into();
-        config["contexts"][0]["context"]["namespace"] = self.name.as_str().into();
-        let kubeconfig = format!("{}/{name}.kubeconfig", SANDBOX.directory.display());
-        fs::write(&kubeconfig, config.to_string()).unwrap();
+        let kubeconfig = SANDBOX.kubeconfig_as(&name, &self.name);
         User {
             name,
             kubeconfig,

@@ -118,6 +118,17 @@ impl Sandbox {
         self.command(env!("CARGO_BIN_EXE_claimform"))
     }
 
+    /// Writes a kubeconfig that acts as this user in this namespace, and returns its path.
+    pub fn kubeconfig_as(&self, user: &str, namespace: &str) -> String {
+        let admin = std::fs::read(self.directory.join("kubeconfig")).unwrap();
+        let mut config: Value = serde_json::from_slice(&admin).unwrap();
+        config["users"][0]["user"]["as"] = user.into();
+        config["contexts"][0]["context"]["namespace"] = namespace.into();
+        let path = format!("{}/{user}.kubeconfig", self.directory.display());
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
     /// Returns the path of the controller's log.
     pub fn log(&self) -> PathBuf {
         self.directory.join("logs/claimform.log")
