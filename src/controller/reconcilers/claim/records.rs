@@ -106,6 +106,9 @@ pub async fn naming<T: Cached>(
 ) -> Result<Vec<Arc<T>>, Error> {
     let api = cluster.api.api(&cache.resource, "");
     let params = ListParams::default().fields(&ClaimRecord::selector_for(claim));
-    let found = cluster.api.as_leader(api.list(&params)).await?;
-    found.into_iter().map(|it| cache.learn(it)).collect()
+    match cluster.api.as_leader(api.list(&params)).await {
+        // The claim must still be able to report that the CRD is missing.
+        Err(error) if error.code() == Some(404) => Ok(Vec::new()),
+        found => found?.into_iter().map(|it| cache.learn(it)).collect(),
+    }
 }
