@@ -76,7 +76,7 @@ fn a_mistaken_uninstall_loses_nothing_and_a_destroy_is_approved_after_its_namesp
     approve.args(["--yes", "--plan", plan["id"].as_str().unwrap()]);
     assert_mentions(
         &stdout_of(&mut approve).into(),
-        &["terraform_data.database", "size"],
+        &["terraform_data.database", "cause: the stage is removed"],
     );
     let plan = until_destroy_plan(&env, "network");
     assert_eq!(env.journal()[2..], ["destroy database"]);
