@@ -58,6 +58,15 @@ wrapper:
 # so that live claims always have a worker.
 maxPreviewPlans: 2
 
+# How many drift checks run at a time. Keep it at about two thirds of tofu-controller's concurrency,
+# so that an edit finds a free worker.
+maxDriftChecks: 16
+
+# With the default backend, every run downloads every state in its namespace that has the label
+# tfstate=true. This gives new states tfstate=claimform instead. Turn it on before you have a few
+# hundred stages, but first make sure that no backup selects states by the old value.
+unlistedStates: false
+
 # Where to report a plan that waits, a failure and drift. See docs/notifications.md.
 notifications:
   # For example, http://notification-controller.flux-system.svc.cluster.local./

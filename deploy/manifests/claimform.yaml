@@ -2963,6 +2963,20 @@ metadata:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 # Source: claimform/templates/runners.yaml
+# The controller deletes the lock of a state that a destroy has emptied, or that a preview has made.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: claimform:unused-locks
+  namespace: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, delete]
+---
+# Source: claimform/templates/runners.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -2989,11 +3003,11 @@ rules:
     verbs: [get, create, update]
 ---
 # Source: claimform/templates/runners.yaml
-# A plan for a new claim leaves the lock of the empty state that it has made.
+# The controller deletes the lock of a state that a destroy has emptied, or that a preview has made.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: claimform:preview-locks
+  name: claimform:unused-locks
   namespace: "claimform-runners-previews"
   labels:
     app.kubernetes.io/name: claimform
@@ -3032,6 +3046,23 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: claimform:unused-locks
+  namespace: "claimform-runners"
+  labels:
+    app.kubernetes.io/name: claimform
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: claimform:unused-locks
+subjects:
+  - kind: ServiceAccount
+    name: claimform
+    namespace: "claimform-system"
+---
+# Source: claimform/templates/runners.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: claimform:runner
   namespace: "claimform-runners"
   labels:
@@ -3053,14 +3084,14 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: claimform:preview-locks
+  name: claimform:unused-locks
   namespace: "claimform-runners-previews"
   labels:
     app.kubernetes.io/name: claimform
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: claimform:preview-locks
+  name: claimform:unused-locks
 subjects:
   - kind: ServiceAccount
     name: claimform
@@ -3334,6 +3365,7 @@ spec:
             - --listen=0.0.0.0:8080
             - --lease-seconds=15
             - --log-format=json
+            - --max-drift-checks=16
             - --max-preview-plans=2
             - --pod-name=$(POD_NAME)
           env:

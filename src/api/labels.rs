@@ -38,6 +38,8 @@ pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
 
 /// Annotation on a `Terraform` object that records the results of its plans.
 pub const RUNS: &str = "claimform.dev/runs";
+/// Annotation on a `Terraform` object that gives the time between its drift checks.
+pub const INTERVAL: &str = "claimform.dev/interval";
 
 /// Annotation that is added with a claim's finalizer. Its value is a hash of the claim's key and its
 /// UID, so a claim that was restored from a backup can be recognised by its different UID. The id follows if

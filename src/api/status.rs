@@ -79,6 +79,10 @@ pub struct StageStatus {
     /// The lock on its state that has stopped its last run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<StateLock>,
+    /// When its resources were last compared with its inputs, by a drift check or an apply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_checked_at: Option<Timestamp>,
     /// The ModulePackage that it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,

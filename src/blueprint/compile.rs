@@ -65,6 +65,7 @@ impl Blueprint {
 
         let mut parser = Parser::new(Declarations::of(spec, schema.as_ref(), &code_by_stage));
         let mut parsed = parse_composition(&mut parser, spec, site, &code_by_stage);
+        let reads_namespace = parser.reads_namespace;
         faults.extend(parser.faults);
         warnings.extend(parser.warnings);
 
@@ -101,6 +102,7 @@ impl Blueprint {
             status: parsed.status,
             connection: parsed.connection,
             rollout: parsed.rollout,
+            reads_namespace,
         })
     }
 }

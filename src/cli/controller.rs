@@ -13,7 +13,7 @@ use super::failure::Failure;
 use super::site::{SiteArgs, cluster_name, namespace};
 use crate::base::fault::Problem;
 use crate::base::identity::hash;
-use crate::controller::{LeaseSettings, NotificationFormat, Settings};
+use crate::controller::{Budgets, LeaseSettings, NotificationFormat, Settings};
 
 /// The name of the controller's container in the chart.
 const CONTAINER: &str = "controller";
@@ -60,6 +60,12 @@ pub struct Args {
     /// How many plans previews make at a time; keep it below the engine's concurrency
     #[arg(long, value_name = "N", default_value = "2", value_parser = clap::value_parser!(u16).range(1..=100))]
     max_preview_plans: u16,
+    /// How many drift checks run at a time; keep it at two thirds of the engine's concurrency
+    #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    max_drift_checks: u16,
+    /// Label new states tfstate=claimform, so that no run downloads the states of others
+    #[arg(long)]
+    unlisted_states: bool,
     #[command(flatten)]
     site: SiteArgs,
 }
@@ -146,11 +152,15 @@ fn serve(args: Args) -> Result<(), Failure> {
         let settings = Settings {
             site,
             wrapper_image,
+            unlists_states: args.unlisted_states,
             namespace: client.default_namespace().to_owned(),
             listen: args.listen,
             lease,
             notify,
-            max_preview_plans: args.max_preview_plans.into(),
+            budgets: Budgets {
+                preview_plans: args.max_preview_plans.into(),
+                drift_checks: args.max_drift_checks.into(),
+            },
         };
         let controller = crate::controller::run(client, settings, shutdown);
         Ok(Box::pin(controller).await?)

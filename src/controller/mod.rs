@@ -6,6 +6,6 @@ mod run;
 mod runtime;
 mod stores;
 
-pub use run::{Settings, run};
+pub use run::{Budgets, Settings, run};
 pub use runtime::election::LeaseSettings;
 pub use runtime::notifier::Format as NotificationFormat;

@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use super::reconcilers::catalog::CatalogReconciler;
 use super::reconcilers::claim::ClaimReconciler;
 use super::reconcilers::records::{self, WrongClusterName, check_cluster_name};
-use super::reconcilers::{expiry, previews, rollouts};
+use super::reconcilers::{drift_checks, expiry, previews, rollouts};
 use super::runtime::backoff::ConflictBackoff;
 use super::runtime::client::ApiClient;
 use super::runtime::election::{Election, Leadership, LeaseSettings};
@@ -54,14 +54,23 @@ pub struct Settings {
     pub site: Site,
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<String>,
+    /// New states get a label that keeps other stages' runs from downloading them.
+    pub unlists_states: bool,
     /// The namespace that it runs in.
     pub namespace: String,
     pub listen: Option<SocketAddr>,
     /// With this, the controller stands by with full caches until it holds the Lease.
     pub lease: Option<LeaseSettings>,
     pub notify: Vec<(Format, Url)>,
+    pub budgets: Budgets,
+}
+
+/// How many of the engine's workers may be busy with runs that change nothing.
+#[derive(Clone, Copy)]
+pub struct Budgets {
     /// How many plans all previews together make at a time.
-    pub max_preview_plans: usize,
+    pub preview_plans: usize,
+    pub drift_checks: usize,
 }
 
 /// Serves claims until `shutdown` ends, and then lets the running reconciles finish.
@@ -90,6 +99,7 @@ pub async fn run(
         notifier: Notifier::start(&site.cluster_name, settings.notify)?,
         site,
         wrapper_image: settings.wrapper_image.map(Arc::from),
+        unlists_states: settings.unlists_states,
         namespace: settings.namespace.into(),
         api,
         stores,
@@ -134,15 +144,7 @@ pub async fn run(
     let work = async {
         match early_end {
             Some(outcome) => outcome,
-            None => {
-                lead(
-                    &cluster,
-                    &not_ready,
-                    settings.max_preview_plans,
-                    interruption,
-                )
-                .await
-            }
+            None => lead(&cluster, &not_ready, settings.budgets, interruption).await,
         }
     };
     match election.filter(|_| has_won) {
@@ -205,7 +207,7 @@ fn stand_by(not_ready: &NotReady, leader: Result<&str, String>) {
 async fn lead(
     cluster: &Arc<Cluster>,
     not_ready: &NotReady,
-    max_preview_plans: usize,
+    budgets: Budgets,
     interruption: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
     let mut claims = tokio::spawn(ClaimReconciler::run(Arc::clone(cluster)));
@@ -219,7 +221,8 @@ async fn lead(
         tokio::select! {
             () = catalog.run() => Error::Stopped,
             () = rollouts::run(cluster) => Error::Stopped,
-            () = Box::pin(previews::run(cluster, max_preview_plans)) => Error::Stopped,
+            () = Box::pin(previews::run(cluster, budgets.preview_plans)) => Error::Stopped,
+            () = drift_checks::run(&cluster.stores, budgets.drift_checks) => Error::Stopped,
             () = Box::pin(expiry::run(cluster)) => Error::Stopped,
             error = records::run(cluster) => error.into(),
         }

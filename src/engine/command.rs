@@ -17,8 +17,11 @@ pub enum Command {
         plan: String,
         /// The state will still hold resources after the apply.
         leaves_resources: bool,
+        /// The name and the UID of a Secret that the plan cannot be applied without.
+        stored_in: Option<(String, String)>,
     },
-    /// Goes back to applying nothing after [`Self::ApplyPlan`], and plans again.
+    /// Goes back to applying nothing after [`Self::ApplyPlan`]. It plans again, unless the apply has
+    /// succeeded: the object then runs nothing until it is next told to.
     EndApply(RunHistory),
     /// Stops an object that applies every plan from doing so.
     StopAutoApply,
@@ -30,11 +33,11 @@ pub enum Command {
     ClearFirstRun,
     /// Makes its plans destroy plans, which wait like any other.
     PlanDestroy(RunHistory),
-    /// Stops applies, and makes the object destroy its resources when it is deleted.
+    /// Stops all runs, and makes the object destroy its resources once it is deleted and resumed.
     ArmDestroy,
     /// Deletes an object that has just been armed, whatever has been written to it since.
     Destroy,
-    /// Lets a deleted object that was suspended go on with its destroy.
+    /// Lets a deleted object that is suspended carry out its destroy.
     ResumeDestroy,
     /// Undoes [`Self::ArmDestroy`].
     CancelDestroy,

@@ -42,6 +42,19 @@ pub struct RunHistory {
     /// The last plan found resources gone, and waits to make them again. The outputs are out of date.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub vanished: bool,
+    /// The last drift check that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckRequest>,
+}
+
+/// A request for a drift check.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct CheckRequest {
+    pub at: Moment,
+    /// When the object had last been checked by then. The request is open for as long as that stays
+    /// so, which can be told without comparing our clock with the engine's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Moment>,
 }
 
 /// These inputs have been applied, or needed no change.
@@ -53,8 +66,8 @@ pub struct Applied {
     /// record, so a later one copies this there.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub made_resources: bool,
-    /// When the apply ended. A plan made within one interval of this is ignored. It is cleared to
-    /// end that wait.
+    /// When the apply ended. A plan made within one interval of this is ignored. A drift check or a
+    /// request for a run clears it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<Moment>,
 }
@@ -90,6 +103,9 @@ pub struct ApprovedApply {
     pub(super) interval: String,
     /// The state will still hold resources after the apply.
     pub leaves_resources: bool,
+    /// The name and the UID of a Secret that the plan cannot be applied without.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_in: Option<(String, String)>,
 }
 
 /// A time, stored as seconds since 1970.
@@ -147,6 +163,12 @@ impl RunHistory {
             self.requested = request;
         }
         is_new
+    }
+
+    /// Returns when a drift check was asked for, unless the object has been checked since.
+    pub(super) fn open_check(&self, checked_at: Option<Timestamp>) -> Option<Timestamp> {
+        let request = self.check?;
+        (request.after == checked_at.map(Moment::of)).then(|| request.at.time())
     }
 
     /// Ends the delays after the last apply, so that the next plan is judged at once.

@@ -23,10 +23,10 @@ pub use history::{Applied, Failed, Moment, RunHistory};
 pub use mode::{Approval, Mode};
 pub use owner::{Owner, SecretRole, adopter};
 pub use prerequisite::EnvSource;
-pub use run_state::{LastApply, RunState};
+pub use run_state::{Activity, LastApply, RunState};
 pub use tofu_controller::{
-    RUNNER_POD_LABEL, RunnerPod, SETTINGS_HINT, SecretVariables, Source, SourceState,
-    StateLocation, Terraform, Wrapper, add_replacement, check_file_path, decode_outputs,
+    Additions, RUNNER_POD_LABEL, RunnerPod, SETTINGS_HINT, SecretVariables, Source, SourceState,
+    StateLocation, StoredState, Terraform, add_replacement, check_file_path, decode_outputs,
     how_to_install, inputs_name, inputs_number, installation, is_public_key, maps_secret_files,
     misspelt_settings, outputs_name, preview, runner, runner_pod_key, secret_variables, settings,
     shared_state_key, source_key, source_manifest, source_resource, source_secrets, stored_secrets,

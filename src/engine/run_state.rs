@@ -1,5 +1,7 @@
 //! How far the runs of a stage's object have come, in terms that fit any engine.
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::api::StateLock;
 
 /// The state of the runs with the object's present spec.
@@ -73,4 +75,19 @@ impl LastApply {
             Self::Ended | Self::Running => None,
         }
     }
+}
+
+/// Whether an object takes up one of the engine's workers, or waits for one. A run counts only `until` it
+/// seems stuck, so that runs which will never end cannot stop all drift checks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Idle,
+    /// It does so for a drift check.
+    Checking {
+        until: Timestamp,
+    },
+    /// It does so for any other run.
+    Running {
+        until: Timestamp,
+    },
 }

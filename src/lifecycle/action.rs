@@ -126,8 +126,8 @@ impl Action {
         use Order::{AfterRecord, BeforeRecord};
         // Each arm is (order, needs a live read, is protective).
         let (order, needs_live_read, is_protective) = match self {
-            Self::DeleteSavedPlan(_) => (Order::First, true, false),
-            Self::SaveInterruption(_) => (Order::First, false, false),
+            // The plan's UID is that of the one that has been loaded, so no other can be deleted.
+            Self::DeleteSavedPlan(_) | Self::SaveInterruption(_) => (Order::First, false, false),
             Self::AddFinalizer { .. } => (Order::AddFinalizer, false, true),
             Self::NoteUid => (Order::AddFinalizer, false, false),
             // The record must neither forget a stage that still has Secrets, nor name a package

@@ -6,6 +6,7 @@
 mod action;
 mod claim;
 mod last_claim;
+mod live_read;
 mod logs;
 mod mask;
 mod observed;

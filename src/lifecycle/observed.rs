@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::Timestamp;
 use kube::core::{ApiResource, DynamicObject};
 use kube::{Resource, ResourceExt};
 
@@ -13,12 +14,13 @@ use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages};
 use crate::catalog::{SelectedRevision, Selection};
 use crate::engine::{RunnerPod, Source, Terraform};
-use crate::objects::{Key, Refusal};
+use crate::objects::{Key, Kind, Refusal};
 use crate::plan::Details;
 use crate::render::{Found, Reference, Subject};
 
 /// All that is known about one claim. It comes from the caches, unless `live` says otherwise.
 #[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Observed {
     pub identity: Identity,
     pub claim: Arc<DynamicObject>,
@@ -52,11 +54,13 @@ pub struct Observed {
     pub prerequisites: BTreeMap<Key, Option<Arc<Entries>>>,
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<Arc<str>>,
+    /// New states get a label that keeps other stages' runs from downloading them.
+    pub unlists_states: bool,
     /// The approvals that name [`Self::approval_target`].
     pub approvals: BTreeMap<Key, Arc<PlanApproval>>,
     /// The values of the plans that this reconcile has read, by the plans' ids.
     pub plan_details: BTreeMap<String, Arc<Details>>,
-    /// The ids of the publications that have been written already.
+    /// The ids of the publications, and of whatever else is done once, that are done already.
     pub published: Vec<String>,
     /// The packages that the record names.
     pub packages: Packages,
@@ -66,18 +70,19 @@ pub struct Observed {
     pub readers: Readers,
     /// The kinds that we need and the cluster does not serve.
     pub absent_kinds: Vec<ApiResource>,
-    pub live: Option<LiveRead>,
+    pub live: LiveRead,
+    /// If it is the claim's turn for a drift check, the stages that were due by this time may start one.
+    pub drift_turn: Option<Timestamp>,
     pub last_write_error: Option<LastWriteError>,
 }
 
 /// The keys of an object's data. Those of a Secret come with their values, so that they can be masked.
 pub type Entries = BTreeMap<String, String>;
 
-/// Says which objects were read from the API server and not from the caches. The claim, its CRD,
-/// its namespace and its record always are among them.
+/// Says which objects were read from the API server and not from the caches.
 #[derive(Clone, Default)]
 pub struct LiveRead {
-    /// The other objects that were read.
+    /// The claim's own key also stands for its CRD, and for the objects that its Composition reads.
     pub keys: BTreeSet<Key>,
     /// The claim is being deleted because its CRD is, which is nobody's consent to destroy.
     pub crd_is_deleted: bool,
@@ -122,6 +127,12 @@ impl Observed {
     /// Returns whether someone has deleted the claim.
     pub fn is_deleted(&self) -> bool {
         self.claim.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Returns the key of the claim.
+    pub fn claim_key(&self) -> Key {
+        let claim = self.identity.claim();
+        Kind::Claim.key(&claim.namespace, &claim.name)
     }
 
     /// Returns the standing of the stored record, if there is one.

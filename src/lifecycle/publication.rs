@@ -1,10 +1,12 @@
 //! What a step tells people besides the claim's status: readable plans, history and notifications.
+//! The deletion of an empty state is made in the same way.
 //!
 //! None of these is an [`super::action::Action`], because a failure to write one must hold up
 //! neither an apply nor a safeguard.
 
 use crate::api::{ClaimHistorySpec, HistoryAction, HistoryEntry, PlanReport, Reason};
 use crate::base::identity::ClaimKey;
+use crate::engine::StoredState;
 
 /// A history keeps this many entries that a person approved, and this many others. They are counted
 /// apart, so that a claim's author cannot push approvals out with edits that need none.
@@ -28,6 +30,8 @@ pub enum Published {
         namespace: String,
         name: String,
     },
+    /// Deletes the state of a stage that has gone, and its lock, if they hold nothing.
+    NoState(StoredState),
     /// Copies the history of this claim, which has been taken over, to the front of the claim's own.
     HistoryOf(ClaimKey),
     History(Box<HistoryUpdate>),

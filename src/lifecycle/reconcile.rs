@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::live_read::{claim_keys, note_confirmed};
 use super::logs::LogToPublish;
-use super::observed::{Entries, Observed};
+use super::observed::{Entries, LiveRead, Observed};
 use super::publication::{Notification, Publication, Published};
 use super::retry::{FIRST_RETRY, RetryState};
 use super::step::{Decision, Outcome, Tally, step};
@@ -59,8 +60,8 @@ pub trait Client {
     /// Returns the entries of an object that a runner needs, or `None` if it does not exist.
     async fn look_up(&mut self, key: &Key) -> Result<Option<Arc<Entries>>, Self::Error>;
 
-    /// Reads the claim, its record and these objects from the API server. Returns `None` if the
-    /// claim has gone.
+    /// Reads these objects from the API server, in the order of their keys, and adds those to
+    /// [`LiveRead::keys`]. Returns `None` if it finds that the claim has gone.
     async fn read_live(
         &mut self,
         observed: Observed,
@@ -92,6 +93,8 @@ pub trait Client {
 pub enum Reconciled {
     Done {
         requeue_after: Option<Duration>,
+        /// When the claim's next drift check is due.
+        check_due_at: Option<Timestamp>,
         tally: Option<Tally>,
         /// A change to any of these objects calls for another reconcile.
         references: BTreeSet<Reference>,
@@ -136,6 +139,15 @@ async fn take_steps<C: Client>(
 ) -> Result<Reconciled, String> {
     let text = |error: C::Error| error.to_string();
     let (mut next, mut rounds) = (client.observe().map_err(text)?, 0);
+    let just_written = retry.take_just_written(client.instant());
+    if let Some(observed) = &mut next {
+        // People edit claims and approvals, and a deleted object may have gone with our write.
+        let is_ours = |key: &Key| match key.kind {
+            Kind::ClaimRecord => observed.record.is_some(),
+            _ => (observed.terraforms.get(key)).is_some_and(|it| !it.is_deleting()),
+        };
+        observed.live.keys = just_written.into_iter().filter(is_ours).collect();
+    }
     while rounds < MAX_ROUNDS {
         // This is chosen anew each time, since a live read may show that a rollout has moved it.
         let Some(mut observed) = next.and_then(|observed| client.select(observed)) else {
@@ -146,6 +158,8 @@ async fn take_steps<C: Client>(
             .last_write_error
             .clone_from(&retry.last_write_error);
         observed.published.clone_from(&retry.published);
+        retry.drift_turn = retry.drift_turn.max(observed.drift_turn);
+        observed.drift_turn = retry.drift_turn;
         if let Some(message) = observed.unreadable.clone() {
             // The step then changes nothing, but still reports, and stops what must not run.
             let refusal = Refusal {
@@ -178,10 +192,12 @@ async fn take_steps<C: Client>(
                         }
                         if refusal_left.is_none() {
                             (retry.failures, retry.last_write_error) = (0, None);
+                            retry.drift_turn = None;
                         }
                         let requeue_after = refusal_left.or(decided.requeue_after);
                         return Ok(Reconciled::Done {
                             requeue_after: requeue_after.into_iter().chain(delayed).min(),
+                            check_due_at: decided.check_due_at,
                             tally: decided.tally,
                             references: decided.references,
                         });
@@ -189,17 +205,20 @@ async fn take_steps<C: Client>(
                     Err(failure) => {
                         let was_refused = refusal_left.is_some();
                         note_failure(retry, &observed, failure, was_refused, client.instant())?;
-                        decided.writes.into_iter().map(|write| write.key).collect()
+                        observed.live = LiveRead::default();
+                        let written = decided.writes.into_iter().map(|write| write.key);
+                        written.chain(claim_keys(&observed)).collect()
                     }
                 }
             }
         };
         rounds += 1;
         next = client.read_live(observed, keys).await.map_err(text)?;
-        if next.is_none() {
+        let Some(observed) = &next else {
             *retry = RetryState::default();
             return Ok(Reconciled::Gone(RECHECK_IF_STILL_CACHED));
-        }
+        };
+        note_confirmed(observed);
     }
     retry.yields_until = Some(client.instant() + YIELD);
     Err("the objects keep changing".to_owned())
@@ -234,14 +253,23 @@ async fn write_all<C: Client>(
         Versions::default(),
         (!are_published).then_some(RETRY_PUBLICATION),
     );
+    let (started, mut written) = (client.instant(), Vec::new());
     for (position, write) in decided.writes.iter().enumerate() {
+        // If the reply is lost, the caches go on showing what the write has replaced.
+        if let Some(terraform) = observed.terraforms.get(&write.key) {
+            terraform.set_confirmed(false);
+        }
         let is_status = write.key.kind == Kind::Claim && write.verb == Verb::ReplaceStatus;
         // Another team's status is written back whole, so one that we have had to cut must not be.
         if is_status && observed.is_foreign && observed.unreadable.is_some() {
             continue;
         }
         match client.write(&versions.rebase(write)).await {
-            Ok(version) => versions.note(write, version),
+            Ok(version) => {
+                written.retain(|key| *key != write.key);
+                written.extend(version.is_some().then(|| write.key.clone()));
+                versions.note(write, version);
+            }
             // What another team's CRD allows in a status must not hold up the stages.
             Err(WriteError::Refused(refusal)) if is_status && observed.is_foreign => {
                 decided
@@ -270,6 +298,8 @@ async fn write_all<C: Client>(
             }
         }
     }
+    retry.published.append(&mut decided.done);
+    retry.written = (!written.is_empty()).then_some((started, written));
     Ok(delayed)
 }
 
@@ -300,7 +330,7 @@ async fn write_publications(
             }
             match content {
                 _ if !has_failed => {}
-                Published::Report(_) => continue,
+                Published::Report(_) | Published::NoState(_) => continue,
                 _ if retry.unwritten.len() < MAX_UNWRITTEN => retry.unwritten.push(content),
                 _ => tracing::warn!(
                     "an entry of the history is lost, since too many wait to be written"

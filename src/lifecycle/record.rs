@@ -227,6 +227,7 @@ pub struct RecordDraft {
     metadata: ObjectMeta,
     stored: Option<Arc<ClaimRecord>>,
     needs_live_read: bool,
+    changed_stages: Vec<Key>,
 }
 
 impl RecordDraft {
@@ -274,6 +275,7 @@ impl RecordDraft {
             metadata,
             stored: observed.record.clone(),
             needs_live_read: false,
+            changed_stages: Vec::new(),
         }
     }
 
@@ -322,9 +324,15 @@ impl RecordDraft {
         let Some(stage) = stages.iter_mut().find(|stage| stage.name == name) else {
             return;
         };
-        self.needs_live_read |= change.needs_live_read(stage);
+        let before = change.needs_live_read(stage).then(|| stage.clone());
         let had_resources = stage.has_resources;
         *stage = change.clone().applied_to(std::mem::take(stage));
+        if let Some(before) = before {
+            self.needs_live_read = true;
+            if before != *stage || matches!(change, StageChange::Gone) {
+                self.changed_stages.extend([before.key(), stage.key()]);
+            }
+        }
         match change {
             StageChange::Gone => stages.retain(|stage| stage.name != name),
             StageChange::WaitsForReaders => self.spec.deleted_in_use = true,
@@ -336,6 +344,11 @@ impl RecordDraft {
     /// Returns whether any change so far would do harm if a cache were behind.
     pub fn needs_live_read(&self) -> bool {
         self.needs_live_read
+    }
+
+    /// Returns the objects of the stages that such a change has altered.
+    pub fn changed_stages(&self) -> &[Key] {
+        &self.changed_stages
     }
 
     /// Returns whether the platform team has set the `state-moved` annotation.

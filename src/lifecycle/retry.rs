@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::observed::{LastWriteError, Observed};
 use super::publication::Published;
 use crate::catalog::SelectedRevision;
-use crate::objects::{Event, Refusal};
+use crate::objects::{Event, Key, Refusal};
 
 /// The delay before the first retry. It doubles with each failure.
 pub const FIRST_RETRY: Duration = Duration::from_millis(500);
 const MAX_RETRY: Duration = Duration::from_mins(1);
 /// The fifth refusal in a row comes after 15 seconds.
 const MAX_BRIEF_REFUSALS: u32 = 4;
+/// A live read can be about this old too, by the time that the last write of its step is made.
+const REPLY_LIFETIME: Duration = Duration::from_secs(1);
 
 /// All that is remembered of a claim between reconciles. It is safe to lose.
 #[derive(Clone, Default)]
@@ -31,6 +34,10 @@ pub struct RetryState {
     pub(super) published: Vec<String>,
     /// The changes to the history that could not be written yet. No later step would repeat them.
     pub(super) unwritten: Vec<Published>,
+    /// A turn for a drift check whose writes have failed. The retry makes those same writes.
+    pub(super) drift_turn: Option<Timestamp>,
+    /// The objects that the last reconcile wrote, and when it began to.
+    pub(super) written: Option<(Instant, Vec<Key>)>,
 }
 
 /// What a person would change to end a refusal.
@@ -58,6 +65,14 @@ impl RetryState {
             && self.events.is_empty()
             && self.published.is_empty()
             && self.unwritten.is_empty()
+            && self.written.is_none()
+    }
+
+    /// Returns the objects that have been written so lately that the reply serves as a live read.
+    pub(super) fn take_just_written(&mut self, now: Instant) -> Vec<Key> {
+        let written = self.written.take();
+        let recent = written.filter(|(at, _)| now.saturating_duration_since(*at) < REPLY_LIFETIME);
+        recent.map(|(_, keys)| keys).unwrap_or_default()
     }
 
     /// Returns whether a write stands refused, but only briefly so far and for a cause that may

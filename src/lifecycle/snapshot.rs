@@ -1,7 +1,6 @@
 //! The read-only view of a claim from which one step decides.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::live_read::Dependencies;
 use super::mask::Mask;
 use super::observed::{Entries, Observed};
 use super::secrets;
@@ -44,23 +44,6 @@ pub struct Snapshot<'s> {
     used: RefCell<Dependencies>,
 }
 
-/// What a decision was made from.
-#[derive(Default)]
-pub struct Dependencies {
-    pub keys: BTreeSet<Key>,
-    /// The objects that the Composition's `reads` name.
-    pub references: BTreeSet<Reference>,
-    /// The objects that its runners need.
-    pub prerequisites: BTreeSet<Key>,
-    /// It used something that may lag behind the other objects, so no write is safe until all of
-    /// them have been read live.
-    pub may_lag: bool,
-    /// It asked for something that no cache holds, so it is no decision yet.
-    pub is_incomplete: bool,
-    /// The time after which it may change, even if no object does.
-    pub expires_in: Option<Duration>,
-}
-
 impl<'s> Snapshot<'s> {
     /// Starts a step at this time.
     pub fn new(observed: &'s Observed, now: Timestamp) -> Self {
@@ -80,23 +63,35 @@ impl<'s> Snapshot<'s> {
 
     /// Ends the step, and returns what it used.
     pub fn into_dependencies(self) -> Dependencies {
-        let observed = self.observed;
+        let (observed, is_restored) = (self.observed, self.is_restored());
         // A claim with our finalizer and no record in use may be an old copy of one that has gone.
         let may_have_gone = observed.standing() != Some(Standing::Claimed)
             && labels::has_finalizer(&observed.claim.metadata, labels::FINALIZER);
         let may_lag = may_have_gone
             || observed.is_deleted()
-            || self.is_restored()
+            || is_restored
             || observed.last_write_error.is_some()
             // A `match` reads the namespace's labels, and the claim keeps its choice for life.
             || matches!(observed.selection, Selection::Matched | Selection::Refused(_));
         let mut used = self.used.into_inner();
         used.may_lag |= may_lag;
+        used.is_settled = !is_restored
+            && matches!(
+                observed.standing(),
+                Some(Standing::Claimed | Standing::Deleting)
+            );
         used
     }
 
     fn note(&self, key: &Key) {
         self.used.borrow_mut().keys.insert(key.clone());
+    }
+
+    /// Makes the step read this object from the API server and decide again, unless it has been read.
+    pub fn read_now(&self, key: &Key) {
+        if !self.observed.live.keys.contains(key) {
+            self.used.borrow_mut().missing.insert(key.clone());
+        }
     }
 
     fn expire_in(&self, delay: Duration) {
@@ -129,8 +124,7 @@ impl<'s> Snapshot<'s> {
 
     /// Returns a Secret that lacks our labels. The step reads it live and decides again.
     pub fn unwatched_secret(&self, key: &Key) -> Option<&'s Secret> {
-        let live = self.observed.live.as_ref();
-        self.used.borrow_mut().is_incomplete |= live.is_none_or(|it| !it.keys.contains(key));
+        self.read_now(key);
         self.secret(key)
     }
 
@@ -144,8 +138,29 @@ impl<'s> Snapshot<'s> {
     /// Makes the step read these objects live before it writes anything.
     pub fn confirm(&self, keys: impl IntoIterator<Item = Key>) {
         let mut used = self.used.borrow_mut();
-        used.keys.extend(keys);
+        used.to_confirm.extend(keys);
         used.may_lag = true;
+    }
+
+    /// Returns whether an earlier step has done the thing with this id. If not, this one must: once its
+    /// writes are made, it counts as done for as long as steps go on asking.
+    pub fn is_done(&self, id: String) -> bool {
+        let is_done = self.observed.published.contains(&id);
+        self.used.borrow_mut().done.push(id);
+        is_done
+    }
+
+    /// Returns whether the object's drift check is to start now. If not, the claim waits for its turn.
+    pub fn starts_drift_check(&self, terraform: &Terraform) -> bool {
+        let Some(due) = terraform.check_due_at() else {
+            return false;
+        };
+        let has_turn = self.observed.drift_turn >= Some(due);
+        if !has_turn {
+            let next = &mut self.used.borrow_mut().check_due_at;
+            *next = Some(next.map_or(due, |earlier| earlier.min(due)));
+        }
+        has_turn
     }
 
     /// Requeues the claim, which waits for a change to an object that is not watched.
@@ -196,10 +211,8 @@ impl<'s> Snapshot<'s> {
     pub fn plan_details(&self, terraform: &Terraform, plan: &Plan) -> Option<&'s Details> {
         let details = self.observed.plan_details.get(&plan.id);
         if details.is_none() {
-            let key = Kind::PlanDetails.key_of(&terraform.meta);
-            let live = self.observed.live.as_ref();
-            self.used.borrow_mut().is_incomplete |= live.is_none_or(|it| !it.keys.contains(&key));
-            self.note(&key);
+            self.read_now(&terraform.key());
+            self.read_now(&Kind::PlanDetails.key_of(&terraform.meta));
         }
         details.map(AsRef::as_ref)
     }
@@ -208,9 +221,13 @@ impl<'s> Snapshot<'s> {
     /// decides again.
     pub fn plan<'t>(&self, terraform: &'t Terraform) -> Option<&'t Plan> {
         self.note(&terraform.key());
-        self.note(&Kind::Plan.key_of(&terraform.meta));
         let plan = terraform.plan.get();
-        self.used.borrow_mut().is_incomplete |= plan.is_none();
+        if plan.is_none() {
+            // The object comes first, so that the plan is not taken for that of an old view.
+            self.read_now(&terraform.key());
+            let key = Kind::Plan.key_of(&terraform.meta);
+            self.used.borrow_mut().missing.insert(key);
+        }
         plan
     }
 
@@ -218,10 +235,12 @@ impl<'s> Snapshot<'s> {
     /// is known after the live read that precedes any write of a step that asks for it.
     pub fn live_composition(&self) -> Option<&'s Composition> {
         self.used.borrow_mut().may_lag = true;
+        // It may read the namespace, even if the claim's revision does not.
+        self.note(&Kind::Namespace.key("", &self.owner.identity.claim().namespace));
         if !self.owner.composition.is_empty() {
             self.note(&Kind::Composition.key("", &self.owner.composition));
         }
-        self.observed.live.as_ref()?.composition.as_deref()
+        self.observed.live.composition.as_deref()
     }
 
     /// Returns the outputs of an object that has applied its present inputs.
@@ -236,12 +255,16 @@ impl<'s> Snapshot<'s> {
     }
 
     fn read_outputs(&self, terraform: &Terraform, has_outputs: bool) -> Option<JsonMap> {
-        if !has_outputs {
-            return Some(JsonMap::new());
-        }
+        let key = has_outputs.then(|| terraform.outputs_key());
+        let outputs = match &key {
+            Some(key) => self.secret(key).map(decode_outputs),
+            None => Some(JsonMap::new()),
+        };
         // Outputs arrive through another watch than the status that says that they were written.
-        self.used.borrow_mut().may_lag = true;
-        self.secret(&terraform.outputs_key()).map(decode_outputs)
+        if outputs.is_none() || !terraform.is_confirmed() {
+            self.confirm(key.into_iter().chain([terraform.key()]));
+        }
+        outputs
     }
 
     /// Renders the claim. `outputs_of` is asked about each stage in order, and the stages that

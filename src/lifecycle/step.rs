@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::action::Action;
 use super::claim::{self, ClaimDecision};
+use super::live_read::keys_to_read;
 use super::logs::{LogToPublish, logs};
 use super::observed::Observed;
 use super::publication::{Notification, Publication};
@@ -21,7 +22,7 @@ pub enum Decision {
     Load(BTreeSet<Reference>),
     /// Look up these objects that the runners need, and step again.
     LookUp(BTreeSet<Key>),
-    /// Read the claim, its record and these objects from the API server, and step again.
+    /// Read these objects from the API server, and step again.
     ReadLive(BTreeSet<Key>),
     /// Make these writes.
     Act(Box<Outcome>),
@@ -37,7 +38,11 @@ pub struct Outcome {
     pub logs: Vec<LogToPublish>,
     pub publications: Vec<Publication>,
     pub notification: Option<Notification>,
+    /// The ids of the things that are done once these writes are made.
+    pub done: Vec<String>,
     pub requeue_after: Option<Duration>,
+    /// When the claim's next drift check is due.
+    pub check_due_at: Option<Timestamp>,
     /// A change to any of these objects calls for another step.
     pub references: BTreeSet<Reference>,
     /// It is `None` if the object is not a claim, or is about to go.
@@ -113,13 +118,16 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     if !used.prerequisites.is_empty() {
         return Decision::LookUp(used.prerequisites);
     }
-    let is_live = observed
-        .live
-        .as_ref()
-        .is_some_and(|live| used.keys.is_subset(&live.keys));
-    let is_risky = !writes.is_empty() && (needs_live_read || used.may_lag);
-    if used.is_incomplete || (is_risky && !is_live) {
-        return Decision::ReadLive(used.keys);
+    if !used.missing.is_empty() {
+        return Decision::ReadLive(used.missing);
+    }
+    if !writes.is_empty() && (needs_live_read || used.may_lag) {
+        let written = writes.iter().map(|write| &write.key);
+        let changed = written.chain(record.changed_stages()).cloned().collect();
+        let keys = keys_to_read(observed, &used, &changed);
+        if !keys.is_empty() {
+            return Decision::ReadLive(keys);
+        }
     }
     Decision::Act(Box::new(Outcome {
         writes,
@@ -128,7 +136,9 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
         logs,
         publications,
         notification,
+        done: used.done,
         requeue_after: used.expires_in,
+        check_due_at: used.check_due_at,
         references: used.references,
         tally,
         stage_states,

@@ -13,6 +13,7 @@ use crate::api::RecordedStage;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Claim,
+    Namespace,
     ClaimRecord,
     Terraform,
     /// The last plan of the `Terraform` object of the same name. It is only read.

@@ -157,7 +157,9 @@ impl Write {
 
     /// Keeps only the UID as a precondition, for an object whose status is being written.
     pub fn at_any_version(mut self) -> Self {
-        self.body["metadata"]["resourceVersion"] = Value::Null;
+        if let Some(metadata) = self.body["metadata"].as_object_mut() {
+            metadata.remove("resourceVersion");
+        }
         self
     }
 
@@ -165,8 +167,10 @@ impl Write {
     fn requires_version(&self) -> bool {
         match self.verb {
             Verb::Create => false,
-            Verb::Delete => self.body["metadata"]["resourceVersion"].is_string(),
-            Verb::Replace | Verb::MergePatch | Verb::ReplaceStatus => true,
+            Verb::Delete | Verb::MergePatch => {
+                self.body["metadata"].get("resourceVersion").is_some()
+            }
+            Verb::Replace | Verb::ReplaceStatus => true,
         }
     }
 }

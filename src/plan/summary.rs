@@ -15,6 +15,8 @@ pub struct Plan {
     /// A hash of the object, its generation (and so its inputs and digest) and the very bytes that
     /// an apply would run. An approval names this.
     pub id: String,
+    /// The name and the UID of a Secret that it cannot be applied without.
+    pub stored_in: Option<(String, String)>,
     /// What it would do, or why the plan cannot be judged.
     pub summary: Result<Summary, String>,
 }

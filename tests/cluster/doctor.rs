@@ -82,7 +82,10 @@ fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
     for object in &objects {
         Object::apply(object);
     }
-    let of_kind = |kind: &str| objects.iter().find(|it| it["kind"] == kind).unwrap();
+    let mut roles = objects.iter().filter(|it| it["kind"] == "Role");
+    let runner_role = roles
+        .find(|it| it["metadata"]["name"] == "claimform:runner")
+        .unwrap();
     add_engine();
 
     let doctor = start(&[IMAGE]);
@@ -129,7 +132,7 @@ fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
     // Someone who may create a pod but not delete it learns nothing, and leaves nothing.
     let kubeconfig = SANDBOX.directory.join("doctor.kubeconfig");
     chart::log_in(RUNNERS, "tf-runner", &kubeconfig);
-    let mut role = of_kind("Role").clone();
+    let mut role = runner_role.clone();
     role["rules"] = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "get"]}]);
     Object::apply(&role);
     let (_, checks) = finish(start(&[
@@ -161,7 +164,7 @@ fn doctor_judges_a_runner_namespace_and_always_removes_its_probe() {
     });
     assert_eq!(checks["image-pull"]["result"], "skipped");
     // This keeps the rights that are checked in step with those that the chart grants.
-    for rule in of_kind("Role")["rules"].as_array().unwrap() {
+    for rule in runner_role["rules"].as_array().unwrap() {
         let words = |list: &str| serde_json::from_value::<Vec<String>>(rule[list].clone()).unwrap();
         for resource in words("resources") {
             for verb in words("verbs") {

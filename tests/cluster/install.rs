@@ -252,7 +252,8 @@ fn the_documented_overlay_completes_the_plain_manifests() {
         .filter(|it| {
             it["kind"] == "CustomResourceDefinition"
                 || is_named(it, "claimform-runners")
-                || it["metadata"]["namespace"] == "claimform-runners"
+                || (it["metadata"]["namespace"] == "claimform-runners"
+                    && !is_named(it, "claimform:unused-locks"))
         })
         .collect();
     assert_eq!(must_stay.len(), 18);

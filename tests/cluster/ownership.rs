@@ -52,6 +52,9 @@ fn the_controller_writes_what_render_prints() {
             &["claimform"],
         );
     }
+    // The controller times the drift checks itself, and so moves their interval out of the spec.
+    written["spec"]["interval"] =
+        written["metadata"]["annotations"]["claimform.dev/interval"].take();
     assert_eq!(spec_without_hold(&written), spec_without_hold(&stored));
     assert_eq!(written["metadata"]["labels"], stored["metadata"]["labels"]);
 }

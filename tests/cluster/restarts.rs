@@ -7,38 +7,54 @@ use crate::support::{Object, SANDBOX, TestEnv, assert_mentions};
 
 #[test]
 fn nothing_is_read_or_written_at_rest_or_on_a_restart() {
-    let mut env = TestEnv::exclusive("quiet");
-    env.spec["terraform"] = json!({"interval": "2s"});
+    let env = TestEnv::exclusive("quiet");
     let claim = env.ready_claim(json!({}));
     let composition = Object::of(&env.composition_named(&env.name));
     composition.until("the claim counted", |found| {
         found["status"]["claims"]["ready"] == 1
     });
-    let terraform = env.terraform("database");
-    let await_periodic_run = || {
-        let last = terraform.get()["status"]["lastSuccessfulReconcileAt"].clone();
-        terraform.until("a periodic run", |found| {
-            found["status"]["lastSuccessfulReconcileAt"] != last
-        });
-    };
-    await_periodic_run();
     let (at_rest, requests) = (claim.get(), env.requests());
     assert!(
         requests.contains(&"create terraforms".to_owned()),
         "{requests:?}"
     );
-
-    for _ in 0..2 {
-        await_periodic_run();
-        SANDBOX.stop_controller();
-        terraform.until("a run under way", |found| {
-            crate::support::condition(found, "Ready")["status"] == "Unknown"
-        });
-        SANDBOX.start_controller();
-    }
-    await_periodic_run();
+    SANDBOX.stop_controller();
+    SANDBOX.start_controller();
+    // Claims take turns, so by the time that this one is Ready the first has been looked at.
+    let other = TestEnv::without_lock("quiet-other").with_one_stage();
+    other.ready_claim(json!({}));
     assert_eq!(env.requests()[requests.len()..], [] as [String; 0]);
     assert_eq!(claim.get(), at_rest);
+}
+
+#[test]
+fn drift_checks_go_on_across_restarts_and_change_only_the_time_of_the_last_check() {
+    let mut env = TestEnv::exclusive("checked");
+    env.spec["terraform"] = json!({"interval": "2s"});
+    env.spec["stages"][0]["autoApprove"] = true.into();
+    let claim = env.ready_claim(json!({}));
+    let times = |claim: &Value| {
+        let stages = &claim["status"]["claimform"]["stages"];
+        [0, 1].map(|index| stages[index]["lastCheckedAt"].to_string())
+    };
+    let (first, journal) = (claim.get(), env.journal());
+    for _ in 0..2 {
+        SANDBOX.stop_controller();
+        let before = times(&claim.get());
+        SANDBOX.start_controller();
+        let checked = claim.until("both stages checked again", |found| {
+            times(found)
+                .iter()
+                .zip(&before)
+                .all(|(now, before)| now > before)
+        });
+        assert_eq!(
+            checked["status"]["conditions"],
+            first["status"]["conditions"]
+        );
+    }
+    assert_eq!(env.terraform("database").get()["spec"]["interval"], "24h");
+    assert_eq!(env.journal(), journal);
 }
 
 #[test]
@@ -102,6 +118,8 @@ fn a_claim_deleted_after_its_terraform_object_is_still_destroyed() {
     let claim = env.ready_claim(json!({}));
     let terraform = env.terraform("database");
     SANDBOX.stop_controller();
+    // The engine lets no suspended object go.
+    terraform.patch(json!({"spec": {"suspend": null}}));
     terraform.delete();
     terraform.until_gone();
     claim.delete();
@@ -134,7 +152,6 @@ fn a_deleted_record_is_made_again() {
     let (before, versions) = (env.records().remove(0), env.terraform_versions());
     let record = Object::of(&before);
     record.delete();
-    // A gated stage gets `hasResources` back only when its confirming plan has been read.
     record.until("a new record with the same spec", |found| {
         found["metadata"]["uid"] != before["metadata"]["uid"] && found["spec"] == before["spec"]
     });
@@ -143,7 +160,7 @@ fn a_deleted_record_is_made_again() {
 
 #[test]
 fn the_controller_refuses_another_cluster_name() {
-    let env = TestEnv::new("renamed").with_one_stage();
+    let env = TestEnv::new("other-name").with_one_stage();
     env.ready_claim(json!({}));
     let mut controller = SANDBOX.command("timeout");
     controller.args([

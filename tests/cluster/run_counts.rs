@@ -1,5 +1,5 @@
-//! Tests how often OpenTofu runs. Within its interval, a gated object runs once for each
-//! generation, so its generation counts its runs.
+//! Tests how often OpenTofu runs. Within its interval, a gated object runs at most once for each
+//! generation, and not for one that suspends it.
 
 use std::fs;
 
@@ -24,12 +24,8 @@ fn a_perpetual_diff_becomes_ready_and_stays_quiet() {
     let env = TestEnv::new("restless").with_probe();
     let claim = env.ready_claim(json!({"restless": true}));
     let terraform = env.terraform("probe");
-    assert_eq!(
-        runs(&terraform),
-        3,
-        "a plan, an apply, and a plan to confirm it"
-    );
-    assert!(terraform.get()["status"]["plan"]["pending"].is_string());
+    assert_eq!(runs(&terraform), 3, "a plan, an apply, and its end");
+    assert_eq!(terraform.get()["status"]["lastPlannedGeneration"], 1);
     let ready = claim.get();
 
     let_others_run("restless-other");
@@ -41,7 +37,10 @@ fn a_perpetual_diff_becomes_ready_and_stays_quiet() {
         found["metadata"]["generation"] == 6
     });
     assert_eq!(runs(&terraform), 6);
-    assert_eq!(claim.get()["status"], ready["status"]);
+    assert_eq!(
+        claim.get()["status"]["conditions"],
+        ready["status"]["conditions"]
+    );
 }
 
 #[test]

@@ -3,7 +3,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Object, SANDBOX, TestEnv, assert_mentions, condition, phases};
+use crate::support::{
+    Object, SANDBOX, TestEnv, assert_mentions, condition, free_address, phases, stdout_of,
+};
 
 const STATE_MOVED: &str = "claimform.dev/state-moved";
 
@@ -93,7 +95,7 @@ fn a_renamed_stage_keeps_its_object() {
 
 #[test]
 fn an_adopted_object_keeps_its_name_and_state() {
-    let env = TestEnv::new("adopt").with_one_stage();
+    let env = TestEnv::new("adopt-object").with_one_stage();
     let terraform = offered_for_adoption(&env);
     let (uid, before) = (
         terraform.get()["metadata"]["uid"].clone(),
@@ -232,7 +234,7 @@ fn a_missing_state_stalls_until_it_is_restored_or_given_up() {
 
 #[test]
 fn state_moves_to_another_namespace_once_the_platform_team_says_so() {
-    let mut env = TestEnv::new("move");
+    let mut env = TestEnv::new("move-source");
     let claim = env.ready_claim(json!({}));
     let target = TestEnv::without_lock("move-target");
     env.spec["runnerNamespace"] = target.runners.as_str().into();
@@ -253,4 +255,55 @@ fn state_moves_to_another_namespace_once_the_platform_team_says_so() {
     );
     assert_eq!(target.terraforms().len(), 2);
     assert_eq!(env.journal(), ["create network", "create database"]);
+}
+
+#[test]
+fn a_destroy_deletes_the_empty_state_and_its_lock_and_a_retained_state_stays() {
+    let mut env = TestEnv::new("emptied").with_runner_roles();
+    env.spec["stages"][0]["deletionPolicy"] = "Retain".into();
+    let claim = env.ready_claim(json!({}));
+    let [retained, destroyed] = ["network", "database"].map(|stage| {
+        let state = state(&env, &env.terraform(stage).name);
+        let name = format!("lock-{}", state.name);
+        let lock = Object::at("coordination.k8s.io/v1", "Lease", Some(&env.runners), &name);
+        [state, lock]
+    });
+    assert!(destroyed.iter().all(|it| it.find().is_some()));
+    claim.delete();
+    claim.until_gone();
+    assert!(destroyed.iter().all(|it| it.find().is_none()));
+    assert!(retained.iter().all(|it| it.find().is_some()));
+}
+
+#[test]
+fn states_become_unlisted_as_the_docs_say_with_nothing_built_again() {
+    let env = TestEnv::exclusive("unlisted").with_one_stage();
+    let old = env.ready_claim(json!({}));
+    let old_state = state(&env, &env.terraform("database").name);
+    let label = |state: &Object| state.get()["metadata"]["labels"]["tfstate"].take();
+    assert_eq!(label(&old_state), "true");
+
+    let address = free_address();
+    let mut args = SANDBOX.controller_args(address);
+    args.push("--unlisted-states".to_owned());
+    SANDBOX.stop_controller();
+    SANDBOX.start_controller_with(&args, address);
+    let new = env.claim("new", json!({})).until_ready();
+    let object = &new["status"]["claimform"]["stages"][0]["resourceRef"]["name"];
+    assert_eq!(label(&state(&env, object.as_str().unwrap())), "claimform");
+    let resize = |size: u32| {
+        old.patch(json!({"spec": {"size": size}}));
+        assert_eq!(old.until_ready()["status"]["seen"]["size"], size);
+    };
+    resize(21);
+
+    let mut lines = include_str!("../../docs/state.md").lines();
+    let relabel = lines.find(|it| it.contains("label secrets")).unwrap();
+    stdout_of(&mut SANDBOX.line(&relabel.replace("claimform-runners", &env.runners)));
+    assert_eq!(label(&old_state), "claimform");
+    resize(22);
+    SANDBOX.stop_controller();
+    SANDBOX.start_controller();
+    resize(23);
+    assert_eq!(env.journal(), ["create database"; 2]);
 }

@@ -14,7 +14,7 @@ fn until_suspended(terraform: &Object) -> Value {
 #[test]
 fn a_paused_claim_takes_no_edit_and_is_not_destroyed() {
     let env = TestEnv::new("paused").with_one_stage();
-    let claim = env.ready_claim(json!({}));
+    let claim = env.checked_claim();
     claim.annotate(PAUSED, "true");
     assert_eq!(
         condition(&claim.until_reason("Paused"), "Ready")["status"],
@@ -41,7 +41,7 @@ fn a_paused_claim_takes_no_edit_and_is_not_destroyed() {
 #[test]
 fn nothing_runs_from_a_revoked_package_until_another_is_named() {
     let mut env = TestEnv::new("revoked").with_one_stage();
-    let claim = env.ready_claim(json!({}));
+    let claim = env.checked_claim();
     env.package()
         .patch(json!({"spec": {"deprecated": {"message": "use the next one"}}}));
     let warned = claim.until("the deprecation", |found| {
@@ -72,10 +72,9 @@ fn nothing_runs_from_a_revoked_package_until_another_is_named() {
         *condition(&claim.until_ready(), "PackageDeprecated"),
         Value::Null
     );
-    assert_eq!(
-        env.terraform("database").get()["spec"]["suspend"],
-        Value::Null
-    );
+    claim.run_now();
+    env.terraform("database")
+        .until("it resumed", |found| found["spec"]["suspend"].is_null());
 
     next.patch(json!({"spec": {"revoked": {"message": "this too"}}}));
     claim.until_reason("PackageRevoked");
@@ -92,7 +91,7 @@ fn nothing_runs_from_a_revoked_package_until_another_is_named() {
 #[test]
 fn a_signature_that_fails_stops_what_is_running() {
     let env = TestEnv::new("unsigned").with_one_stage();
-    let claim = env.ready_claim(json!({}));
+    let claim = env.checked_claim();
     let verify = json!({"provider": "cosign", "secretRef": {"name": "no-such-key"}});
     env.package().patch(json!({"spec": {"verify": verify}}));
     until_suspended(&env.terraform("database"));

@@ -8,7 +8,7 @@ use crate::support::{SANDBOX, TestEnv, assert_mentions, eventually, stdout_of};
 fn a_claim_too_deep_to_read_stalls_alone_and_can_still_be_stopped() {
     let mut env = TestEnv::new("deep").with_one_stage();
     env.spec["claim"]["schema"]["extra"] = "object".into();
-    let claim = env.ready_claim(json!({}));
+    let claim = env.checked_claim();
     let (terraform, versions) = (env.terraform("database"), env.terraform_versions());
     // The tests' own client cannot read such an object.
     let kubectl = |verb: &str, rest: &str| {

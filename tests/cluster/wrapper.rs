@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::support::{
     Object, SANDBOX, TestEnv, assert_mentions, condition, eventually, may, stderr_of, stdout_of,
+    use_the_stand_in,
 };
 
 /// Replaces the stages with one that runs this module. It gets the journal if it `has_journal`.
@@ -67,6 +68,7 @@ fn files_written_while_planning_reach_the_apply_as_they_were_approved() {
 
 #[test]
 fn var_files_win_and_a_resource_is_replaced_once_and_its_log_is_masked() {
+    use_the_stand_in();
     let size = json!({"size": 3});
     let mut env = with_module(TestEnv::new("preset"), "preset", size, false);
     env.spec["stages"][0]["varFiles"] = json!(["envs/large.tfvars"]);
@@ -180,9 +182,14 @@ fn a_lost_state_is_not_built_again_under_auto_approve_even_with_the_controller_d
     env.spec["terraform"] = json!({"interval": "8s"});
     let claim = env.ready_claim(json!({}));
     let terraform = env.terraform("database");
+    let checked_at = |it: &Value| it["status"]["claimform"]["stages"][0]["lastCheckedAt"].clone();
+    let first = checked_at(&claim.get());
+    claim.until("a drift check", |found| checked_at(found) != first);
     SANDBOX.stop_controller();
     let state = env.runner_secret(&format!("tfstate-default-{}", terraform.name));
     state.delete();
+    // This is the run that the engine would start by itself after a day.
+    terraform.run_now();
     terraform.until("a refused plan", |it| {
         condition(it, "Ready")
             .to_string()
@@ -195,6 +202,7 @@ fn a_lost_state_is_not_built_again_under_auto_approve_even_with_the_controller_d
 
 #[test]
 fn a_gated_plan_still_waits_if_the_runner_does_not_find_the_wrapper() {
+    use_the_stand_in();
     let mut env = TestEnv::new("unwrapped").with_one_stage();
     let tofu = stdout_of(
         SANDBOX

@@ -44,6 +44,10 @@ spec:
             - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
             - --lease-seconds={{ .Values.leaseSeconds }}
             - --log-format={{ .Values.log.format }}
+            {{- if .Values.unlistedStates }}
+            - --unlisted-states
+            {{- end }}
+            - --max-drift-checks={{ .Values.maxDriftChecks | default 16 }}
             - --max-preview-plans={{ .Values.maxPreviewPlans | default 2 }}
             {{- with (.Values.notifications).fluxEventsUrl }}
             - {{ printf "--flux-events-url=%s" . | quote }}

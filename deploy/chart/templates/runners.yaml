@@ -41,34 +41,32 @@ metadata:
     claimform.dev/preview-namespace: {{ . | quote }}
     {{- end }}
 {{- end }}
-{{- if $runner.isForPreviews }}
 ---
-# A plan for a new claim leaves the lock of the empty state that it has made.
+# The controller deletes the lock of a state that a destroy has emptied, or that a preview has made.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: claimform:preview-locks
+  name: claimform:unused-locks
   namespace: {{ $namespace | quote }}
   labels:
     {{- include "claimform.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list, delete]
+    verbs: [{{ if $runner.isForPreviews }}list{{ else }}get{{ end }}, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: claimform:preview-locks
+  name: claimform:unused-locks
   namespace: {{ $namespace | quote }}
   labels:
     {{- include "claimform.labels" $ | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: claimform:preview-locks
+  name: claimform:unused-locks
 {{ include "claimform.subjects" $ }}
-{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount

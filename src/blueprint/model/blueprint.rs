@@ -37,6 +37,8 @@ pub struct Blueprint {
     pub connection: Option<Connection>,
     /// How claims move to a new revision of the Composition.
     pub rollout: Rollout,
+    /// Whether any of its expressions reads `ns`.
+    pub reads_namespace: bool,
 }
 
 /// One thing to evaluate when a claim is rendered.

@@ -22,6 +22,8 @@ pub struct Parser<'c> {
     /// The likely mistakes found so far that do not stop it.
     pub warnings: Vec<Fault>,
     pub deferred: DeferredChecks,
+    /// An expression so far reads `ns`.
+    pub reads_namespace: bool,
 }
 
 /// The parts of expressions that can be checked only when the shape of every local is known.
@@ -55,6 +57,7 @@ impl<'c> Parser<'c> {
             faults: Vec::new(),
             warnings: Vec::new(),
             deferred: DeferredChecks::default(),
+            reads_namespace: false,
         }
     }
 
@@ -209,6 +212,7 @@ impl<'c> Parser<'c> {
         let mut dependencies = Dependencies::default();
         let mut unlocated = Vec::new();
         for read in reads {
+            self.reads_namespace |= read.root == "ns";
             if let Err(problem) = self.declarations.resolve(read, scope, &mut dependencies) {
                 unlocated.push(problem);
             }

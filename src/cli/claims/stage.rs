@@ -35,6 +35,7 @@ pub fn non_empty(text: &str) -> Option<String> {
 /// Returns a copy in which all text is safe to print, and a plan's id is safe to paste into a shell.
 pub fn make_printable(stage: &StageStatus) -> StageStatus {
     StageStatus {
+        last_checked_at: stage.last_checked_at,
         name: printable(&stage.name),
         key: stage.key.as_deref().and_then(non_empty),
         phase: stage.phase,

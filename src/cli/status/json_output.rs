@@ -31,6 +31,7 @@ fn of_stage(stage: &StageStatus) -> Value {
         "name": stage_name(stage),
         "phase": stage.phase,
         "message": stage.message,
+        "lastCheckedAt": stage.last_checked_at,
         "package": stage.package,
         "deprecated": stage.deprecated,
         "terraform": terraform_object(stage),

@@ -222,6 +222,7 @@ fn json_has_every_field_whether_or_not_the_status_does() {
             "stages": [{
                 "name": "database", "phase": "AwaitingApproval", "message": null,
                 "package": "data-1.4.0", "deprecated": null, "terraform": null, "lock": null, "retry": null,
+                "lastCheckedAt": null,
                 "plan": {
                     "id": "k3v9", "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
                     "imports": 0, "vanished": 0,

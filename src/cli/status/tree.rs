@@ -21,7 +21,13 @@ pub fn draw(claim: &Claim, commands: &Commands) -> String {
 
     let row = |stage: &StageStatus| {
         let package = stage.package.clone().unwrap_or_default();
-        vec![stage_name(stage), phase_name(stage), package]
+        let checked = stage.last_checked_at.map(|at| format!("checked {at:.0}"));
+        vec![
+            stage_name(stage),
+            phase_name(stage),
+            package,
+            checked.unwrap_or_default(),
+        ]
     };
     let rows = Columns::align(&claim.stages.iter().map(row).collect::<Vec<_>>());
     for (index, (stage, row)) in claim.stages.iter().zip(rows).enumerate() {

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod claim;
+pub mod drift_checks;
 pub mod expiry;
 pub mod previews;
 pub mod records;

@@ -132,6 +132,14 @@ impl<T: Cached> Cache<T> {
         names.filter_map(|name| state.get(name)).collect()
     }
 
+    /// Counts the objects that have this index key and that `accepts` accepts, up to `limit`.
+    pub fn count(&self, key: &str, limit: usize, accepts: impl Fn(&T) -> bool) -> usize {
+        let state = self.state.lock();
+        let names = state.index.get(key).into_iter().flatten();
+        let objects = names.filter_map(|name| state.get(name));
+        objects.filter(|it| accepts(it)).take(limit).count()
+    }
+
     /// Returns whether any object has this index key.
     pub fn has_indexed(&self, key: &str) -> bool {
         self.state.lock().index.contains_key(key)

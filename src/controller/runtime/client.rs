@@ -72,6 +72,18 @@ impl ApiClient {
         }
     }
 
+    /// Lists the objects in a namespace that have these labels, in one request.
+    pub async fn list_labelled(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<DynamicObject>, Error> {
+        let api = Api::<Wire>::namespaced_with(self.client.clone(), namespace, resource);
+        let list = timeout(DEADLINE, api.list(&ListParams::default().labels(labels))).await??;
+        list.into_iter().map(|it| Ok(it.whole()?)).collect()
+    }
+
     /// Lists a kind in all namespaces, and then watches it. The stream goes on after an error.
     pub fn watch(
         &self,

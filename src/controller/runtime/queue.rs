@@ -88,6 +88,22 @@ impl Queue {
         }
     }
 
+    /// Makes sure that a reconcile of a known claim starts between now and `due`.
+    pub fn requeue_by(&mut self, claim: &ClaimKey, due: Instant) {
+        let Some((claim, _)) = self.claims.get_key_value(claim) else {
+            return;
+        };
+        let claim = Arc::clone(claim);
+        if let Some(entry) = self.claims.get_mut(&claim)
+            && entry.due.is_none_or(|earlier| due < earlier)
+        {
+            if let Some(earlier) = entry.due.replace(due) {
+                self.timers.remove(&(earlier, Arc::clone(&claim)));
+            }
+            self.timers.insert((due, claim));
+        }
+    }
+
     /// Queues each known claim that `filter` accepts.
     pub fn requeue_where(&mut self, filter: impl Fn(&ClaimKey) -> bool, priority: Priority) {
         let claims = self.claims.keys().filter(|claim| filter(claim));
@@ -135,10 +151,7 @@ impl Queue {
         entry.is_running = false;
         match (entry.wanted, next) {
             (Some(priority), _) => self.lines[priority as usize].push(claim),
-            (None, Next::At(due)) => {
-                entry.due = Some(due);
-                self.timers.insert((due, claim));
-            }
+            (None, Next::At(due)) => self.requeue_by(&claim, due),
             (None, Next::OnChange) => {}
             (None, Next::Never) => {
                 self.claims.remove(&claim);

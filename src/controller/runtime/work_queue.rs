@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -34,6 +34,12 @@ impl WorkQueue {
     /// Queues a claim again. One that has not been added is ignored until its watch delivers it.
     pub fn requeue(&self, claim: &ClaimKey, priority: Priority) {
         self.queue.lock().requeue(claim, priority);
+        self.changed.notify_one();
+    }
+
+    /// Does the same after this delay, unless the claim has been reconciled by then.
+    pub fn requeue_within(&self, claim: &ClaimKey, delay: Duration) {
+        self.queue.lock().requeue_by(claim, Instant::now() + delay);
         self.changed.notify_one();
     }
 

@@ -12,6 +12,7 @@ use kube::core::{ApiResource, DynamicObject};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::drift_checks::DriftChecks;
 use super::indexes::CachedPreview;
 use super::kinds::{ClaimKind, GroupKind};
 use super::readers::ReadIndex;
@@ -65,6 +66,7 @@ pub struct Stores {
     pub readers: ReadIndex,
     pub reports: Mutex<ClaimReports>,
     pub queue: WorkQueue,
+    pub drift_checks: DriftChecks,
     pub unchecked_records: UncheckedRecords,
     /// A Composition, revision, package or claim CRD has changed, or which revisions are in use.
     pub catalog_changed: Notify,
@@ -106,6 +108,7 @@ impl Stores {
             readers: ReadIndex::default(),
             reports: Mutex::default(),
             queue: WorkQueue::default(),
+            drift_checks: DriftChecks::default(),
             unchecked_records: UncheckedRecords::default(),
             catalog_changed: Notify::new(),
             users_changed: Notify::new(),

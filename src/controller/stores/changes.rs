@@ -1,6 +1,7 @@
 //! Decides which claims and reconcilers must hear of a change. Each function handles one watch.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::ResourceExt;
@@ -13,8 +14,12 @@ use crate::api::{ClaimImport, ClaimRecord, GROUP, ModulePackage, PlanApproval, l
 use crate::base::identity::{ClaimKey, source_object};
 use crate::blueprint::Readable;
 use crate::controller::runtime::cache::Change;
+use crate::controller::runtime::error::Error;
 use crate::controller::runtime::queue::Priority;
 use crate::engine::{RunnerPod, Source, Terraform, adopter};
+
+/// The engine reads a state's outputs between reporting a result and reporting the end of the run.
+const MAX_WAIT_FOR_END_OF_RUN: Duration = Duration::from_secs(5);
 
 /// Tells the catalog that one of its objects has changed.
 pub fn catalog<T>(stores: &Stores, _: &Change<T>) {
@@ -67,26 +72,42 @@ pub fn record(stores: &Stores, change: &Change<ClaimRecord>) {
         return stores.unchecked_records.add_all();
     };
     queue_gone_claims(stores, views);
+    for record in views {
+        stores.unchecked_records.add(record.name_any());
+        requeue_named_by(stores, record);
+    }
+}
+
+/// Requeues the other side of the record's moves, and each deleted claim that it reads.
+fn requeue_named_by(stores: &Stores, record: &ClaimRecord) {
     let is_deleted = |claim: &ClaimKey| {
         let kind = stores.kind_of(claim);
         let cached = kind.and_then(|it| it.cache.get(&claim.namespace, &claim.name));
         cached.is_none_or(|it| it.meta.deletion_timestamp.is_some())
     };
-    for record in views {
-        stores.unchecked_records.add(record.name_any());
-        let spec = &record.spec;
-        let read = spec.claims_read.iter().flat_map(|read| {
-            let moved = stores.records.indexed(&moved_from(read)).into_iter();
-            moved.map(|it| it.claim_key()).chain(ClaimKey::parse(read))
-        });
-        let others = spec.moving_to.iter().chain(&spec.former_claims);
-        for claim in read
-            .filter(is_deleted)
-            .chain(others.filter_map(|it| ClaimKey::parse(it)))
-        {
-            stores.queue.requeue(&claim, Priority::InProgress);
-        }
+    let spec = &record.spec;
+    let read = spec.claims_read.iter().flat_map(|read| {
+        let moved = stores.records.indexed(&moved_from(read)).into_iter();
+        moved.map(|it| it.claim_key()).chain(ClaimKey::parse(read))
+    });
+    let others = spec.moving_to.iter().chain(&spec.former_claims);
+    for claim in read
+        .filter(is_deleted)
+        .chain(others.filter_map(|it| ClaimKey::parse(it)))
+    {
+        stores.queue.requeue(&claim, Priority::InProgress);
     }
+}
+
+/// Puts the reply to a write of a record into the cache. The watch event that follows will find the
+/// new record there already, and so cannot tell whom the old one named.
+pub fn record_written(stores: &Stores, reply: DynamicObject) -> Result<(), Error> {
+    let earlier = stores.records.get("", &reply.name_any());
+    stores.records.learn(reply)?;
+    if let Some(earlier) = earlier {
+        requeue_named_by(stores, &earlier);
+    }
+    Ok(())
 }
 
 /// Queues the claims that have gone while their records are being taken down. No watch delivers them.
@@ -105,10 +126,20 @@ pub fn namespace(stores: &Stores, change: &Change<Namespace>) {
     });
 }
 
-/// Requeues the claim that owns the object.
+/// Requeues the claim that owns the object. If the engine is about to write the object again, that
+/// is waited for, since the claim's next write to it would only conflict.
 pub fn terraform(stores: &Stores, change: &Change<Terraform>) {
     stores.users_changed.notify_one();
+    stores.drift_checks.changed.notify_one();
     let claim_of = |it: &Terraform| owner(stores, &it.meta);
+    if let Change::Object(views) = change
+        && let [before, after] = views.as_slice()
+        && after.is_finishing
+        && before.meta.generation == after.meta.generation
+        && let Some(claim) = claim_of(after)
+    {
+        return stores.queue.requeue_within(&claim, MAX_WAIT_FOR_END_OF_RUN);
+    }
     requeue_owner(stores, change, Priority::InProgress, claim_of);
 }
 
@@ -318,5 +349,10 @@ mod tests {
         assert_eq!(stores.queue.drain(), [""; 0]);
         requeue_users(&stores, "used");
         assert_eq!(stores.queue.drain(), ["reader"]);
+
+        // The reply to the write that ends a read may come before the watch event.
+        spec.claims_read.clear();
+        record_written(&stores, object("id", json!({"spec": spec}))).unwrap();
+        assert_eq!(stores.queue.drain(), ["deleted"]);
     }
 }

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
 
 use super::caches::Stores;
+use super::changes;
 use super::indexes::held_by;
 use crate::api::ClaimRecord;
 use crate::base::identity::{ClaimKey, Identity};
@@ -20,6 +21,8 @@ pub struct Cluster {
     pub site: Site,
     /// The image that runners get the wrapper from, unless the wrapper is turned off.
     pub wrapper_image: Option<Arc<str>>,
+    /// New states get a label that keeps other stages' runs from downloading them.
+    pub unlists_states: bool,
     /// The namespace that the controller runs in.
     pub namespace: Arc<str>,
     pub api: ApiClient,
@@ -68,6 +71,7 @@ impl Cluster {
     fn resource(&self, kind: Kind) -> Option<&ApiResource> {
         Some(match kind {
             Kind::Claim
+            | Kind::Namespace
             | Kind::Plan
             | Kind::PlanDetails
             | Kind::Pod
@@ -92,6 +96,7 @@ impl Cluster {
     fn learn(&self, kind: Kind, object: DynamicObject) -> Result<(), Error> {
         match kind {
             Kind::Claim
+            | Kind::Namespace
             | Kind::Plan
             | Kind::PlanDetails
             | Kind::Pod
@@ -99,7 +104,7 @@ impl Cluster {
             | Kind::ServiceAccount => Ok(()),
             Kind::PlanApproval => self.stores.approvals.learn(object).map(drop),
             Kind::ClaimImport => self.stores.imports.learn(object).map(drop),
-            Kind::ClaimRecord => self.stores.records.learn(object).map(drop),
+            Kind::ClaimRecord => changes::record_written(&self.stores, object),
             Kind::Terraform => self.stores.terraforms.learn(object).map(drop),
             Kind::Source => self.stores.sources.learn(object).map(drop),
             Kind::Secret => self.stores.secrets.learn(object).map(drop),

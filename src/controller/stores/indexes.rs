@@ -18,10 +18,14 @@ use crate::base::identity::{ClaimKey, hash};
 use crate::catalog::has_failed_to_move;
 use crate::controller::runtime::cache::{Cached, Stored};
 use crate::controller::runtime::wire::JsonText;
-use crate::engine::{RunnerPod, Source, Terraform, adopter, shared_state_key};
+use crate::engine::{Activity, RunnerPod, Source, Terraform, adopter, shared_state_key};
 
 /// The index key of the records that have failed to move to a revision.
 pub const FAILED_TO_MOVE: &str = "failed-to-move";
+/// The index key of the `Terraform` objects that are being checked for drift.
+pub const CHECKING: &str = "activity/checking";
+/// The index key of those that have any other run under way or queued.
+pub const RUNNING: &str = "activity/running";
 
 /// Returns the index key of a Composition's records.
 pub fn served_by(composition: &str) -> String {
@@ -169,6 +173,11 @@ impl Cached for Terraform {
         let mut keys = claim_id(&self.meta);
         keys.extend(adopter(&self.meta).map(|(claim, _)| claim.to_string()));
         keys.push(running(&self.source));
+        match self.activity() {
+            Activity::Checking { .. } => keys.push(CHECKING.to_owned()),
+            Activity::Running { .. } => keys.push(RUNNING.to_owned()),
+            Activity::Idle => {}
+        }
         keys
     }
 }

@@ -3,6 +3,7 @@
 mod caches;
 pub mod changes;
 mod cluster;
+pub mod drift_checks;
 pub mod indexes;
 pub mod kinds;
 mod readers;

@@ -3,15 +3,15 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::injection::Wrapper;
 use super::kinds::FINALIZER;
 use super::manifest::hold;
 use super::terraform::Terraform;
-use super::written;
+use super::written::{self, Additions};
 use crate::api::labels;
 use crate::engine::command::Command;
 use crate::engine::history::{ApprovedApply, RunHistory};
 use crate::engine::mode::Approval;
+use crate::engine::run_state::RunState;
 use crate::objects::{Key, Kind, Write};
 
 /// Returns the write that creates a stage's object, or replaces the `current` one.
@@ -19,16 +19,16 @@ pub fn write_terraform(
     key: Key,
     current: Option<&Terraform>,
     manifest: Value,
-    wrapper: Option<&Wrapper>,
+    additions: &Additions,
     now: Timestamp,
 ) -> Write {
-    written::write(key, current.map(|it| &*it.meta), manifest, wrapper, now)
+    written::write(key, current.map(|it| &*it.meta), manifest, additions, now)
 }
 
 impl Terraform {
     /// Returns the write that gives the object this manifest and another wrapper. It starts a plan.
-    pub fn rewrite(&self, manifest: Value, wrapper: Option<&Wrapper>, now: Timestamp) -> Write {
-        written::rewrite(&self.meta, manifest, wrapper, now)
+    pub fn rewrite(&self, manifest: Value, additions: &Additions, now: Timestamp) -> Write {
+        written::rewrite(&self.meta, manifest, additions, now)
     }
 
     /// Returns the write that gives the object this command.
@@ -43,17 +43,19 @@ impl Terraform {
             Command::Run(history) if self.approval == Approval::Automatic => {
                 steer(history, self.request_run())
             }
-            Command::Run(history) => steer(history, self.replan()),
+            Command::Run(history) => steer(history, with_suspend(self.replan(), false)),
             Command::SaveHistory(history) => steer(history, json!({})),
             Command::ApplyPlan {
                 mut history,
                 plan,
                 leaves_resources,
+                stored_in,
             } => {
                 history.approved_apply = Some(ApprovedApply {
                     plan,
                     interval: self.spec_interval.clone(),
                     leaves_resources,
+                    stored_in,
                 });
                 // With a plan pending, `auto` applies it without planning again. After a success
                 // the interval of ten years prevents another run, and after a failure the retry
@@ -61,16 +63,22 @@ impl Terraform {
                 let spec = json!({"approvePlan": "auto", "remediation": {"retries": 1}, "interval": "87600h"});
                 steer(history, json!({"spec": spec}))
             }
-            Command::EndApply(history) => steer(history, self.end_apply()),
+            Command::EndApply(history) => {
+                // Any new spec starts a runner pod, unless it is suspended.
+                let has_succeeded = self.is_unedited()
+                    && history.applied.is_some()
+                    && matches!(self.run_state, RunState::Applied { .. });
+                let is_suspended = has_succeeded || self.suspended;
+                steer(history, with_suspend(self.end_apply(), is_suspended))
+            }
             Command::StopAutoApply => edit(self.replan()),
             Command::Suspend => {
                 // An approved apply is ended too, so that resuming by hand applies nothing unjudged.
-                let mut patch = match self.approval {
+                let patch = match self.approval {
                     Approval::SavedPlan => self.end_apply(),
                     Approval::Automatic | Approval::Withheld => json!({}),
                 };
-                patch["spec"]["suspend"] = true.into();
-                edit(patch)
+                edit(with_suspend(patch, true))
             }
             Command::Unlock(id) => {
                 let mut patch = self.request_run();
@@ -83,7 +91,14 @@ impl Terraform {
             Command::PlanDestroy(history) => {
                 written::begin_removal(meta, history.onto(self.plan_destroy()), now)
             }
-            Command::ArmDestroy | Command::ResumeDestroy => edit(self.arm_destroy()),
+            // Until it is deleted, a run would only make a plan that nobody needs.
+            Command::ArmDestroy => edit(with_suspend(self.arm_destroy(), true)),
+            Command::ResumeDestroy => {
+                // The engine writes the status for each generation, even a suspended one.
+                let armed =
+                    json!({"metadata": {"uid": meta.uid}, "spec": self.arm_destroy()["spec"]});
+                edit(with_suspend(armed, false)).at_any_version()
+            }
             Command::Destroy => Write::delete(Kind::Terraform, meta).at_any_version(),
             Command::CancelDestroy => patch(json!({"spec": {"destroyResourcesOnDeletion": false}})),
             Command::Delete => Write::delete(Kind::Terraform, meta),
@@ -134,9 +149,13 @@ impl Terraform {
                 "approvePlan": null,
                 "force": null,
                 "remediation": null,
-                "suspend": null,
                 "targets": null,
             },
         })
     }
+}
+
+fn with_suspend(mut patch: Value, is_suspended: bool) -> Value {
+    patch["spec"]["suspend"] = is_suspended.then_some(true).into();
+    patch
 }

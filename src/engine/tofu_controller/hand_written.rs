@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::state::state_name;
+use super::state::{STATE_KEY, is_in_a_secret, state_name};
 use super::terraform::Terraform;
 use crate::objects::{Key, Kind};
 
@@ -12,15 +12,12 @@ impl Terraform {
     pub fn state_secret(&self) -> Option<(Key, &'static str)> {
         let (settings, object) = (self.state.0.unpack(), self.key());
         let backend = settings.get("backendConfig").unwrap_or(&Value::Null);
-        let is_elsewhere = !self.state.saves_plans()
-            || settings.contains_key("backendConfigsFrom")
-            || backend["customConfiguration"].is_string()
-            || backend["configPath"].is_string();
+        let is_elsewhere = !is_in_a_secret(&settings) || backend["configPath"].is_string();
         let name = state_name(
             &settings,
             backend["secretSuffix"].as_str().unwrap_or(&object.name),
         );
-        (!is_elsewhere).then(|| (Kind::Secret.key(&object.namespace, &name), "tfstate"))
+        (!is_elsewhere).then(|| (Kind::Secret.key(&object.namespace, &name), STATE_KEY))
     }
 
     /// Returns the merge patch after which an object only plans, and destroys nothing when it is

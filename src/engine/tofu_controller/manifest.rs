@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::SignedDuration;
 use serde_json::{Value, json};
 
+use super::interval::parse_interval;
 use super::kinds::{FINALIZER, source_resource, terraform_resource};
 use super::runner::VARS_FILE;
 use super::state::{StateLocation, shared_state_key};
@@ -26,11 +27,6 @@ const INPUTS_INFIX: &str = "-inputs-";
 /// only thing that makes tofu-controller drop a pending plan and plan again.
 pub(super) fn hold(generation: i64) -> String {
     format!("hold-{generation}")
-}
-
-/// Parses an object's `interval`.
-pub(super) fn parse_interval(text: &str) -> SignedDuration {
-    text.parse().unwrap_or(SignedDuration::from_hours(1))
 }
 
 impl DesiredStage {

@@ -4,11 +4,13 @@
 mod cause;
 mod commands;
 mod conditions;
+mod drift_checks;
 mod files;
 mod hand_written;
 mod imports;
 mod injection;
 pub mod installation;
+mod interval;
 mod kinds;
 mod last_apply;
 mod lock;
@@ -29,12 +31,13 @@ mod source;
 mod spelling;
 mod state;
 mod status;
+mod stored_state;
 mod terraform;
 mod written;
 
 pub use commands::write_terraform;
 pub use files::check_file_path;
-pub use injection::{Wrapper, add_replacement};
+pub use injection::add_replacement;
 pub use kinds::{how_to_install, source_resource, terraform_ref, terraform_resource};
 pub use manifest::{inputs_name, inputs_number, outputs_name, stored_secrets};
 pub use offline::SETTINGS_HINT;
@@ -47,4 +50,6 @@ pub use secret_sources::{
 pub use source::{Source, SourceState, source_key, source_manifest, write_source};
 pub use spelling::misspelt_settings;
 pub use state::{StateLocation, shared_state_key};
+pub use stored_state::StoredState;
 pub use terraform::Terraform;
+pub use written::Additions;

@@ -12,6 +12,7 @@ use super::commands::write_terraform;
 use super::manifest::inputs_name;
 use super::source::source_manifest;
 use super::state::{state_name, workspace};
+use super::written::Additions;
 use crate::api::ModulePackage;
 use crate::base::identity::hash;
 use crate::engine::desired::DesiredStage;
@@ -164,7 +165,10 @@ impl PreviewStage {
             stage.key(),
             None,
             manifest,
-            wrapper.as_ref(),
+            &Additions {
+                wrapper,
+                unlists_state: false,
+            },
             now,
         ));
         writes

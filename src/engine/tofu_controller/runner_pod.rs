@@ -45,6 +45,8 @@ pub struct RunUnderWay {
     /// When it last reported progress.
     since: Timestamp,
     has_had_a_pod: bool,
+    /// tofu-controller has given it up, and will not start it again unasked.
+    pub(super) is_dropped: bool,
 }
 
 impl RunUnderWay {
@@ -61,7 +63,27 @@ impl RunUnderWay {
         (has_begun && conditions.status("Ready") == "Unknown").then_some(Self {
             since,
             has_had_a_pod,
+            is_dropped: false,
         })
+    }
+
+    /// Reads a run that was asked for by an annotation, if it has not got as far as a pod. If that pod
+    /// is refused, the request counts as handled, and only the Ready condition is left of the run.
+    pub(super) fn of_request(conditions: &Conditions) -> Option<Self> {
+        let is_starting = conditions.status("Ready") == "Unknown"
+            && conditions.reason("Ready") == "Progressing"
+            && !STEPS_IN_THE_POD.contains(&conditions.message("Ready"));
+        Some(Self {
+            since: conditions.changed_at("Ready").filter(|_| is_starting)?,
+            has_had_a_pod: false,
+            is_dropped: conditions.status("Reconciling") != "True",
+        })
+    }
+
+    /// Returns the time after which its pod is overdue, unless it has had one.
+    pub(super) fn pod_due_at(self) -> Option<Timestamp> {
+        let due = self.since.checked_add(PATIENCE_WHILE_STARTING).ok();
+        due.filter(|_| !self.has_had_a_pod)
     }
 
     /// Returns what keeps the run from going on. `pod` is the pod with this key, if it exists.

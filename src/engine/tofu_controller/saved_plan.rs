@@ -40,6 +40,8 @@ impl Terraform {
     /// Reads the plan from the parts of its two forms. Its values come apart, so that it can be
     /// cached without them.
     pub fn read_plan(&self, binary: &[Secret], json: &[Secret]) -> (Plan, Details) {
+        let first_part = binary.first().map(|it| it.metadata.clone());
+        let stored_in = first_part.and_then(|it| it.name.zip(it.uid));
         let (binary, json) = (self.join(binary), self.join(json));
         // tofu-controller's own id depends on the package's digest alone, so it cannot be used.
         let id = hash(&[
@@ -61,7 +63,14 @@ impl Terraform {
             Ok((summary, details)) => (Ok(summary), details),
             Err(why) => (Err(why), Details::default()),
         };
-        (Plan { id, summary }, details)
+        (
+            Plan {
+                id,
+                stored_in,
+                summary,
+            },
+            details,
+        )
     }
 
     /// Joins the parts. Those that an earlier object of the same name has left are ignored.

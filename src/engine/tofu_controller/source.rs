@@ -29,7 +29,13 @@ pub fn write_source(
         source_key(package, namespace),
         source_manifest(package, namespace),
     );
-    written::write(key, current.map(|it| &it.meta), manifest, None, now)
+    written::write(
+        key,
+        current.map(|it| &it.meta),
+        manifest,
+        &written::Additions::default(),
+        now,
+    )
 }
 
 /// Returns the `OCIRepository` that fetches exactly the package's digest.

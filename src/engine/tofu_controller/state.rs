@@ -13,6 +13,15 @@ const FIELDS: &[(&str, Option<&str>)] = &[
     ("workspace", Some("default")),
 ];
 
+/// The key under which the default backend keeps a state in its Secret, compressed.
+pub(super) const STATE_KEY: &str = "tfstate";
+/// Every `init` of the default backend downloads all states in the namespace whose label `tfstate` is
+/// `true`, only to learn the names of its own workspaces. A state with this value is left out.
+const STATE_LABEL: (&str, &str) = ("tfstate", "claimform");
+/// A label of the state that marks a `backendConfig` as only spelling out the default. Its value is
+/// the default `secretSuffix`.
+const DEFAULT_SUFFIX: &str = "claimform.dev/default-suffix";
+
 /// Where a stage's state is and whose rights reach it, with defaults left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StateLocation(pub PackedMap);
@@ -29,7 +38,10 @@ impl StateLocation {
             }
         }
         if let Some(Value::Object(backend)) = location.get_mut("backendConfig") {
-            backend.remove("labels");
+            let labels = backend.remove("labels").unwrap_or_default();
+            if json!(backend) == default_backend(&labels[DEFAULT_SUFFIX]) {
+                location.remove("backendConfig");
+            }
         }
         Self(location.into())
     }
@@ -69,6 +81,38 @@ impl StateLocation {
         let (own, recorded) = (self.0.unpack(), recorded.unpack());
         let mut fields = FIELDS.iter().map(|(field, _)| *field);
         fields.find(|field| own.get(*field) != recorded.get(*field))
+    }
+}
+
+fn default_backend(suffix: &Value) -> Value {
+    json!({"secretSuffix": suffix, "inClusterConfig": true})
+}
+
+/// Returns whether these settings keep the state in a Secret whose name they show.
+pub(super) fn is_in_a_secret(settings: &JsonMap) -> bool {
+    let backend = settings.get("backendConfig").unwrap_or(&Value::Null);
+    StateLocation::of(settings).saves_plans()
+        && !settings.contains_key("backendConfigsFrom")
+        && !backend["customConfiguration"].is_string()
+}
+
+/// Makes a `Terraform` object give a new state [`STATE_LABEL`]. A workspace other than the default
+/// is found by the usual label, and so keeps it.
+pub(super) fn label_state(object: &mut Value) {
+    let can_be_labelled = |spec: &JsonMap| is_in_a_secret(spec) && workspace(spec) == "default";
+    if !object["spec"].as_object().is_some_and(can_be_labelled) {
+        return;
+    }
+    let name = object["metadata"]["name"].clone();
+    let backend = &mut object["spec"]["backendConfig"];
+    if backend.is_null() {
+        *backend = default_backend(&name);
+        backend["labels"] = json!({DEFAULT_SUFFIX: name});
+    }
+    if let Some(backend) = backend.as_object_mut()
+        && let Value::Object(labels) = backend.entry("labels").or_insert(json!({}))
+    {
+        labels.entry(STATE_LABEL.0).or_insert(STATE_LABEL.1.into());
     }
 }
 

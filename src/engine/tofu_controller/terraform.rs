@@ -1,5 +1,6 @@
 //! A `Terraform` object as we observe it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -9,8 +10,9 @@ use serde_json::Value;
 use super::cause::diagnostics;
 use super::conditions::{Conditions, time};
 use super::injection::InstalledWrapper;
+use super::interval::parse_interval;
 use super::kinds::FINALIZER;
-use super::manifest::{inputs_secret, outputs_name, parse_interval};
+use super::manifest::{inputs_secret, outputs_name};
 use super::prerequisites::named_secrets;
 use super::retries::retry;
 use super::runner_pod::RunUnderWay;
@@ -25,6 +27,14 @@ use crate::engine::run_state::{LastApply, RunState};
 use crate::engine::wrapper::Refusal;
 use crate::objects::{Key, Kind};
 use crate::plan::Plan;
+
+/// The reasons of the Ready condition with which a run reports that a step has succeeded.
+const RESULTS: &[&str] = &[
+    "TerraformPlannedWithChanges",
+    "TerraformPlannedNoChanges",
+    "TerraformAppliedSucceed",
+    "TerraformOutputsWritten",
+];
 
 /// A stage's object, trimmed to what we use. Its variables are not kept.
 #[derive(Clone, Debug)]
@@ -60,6 +70,10 @@ pub struct Terraform {
     /// Its last apply succeeded, and nothing has been planned since.
     pub has_applied_its_plan: bool,
     pub planned_at: Option<Timestamp>,
+    /// When a run last ended without an error.
+    pub checked_at: Option<Timestamp>,
+    /// Its run has reported a result, and is about to report its end. A write now would conflict.
+    pub is_finishing: bool,
     /// Its last plan, once someone has read it. Every view of that same plan shares this.
     pub plan: Arc<OnceLock<Plan>>,
     /// It has made no plan, and so has changed nothing: a plan is reported before it is applied.
@@ -69,7 +83,15 @@ pub struct Terraform {
     /// Its spec asks for the lock that stopped it to be released, and no run has acted on that yet.
     pub is_unlocking: bool,
     pub(super) spec_interval: String,
+    /// When a drift check was asked for, if no run has succeeded since.
+    pub(super) open_check: Option<Timestamp>,
+    /// The engine has reported on its present spec.
+    pub(super) is_observed: bool,
+    /// Its last run failed, and the engine tries again by itself. It does not after a failed health check.
+    pub(super) is_retried: bool,
     ready_changed_at: Option<Timestamp>,
+    /// Every view of the same result of the same spec shares this.
+    is_confirmed: Arc<AtomicBool>,
 }
 
 impl Terraform {
@@ -104,23 +126,18 @@ impl Terraform {
             earlier.planned_at == planned_at
                 && earlier.run_state.is_plan_ready() == run_state.is_plan_ready()
         });
+        let checked_at = time(&status["lastSuccessfulReconcileAt"]);
+        let open_check = RunHistory::of(&object.metadata).open_check(checked_at);
+        let same_result = settled.filter(|earlier| {
+            earlier.meta.generation == object.metadata.generation
+                && earlier.checked_at == checked_at
+                && earlier.run_state == run_state
+        });
         let conditions = Conditions::of(&object);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let requested = labels::annotation(&object.metadata, labels::REQUESTED_AT);
         let run_requested =
             requested.is_some_and(|token| status["lastHandledReconcileAt"] != token);
-        // A run that fails to release the lock reports no result, and only counts a failure.
-        let failed_to_unlock = requested.is_some()
-            && !run_requested
-            && conditions.is("Ready", "Unknown")
-            && status["reconciliationFailures"].as_i64() > Some(0);
-        let lock = &spec["tfstate"]["lockIdentifier"];
-        let is_unlocking = spec["tfstate"]["forceUnlock"] == "yes"
-            && lock.is_string()
-            && *lock == status["lock"]["pending"]
-            && status["observedGeneration"].as_i64() != object.metadata.generation
-            && spec["suspend"] != true
-            && !failed_to_unlock;
         let retry_interval = text(&spec["retryInterval"]).parse();
         let retry_interval = retry_interval.unwrap_or(SignedDuration::from_secs(15));
         let has_failed = matches!(run_state, RunState::Failed { .. });
@@ -128,7 +145,9 @@ impl Terraform {
         Self {
             named_secrets: named_secrets(namespace, spec),
             wrapper: InstalledWrapper::of(spec),
-            run_under_way: RunUnderWay::of(&conditions)
+            run_under_way: RunUnderWay::of_request(&conditions)
+                .filter(|_| approval == Approval::Automatic && open_check.is_some())
+                .or_else(|| RunUnderWay::of(&conditions))
                 .filter(|_| !run_state.is_plan_ready() && spec["suspend"] != true),
             retry: retry(&object, retry_interval)
                 .or(settled.and_then(|it| it.retry))
@@ -160,7 +179,17 @@ impl Terraform {
                     .iter()
                     .all(|kind| conditions.status(kind).is_empty()),
             run_requested,
-            is_unlocking,
+            is_unlocking: is_unlocking(&object, requested.is_some() && !run_requested),
+            checked_at,
+            open_check,
+            is_observed: status["observedGeneration"].as_i64() == object.metadata.generation,
+            is_retried: status["reconciliationFailures"].as_i64() > Some(0)
+                && conditions.status("Ready") != "True",
+            is_finishing: RESULTS.contains(&conditions.reason("Ready"))
+                && checked_at < planned_at.max(conditions.changed_at("Apply")),
+            is_confirmed: same_result
+                .map(|earlier| Arc::clone(&earlier.is_confirmed))
+                .unwrap_or_default(),
             meta: Arc::new(object.metadata),
         }
     }
@@ -254,9 +283,26 @@ impl Terraform {
         labels::finalizers_with(&self.meta, FINALIZER, false)
     }
 
-    /// Returns the time between its runs.
+    /// Returns the time between its drift checks.
     pub fn interval(&self) -> SignedDuration {
-        parse_interval(&self.spec_interval)
+        let noted = labels::annotation(&self.meta, labels::INTERVAL);
+        parse_interval(noted.unwrap_or(&self.spec_interval))
+    }
+
+    /// Returns whether it is suspended only because its apply has succeeded, and so is up to date.
+    pub fn is_at_rest(&self) -> bool {
+        self.suspended && self.is_unedited()
+    }
+
+    /// Returns whether its last result and its outputs have been read from the API server, and we have
+    /// not tried to write it since. The caches then hold those very outputs.
+    pub fn is_confirmed(&self) -> bool {
+        self.is_confirmed.load(Ordering::SeqCst)
+    }
+
+    /// Sets what [`Self::is_confirmed`] returns.
+    pub fn set_confirmed(&self, is_confirmed: bool) {
+        self.is_confirmed.store(is_confirmed, Ordering::SeqCst);
     }
 
     /// Returns when it was last written or deleted, or last reported a change.
@@ -271,6 +317,23 @@ impl Terraform {
     pub fn what_to_check(&self) -> String {
         format!("tofu-controller and the runner pod of {}", self.key())
     }
+}
+
+/// Returns whether the spec asks for the lock that stopped the object to be released, and no run has
+/// acted on that. `has_run` says that the last request for a run has been handled.
+fn is_unlocking(object: &DynamicObject, has_run: bool) -> bool {
+    let (spec, status) = (&object.data["spec"], &object.data["status"]);
+    // A run that fails to release the lock reports no result, and only counts a failure.
+    let has_failed = has_run
+        && Conditions::of(object).is("Ready", "Unknown")
+        && status["reconciliationFailures"].as_i64() > Some(0);
+    let lock = &spec["tfstate"]["lockIdentifier"];
+    spec["tfstate"]["forceUnlock"] == "yes"
+        && lock.is_string()
+        && *lock == status["lock"]["pending"]
+        && status["observedGeneration"].as_i64() != object.metadata.generation
+        && spec["suspend"] != true
+        && !has_failed
 }
 
 fn apply_ended(conditions: &Conditions, meta: &ObjectMeta) -> Option<(Timestamp, bool)> {

@@ -9,13 +9,24 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::injection::Wrapper;
+use super::interval::lengthen_interval;
+use super::kinds::terraform_resource;
 use super::pod::with_pod_defaults;
+use super::state::label_state;
 use crate::api::labels;
 use crate::base::identity::hash;
 use crate::objects::{Key, Kind, Write, has_labels_and_annotations};
 
 /// Takes the place of the hash on an object whose plans are destroy plans.
 const REMOVAL: &str = "removal";
+
+/// What the controller's own settings add to a `Terraform` object. None of it is an input.
+#[derive(Default)]
+pub struct Additions {
+    pub wrapper: Option<Wrapper>,
+    /// A new state gets a label that keeps other stages' runs from downloading it.
+    pub unlists_state: bool,
+}
 
 struct Note<'m> {
     hash: &'m str,
@@ -77,12 +88,18 @@ pub fn have_same_inputs(one: &ObjectMeta, other: &ObjectMeta) -> bool {
     hash(one).is_some() && hash(one) == hash(other)
 }
 
-/// Returns the object as it is sent. The runner pod's defaults and the wrapper stay out of the
-/// hash, so that new ones make no object outdated.
-fn complete(manifest: Value, wrapper: Option<&Wrapper>, generation: i64, now: Timestamp) -> Value {
+/// Returns the object as it is sent. What is added here stays out of the hash, so that a release
+/// which adds something else makes no object outdated.
+fn complete(manifest: Value, additions: &Additions, generation: i64, now: Timestamp) -> Value {
     let hash = spec_hash(&manifest);
     let mut object = with_pod_defaults(manifest);
-    if let Some(wrapper) = wrapper {
+    if object["kind"] == terraform_resource().kind {
+        lengthen_interval(&mut object);
+    }
+    if additions.unlists_state {
+        label_state(&mut object);
+    }
+    if let Some(wrapper) = &additions.wrapper {
         wrapper.add_to(&mut object);
     }
     with_note(object, &hash, generation, now)
@@ -93,11 +110,11 @@ pub fn write(
     key: Key,
     current: Option<&ObjectMeta>,
     manifest: Value,
-    wrapper: Option<&Wrapper>,
+    additions: &Additions,
     now: Timestamp,
 ) -> Write {
     let Some(meta) = current else {
-        return Write::create(key, complete(manifest, wrapper, 1, now));
+        return Write::create(key, complete(manifest, additions, 1, now));
     };
     let same_spec = note_of(meta).filter(|note| note.hash == spec_hash(&manifest));
     if same_spec.is_some() && is_unedited(meta) {
@@ -111,21 +128,20 @@ pub fn write(
     let generation = meta.generation.unwrap_or_default();
     let is_ahead = same_spec.is_some_and(|note| note.generation > generation);
     let generation = if is_ahead { generation } else { generation + 1 };
-    Write::replace(key.kind, meta, complete(manifest, wrapper, generation, now))
+    Write::replace(
+        key.kind,
+        meta,
+        complete(manifest, additions, generation, now),
+    )
 }
 
 /// Returns the write that gives a `Terraform` object this manifest and another wrapper.
-pub fn rewrite(
-    meta: &ObjectMeta,
-    manifest: Value,
-    wrapper: Option<&Wrapper>,
-    now: Timestamp,
-) -> Write {
+pub fn rewrite(meta: &ObjectMeta, manifest: Value, additions: &Additions, now: Timestamp) -> Write {
     let generation = meta.generation.unwrap_or_default() + 1;
     Write::replace(
         Kind::Terraform,
         meta,
-        complete(manifest, wrapper, generation, now),
+        complete(manifest, additions, generation, now),
     )
 }
 

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use serde_json::json;
 
-use crate::api::labels;
+use crate::api::{Reason, labels};
 use crate::blueprint::is_reserved_key;
 use crate::engine::SecretRole;
 use crate::lifecycle::action::Action;
@@ -64,7 +64,11 @@ fn update(snapshot: &Snapshot, mut wanted: Secret) -> Result<Vec<Write>, Readine
         .insert(labels::WRITTEN.to_owned(), note);
     wanted.metadata.owner_references = Some(vec![owner.clone()]);
     let manifest = json!(wanted);
-    let Some(current) = snapshot.secret(&key) else {
+    // Creating it fails if the name is taken, so that is looked into only once it has happened.
+    let shown = snapshot.status().condition("Ready");
+    let may_be_taken = snapshot.observed.secrets.contains_key(&key)
+        || shown.is_some_and(|it| it.reason == Reason::Conflict.to_string());
+    let Some(current) = may_be_taken.then(|| snapshot.secret(&key)).flatten() else {
         return Ok(vec![Write::create(key, manifest)]);
     };
     let meta = &current.metadata;

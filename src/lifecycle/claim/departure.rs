@@ -57,6 +57,8 @@ pub fn take_down(
             decision,
         );
         progress.status.package = Some(recorded.package.clone());
+        // A stage that is leaving is no longer checked for drift.
+        progress.status.last_checked_at = None;
         remaining.push(progress);
     }
     remaining.reverse();

@@ -1,6 +1,8 @@
 //! Stops what must not run, and releases locks. None of this needs a rendering, so it holds
 //! whatever else is wrong with the claim.
 
+use kube::core::ObjectMeta;
+
 use super::decision::ClaimDecision;
 use crate::api::{RecordedStage, Standing, labels};
 use crate::engine::{Approval, Command, LastApply, RunState, Terraform};
@@ -45,7 +47,15 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
             changes.record(&stage.name, StageChange::ApplyInterrupted);
         }
         let could_repeat = is_running || (is_news && terraform.approval != Approval::Withheld);
-        if could_repeat && observed.refusal().is_none() {
+        let apply = (
+            &terraform.meta.uid,
+            terraform.planned_at,
+            terraform.applying_since,
+        );
+        if could_repeat
+            && observed.refusal().is_none()
+            && !(is_running && snapshot.is_done(format!("delete the plan of {apply:?}")))
+        {
             changes
                 .actions
                 .extend(delete_saved_plan(snapshot, terraform));
@@ -77,8 +87,22 @@ fn is_interrupted(stage: &RecordedStage, terraform: &Terraform) -> bool {
 /// Deletes the plan that the runner has loaded. If the engine restarted during the apply, it would
 /// load that plan and apply it a second time.
 fn delete_saved_plan(snapshot: &Snapshot, terraform: &Terraform) -> Option<Action> {
-    // The live read must also confirm that this is still the apply that is running.
-    snapshot.terraform(&terraform.key());
+    let approved = terraform.history().approved_apply;
+    // After a failed write, the Secret may be another than the one that was noted.
+    if terraform.last_apply == LastApply::Running
+        && terraform.approval == Approval::SavedPlan
+        && snapshot.observed.last_write_error.is_none()
+        && let Some((name, uid)) = approved.and_then(|it| it.stored_in)
+    {
+        return Some(Action::DeleteSavedPlan(ObjectMeta {
+            namespace: terraform.meta.namespace.clone(),
+            name: Some(name),
+            uid: Some(uid),
+            ..ObjectMeta::default()
+        }));
+    }
+    // The plan that is found is that of this apply only if the apply is still running.
+    snapshot.read_now(&terraform.key());
     let keys = terraform.saved_plan_keys();
     let saved = &keys
         .iter()
@@ -135,6 +159,7 @@ pub fn release_lock(snapshot: &Snapshot, decision: &ClaimDecision) -> Vec<Action
         return Vec::new();
     };
     let mut may_meet_it_yet = false;
+    snapshot.confirm(observed.terraforms.keys().cloned());
     for terraform in observed
         .terraforms
         .keys()
@@ -142,7 +167,7 @@ pub fn release_lock(snapshot: &Snapshot, decision: &ClaimDecision) -> Vec<Action
     {
         // Until a run with its present spec has ended, it is not known which lock stops it.
         let is_changing = is_written(decision, terraform)
-            || terraform.suspended
+            || (terraform.suspended && !terraform.is_at_rest())
             || terraform.run_state == RunState::Planning;
         if !is_changing && terraform.run_state.lock().is_some_and(|lock| lock.id == id) {
             let unlock = Action::engine(terraform, Command::Unlock(id.to_owned()));

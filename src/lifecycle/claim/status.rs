@@ -36,6 +36,10 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
     }
     let typed = claim_status(snapshot, record, progress, &readiness);
     let status = json!(typed);
+    if ready_generation(&typed).is_some_and(|it| Some(it) != ready_generation(snapshot.status())) {
+        // Someone may have changed an object by hand since its result was confirmed.
+        snapshot.confirm(observed.terraforms.keys().cloned());
+    }
     if status != *snapshot.stored_status() {
         // Another team's status has no room for ours, so that goes into the record, if there is one.
         let is_saved = |action: &Action| matches!(action, Action::SaveRecord);
@@ -68,6 +72,12 @@ pub fn write_status(snapshot: &Snapshot, mut decision: ClaimDecision) -> ClaimDe
     }
     decision.actions.extend(foreign);
     decision
+}
+
+/// Returns the generation of the claim for which a status says Ready, if it does.
+fn ready_generation(status: &ClaimStatus) -> Option<i64> {
+    let ready = status.condition("Ready").filter(|it| it.status == "True");
+    ready?.observed_generation
 }
 
 fn claim_status(
@@ -160,7 +170,15 @@ pub fn stage_progress(
         .as_ref()
         .and_then(|key| snapshot.observed.terraforms.get(key));
     let (stage, key) = split_key(name);
+    // A run of other inputs, or one whose plan still waits, has checked nothing that is in use.
+    let last_checked_at = match decision.phase {
+        StagePhase::Ready | StagePhase::Drifted => {
+            terraform.and_then(|it| it.checked_at.or(it.planned_at))
+        }
+        _ => None,
+    };
     let status = StageStatus {
+        last_checked_at: last_checked_at.or_else(|| snapshot.shown_stage(name)?.last_checked_at),
         name: stage.to_owned(),
         key: key.map(str::to_owned),
         phase: decision.phase,

@@ -1,7 +1,9 @@
 //! Decides what to do in each state of a stage.
 
 use super::approved_apply::follow_apply;
-use super::destroy::{follow_destroy, recreate_for_outputs, retain, rewrite, start_destroy};
+use super::destroy::{
+    follow_destroy, recreate_for_outputs, remove_state, retain, rewrite, start_destroy,
+};
 use super::history::{destroy_finished, destroy_started, retained};
 use super::inputs::delete_inputs;
 use super::object::{place_new_stage, write_object};
@@ -101,7 +103,8 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
         StageState::Gone => StageDecision::ready()
             .with(delete_inputs(snapshot, &view.recorded.key()))
             .recording(view, StageChange::Gone)
-            .publishing(destroy_finished(view)),
+            .publishing(destroy_finished(view))
+            .publishing(remove_state(view)),
     };
     StageDecision {
         state: name,

@@ -12,10 +12,11 @@ use super::moves::moved_field;
 use super::progress::StageDecision;
 use super::state::Repair;
 use super::view::StageView;
-use super::wrapper::{has_other_image, wrapper};
+use super::wrapper::{additions, has_other_image};
 use crate::api::Reason;
-use crate::engine::{Command, LastApply, Mode, RunState, Terraform, write_terraform};
+use crate::engine::{Command, LastApply, Mode, RunState, StoredState, Terraform, write_terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
+use crate::lifecycle::publication::{Publication, Published};
 use crate::lifecycle::record::StageChange;
 use crate::objects::Health;
 use crate::render::RenderedStage;
@@ -48,22 +49,16 @@ pub fn rewrite(
         StageChange::PackageReplaced(package.name_any()),
     );
     let manifest = manifest(view.snapshot, desired, current, mode);
-    let (wrapper, now) = (wrapper(view, desired, mode), view.snapshot.now);
+    let (additions, now) = (additions(view, desired, mode), view.snapshot.now);
     let object = match current {
         // A destroy that is stuck may lack only the wrapper, or one that can be pulled.
         Some(it) if it.is_deleting() && has_other_image(view, it) => {
-            it.rewrite(manifest.object, wrapper.as_ref(), now)
+            it.rewrite(manifest.object, &additions, now)
         }
         Some(it) if it.is_deleting() && it.was_written(&manifest.object) => return changes,
         _ => {
             let current = current.map(AsRef::as_ref);
-            write_terraform(
-                desired.key(),
-                current,
-                manifest.object,
-                wrapper.as_ref(),
-                now,
-            )
+            write_terraform(desired.key(), current, manifest.object, &additions, now)
         }
     };
     changes
@@ -95,13 +90,15 @@ pub fn recreate_for_outputs(view: StageView) -> Changes {
     changes
 }
 
-/// Arms the object, records that, and deletes it. A repaired object is written already armed.
+/// Arms the object, records that, deletes it, and resumes it. A repaired object is written already
+/// armed, and is not suspended.
 pub fn start_destroy(
     view: StageView,
     terraform: &Arc<Terraform>,
     repair: Option<Repair>,
 ) -> StageDecision {
     let destroying = StageDecision::working("destroying");
+    let is_resumed = repair.is_none() && !view.snapshot.never_applied(terraform);
     let armed = match repair {
         Some(repair) => destroying.after(rewrite(view, Some(terraform), repair, Mode::Destroy)),
         None => destroying.with([Action::engine(terraform, Command::ArmDestroy)]),
@@ -109,17 +106,30 @@ pub fn start_destroy(
     armed
         .recording(view, StageChange::DestroyStarted)
         .with([Action::engine(terraform, Command::Destroy)])
+        .with(is_resumed.then(|| Action::engine(terraform, Command::ResumeDestroy)))
+}
+
+/// Returns the deletion of the empty state of a stage that has gone. After an interrupted apply, that
+/// state is the place to start from when looking for what is left.
+pub fn remove_state(view: StageView) -> Option<Publication> {
+    let is_anothers = view.snapshot.terraform(&view.recorded.key()).is_some();
+    let is_kept = is_anothers || view.recorded.apply_interrupted || view.recorded.observe_only;
+    let state = StoredState::of(view.recorded).filter(|_| !is_kept)?;
+    Some(Publication {
+        id: format!("delete {}/{}", state.namespace, state.secret),
+        content: Some(Published::NoState(state)),
+    })
 }
 
 /// Follows a destroy that has started, and repairs its object if it is stuck.
 pub fn follow_destroy(view: StageView, terraform: &Arc<Terraform>) -> StageDecision {
     let (snapshot, stage) = (view.snapshot, view.recorded);
     let destroying = StageDecision::working("destroying");
-    if terraform.suspended {
-        return destroying.with([Action::engine(terraform, Command::ResumeDestroy)]);
-    }
     if snapshot.never_applied(terraform) {
         return destroying.with(release(terraform));
+    }
+    if terraform.suspended {
+        return destroying.with([Action::engine(terraform, Command::ResumeDestroy)]);
     }
     let package = snapshot.observed.packages.get(&stage.package);
     let source = package.and_then(|it| wait_for_source(snapshot, it, &stage.namespace));
@@ -186,6 +196,8 @@ pub fn retain(view: StageView, terraform: &Arc<Terraform>) -> StageDecision {
         // It is released second, since the engine would put its finalizer back on a live object.
         decision = decision.with([Action::engine(terraform, Command::Delete)]);
     } else if !terraform.has_engine_finalizer() {
+        // The cache may only not have seen it go.
+        view.snapshot.confirm([terraform.key()]);
         let message = format!(
             "{} is held by the finalizers {}; the platform team can remove those that are left over",
             terraform.key(),

@@ -47,9 +47,26 @@ pub fn classify_gated<'v>(view: StageView<'v>, terraform: &'v Arc<Terraform>) ->
             None => StageState::Planning(run),
         },
         RunState::NeedsReplan => StageState::NeedsRun(run),
-        RunState::Failed { .. } | RunState::Locked { .. } => StageState::Failed(run),
-        RunState::Planning | RunState::Applying | RunState::NoSource => StageState::Planning(run),
+        RunState::Failed { .. } | RunState::Locked { .. } => {
+            unless_due(view, run, StageState::Failed)
+        }
+        RunState::Planning | RunState::Applying => unless_due(view, run, StageState::Planning),
+        RunState::NoSource => StageState::Planning(run),
     }
+}
+
+/// Returns the state that `otherwise` makes of the run, unless a drift check starts now. That also gets
+/// an object going again that the engine has left half-way, or whose health check has failed.
+pub fn unless_due<'v>(
+    view: StageView,
+    mut run: Run<'v>,
+    otherwise: fn(Run<'v>) -> StageState<'v>,
+) -> StageState<'v> {
+    if !view.snapshot.starts_drift_check(run.terraform) {
+        return otherwise(run);
+    }
+    run.history = run.terraform.with_check(run.history, view.snapshot.now);
+    StageState::NeedsRun(run)
 }
 
 fn classify_empty_plan<'v>(view: StageView, run: Run<'v>, has_outputs: bool) -> StageState<'v> {
@@ -57,7 +74,7 @@ fn classify_empty_plan<'v>(view: StageView, run: Run<'v>, has_outputs: bool) -> 
     (after.failed, after.drifted, after.vanished) = (None, false, false);
     after.applied.get_or_insert_default().has_outputs = has_outputs;
     if after == run.history {
-        StageState::Applied(run)
+        unless_due(view, run, StageState::Applied)
     } else if view.is_leaving && expects_a_state(view) {
         // The destroy plan has found nothing to destroy.
         StageState::StateMissing(run)
@@ -80,7 +97,8 @@ fn classify_plan<'v>(view: StageView<'v>, mut run: Run<'v>, plan: &'v Plan) -> S
         }
     }
     run.pending = Some(plan);
-    if plan_is_older_than(view, terraform, terraform.interval().max(MIN_PLAN_LIFETIME)) {
+    let lifetime = terraform.interval().max(MIN_PLAN_LIFETIME);
+    if (terraform.planned_at).is_some_and(|it| snapshot.has_elapsed(it, lifetime)) {
         return StageState::NeedsRun(run);
     }
     let cause = match &plan.summary {
@@ -110,26 +128,17 @@ fn classify_plan<'v>(view: StageView<'v>, mut run: Run<'v>, plan: &'v Plan) -> S
     if judged.approvals.are_enough() {
         return StageState::Approved(run, judged);
     }
-    // What differs straight after an apply would differ after the next one too. So until the
-    // interval has passed such a plan is ignored, unless resources have vanished.
+    // What differs soon after an apply would differ after the next one too. So such a plan is ignored
+    // until the next drift check, unless resources have vanished.
     let has_vanished =
         run.history.vanished || (verdict != Verdict::Apply && !plan.vanished().is_empty());
-    if let Some(applied) = &mut run.history.applied
-        && let Some(applied_at) = applied.at.map(Moment::time)
+    if let Some(applied_at) = run.history.applied.and_then(|it| it.at).map(Moment::time)
         && run.history.failed.is_none()
         && !has_vanished
+        && (terraform.planned_at)
+            .is_none_or(|it| it.duration_since(applied_at) < terraform.interval())
     {
-        let interval = terraform.interval();
-        if !snapshot.has_elapsed(applied_at, interval) {
-            return StageState::Applied(run);
-        }
-        if terraform
-            .planned_at
-            .is_none_or(|it| it.duration_since(applied_at) < interval)
-        {
-            applied.at = None;
-            return StageState::NeedsRun(run);
-        }
+        return unless_due(view, run, StageState::Applied);
     }
     match verdict {
         Verdict::Deny(_) => StageState::Denied(run, judged),
@@ -185,13 +194,6 @@ pub fn is_unjudged(view: StageView) -> bool {
 /// Returns whether an empty state would mean that the stage's state has been lost.
 fn expects_a_state(view: StageView) -> bool {
     view.recorded.has_resources && !view.record.is_move_accepted()
-}
-
-/// Returns whether the object's last plan was made longer ago than this.
-pub fn plan_is_older_than(view: StageView, terraform: &Terraform, age: SignedDuration) -> bool {
-    terraform
-        .planned_at
-        .is_some_and(|it| view.snapshot.has_elapsed(it, age))
 }
 
 /// Returns whether the delay after the last failed apply is still running.

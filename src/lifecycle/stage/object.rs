@@ -8,7 +8,7 @@ use super::origin::history_of_new_inputs;
 use super::progress::StageDecision;
 use super::state::Manifest;
 use super::view::StageView;
-use super::wrapper::wrapper;
+use super::wrapper::additions;
 use crate::api::{ModulePackage, Reason, StagePhase, labels};
 use crate::engine::{DesiredStage, Mode, Terraform, write_terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
@@ -74,20 +74,14 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
         object["metadata"]["annotations"][labels::FIRST_RUN_OF] =
             snapshot.observed.claim.uid().into();
     }
-    let wrapper = wrapper(view, desired, manifest.mode);
+    let additions = additions(view, desired, manifest.mode);
     let write = StageWrite {
         may_duplicate: match current {
             Some(current) => current.inputs_secret.is_some() && manifest.inputs.is_some(),
             None => is_recorded,
         },
         inputs: manifest.inputs,
-        object: write_terraform(
-            desired.key(),
-            current,
-            object,
-            wrapper.as_ref(),
-            snapshot.now,
-        ),
+        object: write_terraform(desired.key(), current, object, &additions, snapshot.now),
         is_first_run,
     };
     decision = decision

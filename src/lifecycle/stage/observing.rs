@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::gate::plan_is_older_than;
 use super::plan_text::plan_summary;
 use super::progress::StageDecision;
 use super::report::publish_plan;
@@ -73,11 +72,13 @@ pub fn decide_observing(view: StageView, run: &Run, after: RunHistory) -> StageD
     } else {
         StageDecision::ready()
     };
-    // An object makes no new plan by itself while one is pending.
-    let needs_run = (is_plan_ready && plan_is_older_than(view, terraform, terraform.interval()))
-        || after.requested != run.history.requested
-        || terraform.run_state == RunState::NeedsReplan;
-    if needs_run {
+    let snapshot = view.snapshot;
+    if terraform.run_state != RunState::NoSource && snapshot.starts_drift_check(terraform) {
+        let history = terraform.with_check(after, snapshot.now);
+        decision.with([Action::engine(terraform, Command::Run(history))])
+    } else if after.requested != run.history.requested
+        || terraform.run_state == RunState::NeedsReplan
+    {
         decision.with([Action::engine(terraform, Command::Run(after))])
     } else if after != run.history {
         decision.with([Action::engine(terraform, Command::SaveHistory(after))])

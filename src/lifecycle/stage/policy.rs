@@ -31,10 +31,7 @@ pub fn deletion_policy(view: StageView) -> Result<DeletionPolicy, Readiness> {
     if stage.observe_only
         || declared.is_some_and(|declared| declared.stage.observe_only)
         || stage.state_lost
-        || observed
-            .live
-            .as_ref()
-            .is_some_and(|live| live.crd_is_deleted)
+        || observed.live.crd_is_deleted
         || later_stage_was_retained(view)
         || forced_retention(view).is_some()
     {

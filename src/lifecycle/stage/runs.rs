@@ -1,7 +1,6 @@
 //! Decides for a stage whose plan or apply has ended.
 
 use super::approved_apply::follow_apply;
-use super::gate::plan_is_older_than;
 use super::history::apply_started;
 use super::imports::imports_for;
 use super::plan_text::{brief, denial, plan_summary, request_for_approval, what_vanished};
@@ -71,6 +70,7 @@ pub fn apply(view: StageView, mut run: Run, judged: &JudgedPlan) -> StageDecisio
         history: run.history,
         plan: plan.id.clone(),
         leaves_resources,
+        stored_in: plan.stored_in.clone(),
     };
     decision
         .with([Action::engine(run.terraform, command)])
@@ -145,10 +145,11 @@ pub fn confirm_applied(view: StageView, run: &Run) -> StageDecision {
 /// Stalls the stage, and plans again after each interval in case its state has been restored.
 pub fn report_lost_state(view: StageView, run: Run) -> StageDecision {
     let terraform = run.terraform;
-    let is_due = terraform.run_state.is_plan_ready()
-        && plan_is_older_than(view, terraform, terraform.interval());
-    let command = if is_due {
-        Some(Command::Run(run.history))
+    let snapshot = view.snapshot;
+    let command = if terraform.run_state.is_plan_ready() && snapshot.starts_drift_check(terraform) {
+        Some(Command::Run(
+            terraform.with_check(run.history, snapshot.now),
+        ))
     } else {
         (run.history != terraform.history()).then_some(Command::SaveHistory(run.history))
     };

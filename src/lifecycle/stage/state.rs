@@ -30,7 +30,7 @@ pub enum StageState<'v> {
     /// Its object has been told to release a lock, and must stay as it is until a run has done so.
     Unlocking,
 
-    /// It needs a new plan: someone asked for a run, or the last plan is too old.
+    /// It needs a new plan: someone asked for a run, a drift check is due, or the last plan is too old.
     NeedsRun(Run<'v>),
     /// A plan is being made.
     Planning(Run<'v>),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::blockers::{blocked_by, revocation, wait_for_source};
 use super::decide::decide;
 use super::failures::{missing_prerequisite, runner_problem};
-use super::gate::classify_gated;
+use super::gate::{classify_gated, unless_due};
 use super::imports::follow_imports;
 use super::inputs::unused_inputs;
 use super::object::placement;
@@ -221,9 +221,12 @@ fn classify_automatic<'v>(view: StageView, terraform: &'v Arc<Terraform>) -> Sta
     }
     match terraform.run_state {
         RunState::NeedsReplan if !terraform.run_requested => StageState::NeedsRun(run),
-        RunState::Applied { .. } => StageState::Applied(run),
-        RunState::Applying => StageState::Applying(run),
-        RunState::Failed { .. } | RunState::Locked { .. } => StageState::Failed(run),
+        RunState::Applied { .. } => unless_due(view, run, StageState::Applied),
+        RunState::Applying => unless_due(view, run, StageState::Applying),
+        RunState::Failed { .. } | RunState::Locked { .. } => {
+            unless_due(view, run, StageState::Failed)
+        }
+        RunState::Planning => unless_due(view, run, StageState::Planning),
         _ => StageState::Planning(run),
     }
 }

@@ -5,23 +5,22 @@ use std::sync::Arc;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::failures::runner_problem;
-use super::gate::plan_is_older_than;
 use super::progress::StageDecision;
 use super::replacement::wanted_manifest;
 use super::state::StageState;
 use super::view::StageView;
-use crate::engine::{Approval, Command, DesiredStage, LastApply, Mode, Terraform, Wrapper};
+use crate::engine::{Additions, Approval, Command, DesiredStage, LastApply, Mode, Terraform};
 use crate::lifecycle::action::{Action, StageWrite};
 
 /// The longest time for which an object that applies its own plans may start from a new state.
 const MAX_FIRST_RUN: SignedDuration = SignedDuration::from_hours(1);
 
-/// Returns the wrapper for an object that is written in this mode, unless the wrapper is turned off.
+/// Returns what is added to an object that is written in this mode, such as its wrapper.
 ///
 /// An object that applies its own plans may build in a new state only in the run that this write
 /// starts, and only if the stage has had no resources. That right ends well before its next periodic
 /// run, even if claimform is down by then. A run that is refused goes through the gate.
-pub fn wrapper(view: StageView, desired: &DesiredStage, mode: Mode) -> Option<Wrapper> {
+pub fn additions(view: StageView, desired: &DesiredStage, mode: Mode) -> Additions {
     let snapshot = view.snapshot;
     let needs_state_from = if mode != Mode::AutoApply || !desired.state().saves_plans() {
         None
@@ -31,8 +30,11 @@ pub fn wrapper(view: StageView, desired: &DesiredStage, mode: Mode) -> Option<Wr
         let first_run = (desired.interval() / 2).min(MAX_FIRST_RUN);
         Some(snapshot.now.checked_add(first_run).unwrap_or(snapshot.now))
     };
-    let image = snapshot.observed.wrapper_image.as_deref()?;
-    Some(desired.wrapper(image, needs_state_from))
+    let image = snapshot.observed.wrapper_image.as_deref();
+    Additions {
+        wrapper: image.map(|image| desired.wrapper(image, needs_state_from)),
+        unlists_state: snapshot.observed.unlists_states,
+    }
 }
 
 /// Returns whether the object's wrapper comes from another image than the controller's.
@@ -40,18 +42,13 @@ pub fn has_other_image(view: StageView, terraform: &Terraform) -> bool {
     terraform.wrapper.image.as_deref() != view.snapshot.observed.wrapper_image.as_deref()
 }
 
-/// Returns whether an object with another image should be planned now, as it soon would be anyway.
-/// Each keeps its own time, so an upgrade starts no burst of runs.
+/// Returns whether an object with another image should be planned now, because that may be why it is
+/// failing. Any other keeps its image until its next run, so an upgrade starts no burst of runs.
 pub fn needs_new_image(view: StageView, terraform: &Terraform, state: &StageState) -> bool {
     if !has_other_image(view, terraform) || terraform.last_apply == LastApply::Running {
         return false;
     }
     match state {
-        StageState::Applied(_) | StageState::Observing(..) => {
-            terraform.run_under_way.is_none()
-                && !terraform.run_state.is_plan_ready()
-                && plan_is_older_than(view, terraform, terraform.interval() / 10 * 9)
-        }
         StageState::Failed(_) => terraform.run_state.lock().is_none(),
         // The old image may be why its pod does not start.
         StageState::Planning(_) => runner_problem(view.snapshot, terraform).is_some(),
@@ -59,7 +56,7 @@ pub fn needs_new_image(view: StageView, terraform: &Terraform, state: &StageStat
     }
 }
 
-/// Gives the object its present wrapper, if the decision starts a plan or one `is_due`. That takes a
+/// Gives the object its present wrapper and interval, if the decision starts a plan or one `is_due`. That takes a
 /// write of the whole object, which starts a plan too, and so stands in for the decision's command.
 pub fn update_wrapper(
     view: StageView,
@@ -70,7 +67,9 @@ pub fn update_wrapper(
 ) {
     let snapshot = view.snapshot;
     let may_start_anew = terraform.wrapper.needs_state_from > Some(snapshot.now);
-    if !(has_other_image(view, terraform) || (may_start_anew && view.recorded.expects_resources()))
+    if !(has_other_image(view, terraform)
+        || terraform.has_engine_timer()
+        || (may_start_anew && view.recorded.expects_resources()))
     {
         return;
     }
@@ -79,7 +78,8 @@ pub fn update_wrapper(
         .iter()
         .filter(|it| it.writes_terraform(&terraform.key()));
     let history = match (commands.next(), commands.next()) {
-        (Some(Action::Engine(_, Command::Run(history) | Command::EndApply(history))), None) => {
+        (Some(Action::Engine(_, Command::Run(history))), None) => history.clone(),
+        (Some(Action::Engine(_, Command::EndApply(history))), None) if history.failed.is_some() => {
             history.clone()
         }
         (None, _) if is_due => terraform.history(),
@@ -90,12 +90,12 @@ pub fn update_wrapper(
         mode => mode,
     };
     let manifest = wanted_manifest(snapshot, view.record, desired, Some(terraform), mode);
-    let wrapper = wrapper(view, desired, mode);
+    let additions = additions(view, desired, mode);
     let object = history.onto(manifest.object);
     actions.retain(|it| !it.writes_terraform(&terraform.key()));
     actions.push(Action::WriteStage(Box::new(StageWrite {
         inputs: manifest.inputs,
-        object: terraform.rewrite(object, wrapper.as_ref(), snapshot.now),
+        object: terraform.rewrite(object, &additions, snapshot.now),
         is_first_run: false,
         may_duplicate: true,
     })));

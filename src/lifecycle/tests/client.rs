@@ -24,6 +24,8 @@ struct WorldClient<'w> {
     writes: Vec<Write>,
     /// If this is true, the writes are collected but not applied.
     is_dry_run: bool,
+    /// No write to a `Terraform` object arrives.
+    loses_requests: bool,
 }
 
 impl Client for WorldClient<'_> {
@@ -66,7 +68,8 @@ impl Client for WorldClient<'_> {
         mut keys: BTreeSet<Key>,
     ) -> Result<Option<Observed>, Self::Error> {
         self.has_read_live = true;
-        keys.extend(earlier.live.unwrap_or_default().keys);
+        self.world.reads += keys.len();
+        keys.extend(earlier.live.keys);
         let claim = earlier.identity.claim();
         let Some(mut observed) = self
             .world
@@ -75,11 +78,11 @@ impl Client for WorldClient<'_> {
             return Ok(None);
         };
         self.world.read_details(&mut observed, &keys);
-        observed.live = Some(LiveRead {
+        observed.live = LiveRead {
             keys,
             crd_is_deleted: false,
             composition: self.world.latest.clone(),
-        });
+        };
         Ok(Some(observed))
     }
 
@@ -92,6 +95,9 @@ impl Client for WorldClient<'_> {
             write.key
         );
         self.writes.push(write.clone());
+        if self.loses_requests && write.key.kind == Kind::Terraform {
+            return Err(WriteError::Unknown("a webhook is down"));
+        }
         if self.is_dry_run {
             return Ok(None);
         }
@@ -142,9 +148,27 @@ impl World {
             has_read_live: false,
             writes: Vec::new(),
             is_dry_run,
+            loses_requests: false,
         };
         let reconciled = reconcile(&mut client, &mut retry).now_or_never().unwrap();
         (client.writes, reconciled)
+    }
+
+    /// Runs one reconcile that remembers the last through `retry`, and in which every write to a
+    /// `Terraform` object is lost on its way. Returns how many of those there were.
+    pub fn reconcile_failing(&mut self, retry: &mut RetryState) -> usize {
+        let cached = self.observed();
+        let mut client = WorldClient {
+            world: self,
+            cached,
+            has_read_live: false,
+            writes: Vec::new(),
+            is_dry_run: false,
+            loses_requests: true,
+        };
+        reconcile(&mut client, retry).now_or_never().unwrap();
+        let writes = client.writes.iter();
+        writes.filter(|it| it.key.kind == Kind::Terraform).count()
     }
 
     /// Returns the writes that a reconcile would make if the caches showed `cached`.

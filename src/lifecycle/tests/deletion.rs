@@ -88,6 +88,7 @@ fn a_stage_that_is_retained_instead_of_destroyed_still_reports_a_missing_state()
 fn a_claim_that_cannot_be_patched_is_still_stopped_and_says_why() {
     for lost in ["annotations", "finalizers"] {
         let mut world = World::ready();
+        super::edits::run_now(&mut world);
         world.edit(&claim_key(), |claim| {
             claim["metadata"][lost].take();
             claim["metadata"]["annotations"][labels::PAUSED] = "true".into();

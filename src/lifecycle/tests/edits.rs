@@ -18,8 +18,12 @@ pub fn record(world: &World) -> &Value {
     &world.objects[&Kind::ClaimRecord.key("", identity().id())]["spec"]
 }
 
-/// Puts a condition of the present generation at the front of a stage's status.
+/// Puts a condition of the present generation at the front of a stage's status. An object that is
+/// suspended after its apply has no runs to report on, so it is first asked for one.
 pub fn add_condition(world: &mut World, stage: &str, mut condition: Value) {
+    if world.observed().terraforms[&terraform_key(stage)].is_at_rest() {
+        run_now(world);
+    }
     world.edit(&terraform_key(stage), |object| {
         condition["observedGeneration"] = object["metadata"]["generation"].clone();
         object["status"]["conditions"]
@@ -31,7 +35,7 @@ pub fn add_condition(world: &mut World, stage: &str, mut condition: Value) {
 
 /// Returns the id of the first plan that the claim shows as waiting.
 pub fn waiting_plan(world: &World) -> Option<String> {
-    let mut stages = world.objects[&claim_key()]["status"]["claimform"]["stages"]
+    let mut stages = world.objects.get(&claim_key())?["status"]["claimform"]["stages"]
         .as_array()?
         .iter();
     stages.find_map(|stage| stage["plan"]["id"].as_str().map(str::to_owned))

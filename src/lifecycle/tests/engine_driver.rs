@@ -88,6 +88,7 @@ impl World {
             while let Some(event) = self.step_engine(&name) {
                 match event {
                     Event::Applied(apply) => applies.push(*apply),
+                    Event::Started => self.runs += 1,
                     Event::InputsMissing(secret) => panic!("{name:?} runs without {secret}"),
                     _ => {}
                 }
@@ -151,6 +152,10 @@ impl World {
                 drop(self.reports.insert(report.name_any(), report.spec.clone()));
             }
             Published::HistoryOf(_) => {}
+            Published::NoState(state) => {
+                let states = &mut self.engine.cloud.states;
+                states.retain(|name, it| it.resource.is_some() || !state.secret.ends_with(name));
+            }
             Published::NoReport { name, .. } => drop(self.reports.remove(name)),
             Published::History(update) => drop(update.apply_to(&mut self.history)),
         }

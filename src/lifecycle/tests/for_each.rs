@@ -11,7 +11,7 @@ use crate::objects::Kind;
 use crate::render::{Found, Reference};
 
 /// Returns a new claim with one stage, which has a key for each number below the claim's size.
-fn keyed(change: impl FnOnce(&mut Value)) -> World {
+pub fn keyed(change: impl FnOnce(&mut Value)) -> World {
     World::composed(|spec| {
         spec["stages"] = json!([{
             "name": "network", "module": "network", "vars": {"size": "{{ item }}"},

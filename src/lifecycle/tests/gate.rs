@@ -81,8 +81,15 @@ fn a_perpetual_diff_applies_once_an_interval() {
     world.engine.cloud.perpetual_diff = true;
     world.settle();
     for applies in 1..=3 {
-        assert_eq!((world.applies, world.reconcile()), (applies, Some(HOUR)));
+        wait(&mut world, HOUR / 2);
+        assert_eq!(world.applies, applies);
         assert_eq!(world.ready_condition()["reason"], "Ready");
+        // Undoing an edit by hand makes a plan, which is not applied ahead of its time either.
+        world.edit(&terraform_key("network"), |it| {
+            it["spec"]["targets"] = json!(["a.b"]);
+        });
+        world.settle();
+        assert_eq!(world.applies, applies);
         wait(&mut world, HOUR);
     }
 }
@@ -145,7 +152,7 @@ fn an_approved_apply_restored_from_a_backup_is_ended_even_with_the_composition_b
     world.settle();
     assert_eq!(
         world.objects[&terraform_key("network")]["spec"]["interval"],
-        "1h"
+        "24h"
     );
     world.compose(without_database);
     world.settle();
@@ -203,7 +210,7 @@ fn an_approved_apply_is_ended_while_the_composition_is_broken_or_the_claim_pause
         let spec = &world.objects[&terraform_key("network")]["spec"];
         assert_eq!(
             (&spec["approvePlan"], &spec["interval"]),
-            (&json!("hold-3"), &json!("1h"))
+            (&json!("hold-3"), &json!("24h"))
         );
     }
 }
@@ -301,7 +308,7 @@ fn the_annotations_on_an_object_are_frozen() {
     world.reconcile();
     let meta = &world.objects[&terraform_key("network")]["metadata"];
     let annotation = |key: &str| meta["annotations"][key].as_str().unwrap();
-    let approved_apply = json!({"plan": plan, "interval": "1h", "leavesResources": true});
+    let approved_apply = json!({"plan": plan, "interval": "24h", "leavesResources": true});
     assert_eq!(
         annotation("claimform.dev/runs").parse::<Value>().unwrap(),
         json!({"uid": meta["uid"], "origin": "od5u4vw3/53ig32aq/2", "triggers": ["edit"], "window": approved_apply})

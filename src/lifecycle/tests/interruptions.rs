@@ -187,6 +187,7 @@ fn a_saved_plan_is_deleted_if_the_engine_has_restarted_during_its_apply() {
 fn a_lock_is_released_while_another_stage_is_stuck() {
     for (locked, stuck) in [("network", "database"), ("database", "network")] {
         let mut world = World::ready();
+        super::edits::run_now(&mut world);
         world.edit(&terraform_key(stuck), |object| {
             drop(object["status"].take());
         });

@@ -2,7 +2,9 @@
 
 mod approved_deletion;
 mod client;
+mod costs;
 mod deletion;
+mod drift_checks;
 mod edits;
 mod engine;
 mod engine_driver;

@@ -47,6 +47,7 @@ fn a_claim_stays_on_record_as_read_until_the_connection_secret_is_written() {
 #[test]
 fn an_interrupted_apply_is_saved_ahead_of_any_other_change_to_the_record() {
     let mut world = World::ready();
+    super::edits::run_now(&mut world);
     world.compose(|spec| spec["deletionPolicy"] = "Retain".into());
     resize(&mut world, 2);
     add_condition(

@@ -29,7 +29,7 @@ const CASES: &[Case] = &[
         name: "a new claim",
         before: || World::composed(|spec| spec["stages"][1]["vars"] = json!({"size": 1})),
         event: |_| {},
-        states: "WaitingForSource Absent Planning Approved Applying ApplyEnded Planning Applied",
+        states: "WaitingForSource Absent Planning Approved Applying ApplyEnded Applied",
     },
     Case {
         name: "a new claim under autoApprove: true",
@@ -44,8 +44,7 @@ const CASES: &[Case] = &[
             resize(world, 2);
             settle_approving(world);
         },
-        states: "Applied Outdated Planning AwaitingApproval Approved Applying ApplyEnded \
-                 Planning Applied",
+        states: "Applied Outdated Planning AwaitingApproval Approved Applying ApplyEnded Applied",
     },
     Case {
         name: "an edit that is denied, and undone",
@@ -61,8 +60,7 @@ const CASES: &[Case] = &[
             resize(world, 1);
             settle_approving(world);
         },
-        states: "Applied Outdated Planning Denied Outdated Planning Approved Applying ApplyEnded \
-                 Planning Applied",
+        states: "Applied Outdated Planning Denied Outdated Planning Approved Applying ApplyEnded Applied",
     },
     Case {
         name: "a request for a run",
@@ -80,7 +78,7 @@ const CASES: &[Case] = &[
             wait(world, Duration::from_mins(1));
         },
         states: "Applied Outdated Planning Approved Applying ApplyEnded Planning WaitingToRetry \
-                 Approved Applying ApplyEnded Planning Applied",
+                 Approved Applying ApplyEnded Applied",
     },
     Case {
         name: "a plan that fails once",
@@ -91,7 +89,7 @@ const CASES: &[Case] = &[
             world.settle();
             wait(world, Duration::from_mins(1));
         },
-        states: "Applied Outdated Planning Failed Approved Applying ApplyEnded Planning Applied",
+        states: "Applied Outdated Planning Failed Approved Applying ApplyEnded Applied",
     },
     Case {
         name: "a lock that is released",
@@ -114,7 +112,7 @@ const CASES: &[Case] = &[
                 record["metadata"]["annotations"][labels::UNLOCK] = "l".into();
             });
         },
-        states: "Applied Failed Unlocking Outdated Planning Applied",
+        states: "Applied NeedsRun Planning Applied Failed Unlocking Outdated Planning Applied",
     },
     Case {
         name: "a lost state",
@@ -133,7 +131,13 @@ const CASES: &[Case] = &[
         name: "an object that is deleted by hand",
         before: World::ready,
         event: |world| world.delete(&terraform_key("database")),
-        states: "Applied Terminating Absent Planning NoChanges Applied",
+        states: "Applied Retaining Absent Planning NoChanges Applied",
+    },
+    Case {
+        name: "an object that applies its own plans, and is deleted by hand",
+        before: || World::ready_with(auto_approve),
+        event: |world| world.delete(&terraform_key("database")),
+        states: "Applied Terminating Absent Planning Outdated Planning Applied",
     },
     Case {
         name: "a stage that is made to observe",

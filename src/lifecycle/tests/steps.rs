@@ -295,7 +295,10 @@ fn only_a_write_that_keeps_the_claim_or_stops_an_object_is_protective() {
     let cases: [(&str, Edit, bool); 5] = [
         (
             "suspend",
-            |it| annotate(it, labels::PAUSED, "true".into()),
+            |it| {
+                super::edits::run_now(it);
+                annotate(it, labels::PAUSED, "true".into());
+            },
             true,
         ),
         (
@@ -340,6 +343,7 @@ fn a_destroy_is_enabled_then_recorded_then_started() {
         (Verb::MergePatch, Kind::Terraform),
         (Verb::Replace, Kind::ClaimRecord),
         (Verb::Delete, Kind::Terraform),
+        (Verb::MergePatch, Kind::Terraform),
         (Verb::ReplaceStatus, Kind::Claim),
     ];
     assert_eq!(summary(&world.writes_from(world.observed())), expected);

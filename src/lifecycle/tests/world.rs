@@ -1,6 +1,7 @@
 //! One claim with an API server and an engine in memory. Tests use it to cause failures at exact
 //! moments, which a real cluster does not allow.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -19,7 +20,9 @@ use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::catalog::{SelectedRevision, Selection};
 use crate::engine::{RunnerPod, Source, Terraform};
 use crate::lifecycle::observed::LastWriteError;
-use crate::lifecycle::{Entries, LastClaim, Notification, Observed, find_readers, moved_from};
+use crate::lifecycle::{
+    Entries, LastClaim, LiveRead, Notification, Observed, find_readers, moved_from,
+};
 use crate::objects::{Key, Kind, Write};
 use crate::render::{Found, Reference};
 
@@ -66,6 +69,13 @@ pub struct World {
     pub engine: FakeEngine,
     /// How many applies there have been, other than those that destroy a deleted object.
     pub applies: usize,
+    /// How many runs the engine has started, each of which would take a runner pod.
+    pub runs: usize,
+    /// How many objects have been read live.
+    pub reads: usize,
+    /// If this is set, it keeps the last view of each `Terraform` object, as a cache does. Otherwise
+    /// each reconcile is like the first after a restart.
+    pub views: Option<RefCell<BTreeMap<Key, Terraform>>>,
     /// The reason of each Event so far.
     pub events: Vec<String>,
     /// The states that each stage has been through.
@@ -77,6 +87,8 @@ pub struct World {
     /// The records of other claims.
     pub other_records: Vec<ClaimRecord>,
     pub namespace_is_deleted: bool,
+    /// The budget has room for every drift check that is due.
+    pub has_drift_turn: bool,
     /// What a look-up of a runner's Secret or ConfigMap finds, by its name. Service accounts exist.
     pub prerequisites: BTreeMap<String, Entries>,
     pub wrapper_image: Option<Arc<str>>,
@@ -131,12 +143,16 @@ impl World {
             crash_after: None,
             engine: FakeEngine::default(),
             applies: 0,
+            runs: 0,
+            reads: 0,
+            views: None,
             events: Vec::new(),
             stage_states: BTreeMap::new(),
             readable: BTreeMap::new(),
             extra_plan_fields: json!({}),
             other_records: Vec::new(),
             namespace_is_deleted: false,
+            has_drift_turn: true,
             prerequisites: BTreeMap::new(),
             wrapper_image: Some("claimform:1".into()),
             logs: Vec::new(),
@@ -276,7 +292,12 @@ impl World {
             record,
             terraforms: of_kind(Kind::Terraform)
                 .map(|(key, object)| {
-                    let terraform = Terraform::read(parse(object), None);
+                    let mut views = self.views.as_ref().map(RefCell::borrow_mut);
+                    let earlier = views.as_ref().and_then(|it| it.get(key));
+                    let terraform = Terraform::read(parse(object), earlier);
+                    views
+                        .as_mut()
+                        .map(|it| it.insert(key.clone(), terraform.clone()));
                     self.read_plan(key, &terraform);
                     (key.clone(), Arc::new(terraform))
                 })
@@ -297,12 +318,14 @@ impl World {
             plan_details: BTreeMap::new(),
             published: Vec::new(),
             wrapper_image: self.wrapper_image.clone(),
+            unlists_states: true,
             packages: self.packages.clone(),
             objects: self.readable.clone(),
             readers: find_readers(identity.claim(), Vec::new(), reading),
             identity,
             absent_kinds: Vec::new(),
-            live: None,
+            live: LiveRead::default(),
+            drift_turn: self.has_drift_turn.then_some(self.now),
             unreadable: None,
             last_write_error: self.last_write_error.clone(),
         })

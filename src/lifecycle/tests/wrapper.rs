@@ -33,12 +33,13 @@ fn unwrapped(change: impl FnOnce(&mut Value)) -> World {
 }
 
 #[test]
-fn an_object_at_rest_takes_the_wrapper_just_before_its_periodic_plan() {
+fn an_object_at_rest_takes_the_wrapper_with_its_next_drift_check() {
     for change in [auto_approve, |_: &mut Value| {}] {
         let mut world = unwrapped(change);
         assert!(world.writes_from(world.observed()).is_empty());
-        assert_eq!(world.reconcile(), Some(Duration::from_mins(54)));
-        wait(&mut world, Duration::from_mins(54));
+        wait(&mut world, Duration::from_mins(53));
+        assert_eq!(image(&world), None);
+        wait(&mut world, Duration::from_mins(7));
         assert_eq!(image(&world).unwrap(), "claimform:1");
         assert_eq!(world.ready_condition()["reason"], "Ready");
         assert_eq!(world.journal, ["create network"]);
@@ -67,6 +68,7 @@ fn a_new_wrapper_waits_until_the_waiting_plan_has_been_applied() {
     world.reconcile();
     assert_eq!(image(&world), None);
     world.settle();
+    wait(&mut world, Duration::from_hours(1));
     assert_eq!(image(&world).unwrap(), "claimform:1");
     assert_eq!(world.ready_condition()["reason"], "Ready");
     assert_eq!(world.applies, 2);

@@ -27,7 +27,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(name: &str) -> Self {
-        let env = TestEnv::new(&format!("catalog-{name}"));
+        let env = TestEnv::new(&format!("catalog-{name}")).with_runner_roles();
         let folder = tempfile::tempdir().unwrap();
         let mut copy = SANDBOX.command("cp");
         stdout_of(copy.args([
@@ -152,7 +152,7 @@ pub fn destroy(claim: &Object) {
     assert!(states.iter().all(|state| resources_in(state) > 0));
     claim.delete();
     claim.until_gone();
-    assert!(states.iter().all(|state| resources_in(state) == 0));
+    assert!(states.iter().all(|state| state.find().is_none()));
 }
 
 /// Returns the URL of the sandbox's API server.

@@ -1,6 +1,6 @@
 //! Tests the catalog entry `hello`.
 
-use super::entry::{Entry, RUNNERS, resources_in};
+use super::entry::{Entry, RUNNERS};
 use crate::support::{Object, stdout_of};
 
 #[test]
@@ -14,6 +14,5 @@ fn the_hello_readme_works_as_written() {
     let mut names = secrets
         .iter()
         .filter_map(|found| found["metadata"]["name"].as_str());
-    let state = names.find(|name| name.starts_with("tfstate-default-first-greeting-"));
-    assert_eq!(resources_in(&secret(state.unwrap())), 0);
+    assert!(!names.any(|name| name.starts_with("tfstate-default-first-greeting-")));
 }

@@ -222,9 +222,10 @@ impl BackedUpClaim {
                     && terraform["status"]["lastPlannedGeneration"]
                         == terraform["metadata"]["generation"]
                     && terraform["spec"]["approvePlan"] != "auto";
-                ready["observedGeneration"] == terraform["metadata"]["generation"]
-                    && (ready["reason"] != "Progressing" || is_held)
-                    && !(has_source && ready["reason"] == "ArtifactFailed")
+                terraform["spec"]["suspend"] == true
+                    || ready["observedGeneration"] == terraform["metadata"]["generation"]
+                        && (ready["reason"] != "Progressing" || is_held)
+                        && !(has_source && ready["reason"] == "ArtifactFailed")
             })
         });
     }

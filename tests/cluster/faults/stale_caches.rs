@@ -102,8 +102,7 @@ fn a_stale_terraform_object_or_stale_outputs_do_not_make_a_claim_ready() {
     );
     proxy.watches().release();
 
-    // The cache shows the `Terraform` object as Ready, although it has since been suspended and
-    // edited.
+    // The cache shows the `Terraform` object as Ready, although it has since been edited.
     hold(&proxy, "terraforms");
     let database = env.terraform("database");
     database.patch(json!({"spec": {"suspend": true, "vars": []}}));
@@ -112,7 +111,7 @@ fn a_stale_terraform_object_or_stale_outputs_do_not_make_a_claim_ready() {
         reports(&proxy, &edited).into_iter().next().ok_or("none")
     });
     assert_eq!(condition(&first, "Ready")["status"], "False");
-    assert_ne!(database.get()["spec"]["suspend"], true);
+    assert_ne!(database.get()["spec"]["vars"], json!([]));
 
     proxy.watches().release();
     assert_eq!(claim.until_ready()["status"]["seen"]["size"], 20);
@@ -158,6 +157,8 @@ fn edits_and_deletions_that_the_controller_missed_are_caught_up_with() {
         env.claim("reborn", json!({"size": size}));
         remove_by_force(vanished);
         doomed.delete();
+        // The engine lets no suspended object go.
+        object_of(&before[3]).patch(json!({"spec": {"suspend": null}}));
         object_of(&before[3]).delete();
         object_of(&before[3]).until_gone();
         assert_eq!(edited.get()["status"], before[0]["status"], "it saw them");

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 pub use api::{Object, may};
 pub use helm::Release;
-pub use plans::spec_without_hold;
-pub use pool::{SANDBOX, in_this_sandbox};
+pub use plans::{is_planned, spec_without_hold};
+pub use pool::{SANDBOX, in_this_sandbox, use_the_stand_in};
 pub use sandbox::{free_address, readiness, stderr_of, stdout_of};
 pub use test_env::{TestEnv, add_namespace, add_package, condition, phases, secret_text};
 

@@ -7,6 +7,20 @@ use serde_json::{Value, json};
 use super::{Object, SANDBOX, TestEnv, stdout_of};
 
 impl TestEnv {
+    /// Returns a Ready claim whose stage `database` has been checked since its apply, and so is not
+    /// suspended.
+    pub fn checked_claim(&self) -> Object {
+        let claim = self.ready_claim(json!({}));
+        claim.run_now();
+        self.terraform("database").until("it checked", |found| {
+            let ready = super::condition(found, "Ready");
+            found["spec"]["suspend"].is_null()
+                && is_planned(found)
+                && ready["reason"] == "TerraformOutputsWritten"
+        });
+        claim
+    }
+
     /// Sets `autoApprove: true`, so that tofu-controller applies every plan by itself.
     pub fn with_auto_approve(mut self) -> Self {
         self.spec["autoApprove"] = true.into();
@@ -89,17 +103,23 @@ impl Object {
         );
     }
 
-    /// Waits for a `Terraform` object to have planned its current generation.
+    /// Waits for a `Terraform` object to have no plan left to make.
     #[track_caller]
     pub fn until_planned(&self) -> Value {
-        self.until("its generation planned", |found| {
-            found["status"]["lastPlannedGeneration"] == found["metadata"]["generation"]
-        })
+        self.until("its generation planned", is_planned)
     }
 }
 
+/// Returns whether a `Terraform` object has planned its generation, or has been suspended after an apply.
+pub fn is_planned(terraform: &Value) -> bool {
+    let (status, generation) = (&terraform["status"], &terraform["metadata"]["generation"]);
+    status["lastPlannedGeneration"] == *generation
+        || (terraform["spec"]["suspend"] == true && status["observedGeneration"] == *generation)
+}
+
 /// Returns a gated `Terraform` object's spec without the number in `approvePlan: hold-N`, which
-/// rises whenever the controller asks for a new plan. Any other value of `approvePlan` is kept.
+/// rises whenever the controller asks for a new plan, and without the `suspend` that follows an apply.
+/// Any other value of `approvePlan` is kept.
 pub fn spec_without_hold(terraform: &Value) -> Value {
     let mut spec = terraform["spec"].clone();
     if spec["approvePlan"]
@@ -107,6 +127,7 @@ pub fn spec_without_hold(terraform: &Value) -> Value {
         .is_some_and(|it| it.starts_with("hold-"))
     {
         spec["approvePlan"] = "hold".into();
+        spec["suspend"].take();
     }
     spec
 }

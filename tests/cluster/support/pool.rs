@@ -18,7 +18,7 @@ const MAX_SANDBOXES: usize = 4;
 pub static SANDBOX: CurrentSandbox = CurrentSandbox;
 
 static SANDBOXES: [LazyLock<Sandbox>; MAX_SANDBOXES] =
-    [const { LazyLock::new(|| Sandbox::start(directory(current_index()))) }; MAX_SANDBOXES];
+    [const { LazyLock::new(|| start(current_index())) }; MAX_SANDBOXES];
 
 /// How many tests are using each sandbox.
 static USERS: Mutex<[usize; MAX_SANDBOXES]> = Mutex::new([0; MAX_SANDBOXES]);
@@ -56,9 +56,25 @@ pub(super) fn inherit_sandbox() -> impl Fn() + Send + Sync + 'static {
     move || INHERITED.set(Some(index))
 }
 
+/// Gives the calling test a sandbox with the stand-in, even if the others use the real controller. That
+/// runs no pods here, and so ignores the pod's `PATH` and `envFrom`, which the stand-in follows.
+pub fn use_the_stand_in() {
+    if has_real_engine() {
+        INHERITED.set(Some(1));
+    }
+}
+
+fn has_real_engine() -> bool {
+    std::env::var_os("CLAIMFORM_TOFU_CONTROLLER").is_some_and(|it| !it.is_empty())
+}
+
 fn current_index() -> usize {
     let reserved = || RESERVATION.with(|it| it.get_or_init(Reservation::new).index);
     INHERITED.get().unwrap_or_else(reserved)
+}
+
+fn start(index: usize) -> Sandbox {
+    Sandbox::start(directory(index), index == 0)
 }
 
 fn directory(index: usize) -> PathBuf {
@@ -80,9 +96,7 @@ impl Reservation {
             "this thread has no sandbox; wrap its body in `in_this_sandbox`"
         );
         // The real tofu-controller needs a fixed port, so only one sandbox can run it.
-        let is_real =
-            std::env::var_os("CLAIMFORM_TOFU_CONTROLLER").is_some_and(|it| !it.is_empty());
-        let count = if is_real { 1 } else { MAX_SANDBOXES };
+        let count = if has_real_engine() { 1 } else { MAX_SANDBOXES };
         let mut users = USERS.lock();
         let index = (0..count).min_by_key(|index| users[*index]).unwrap();
         users[index] += 1;

@@ -45,8 +45,11 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub(super) fn start(directory: PathBuf) -> Self {
+    pub(super) fn start(directory: PathBuf, may_use_real_engine: bool) -> Self {
+        let engine = ["CLAIMFORM_TOFU_CONTROLLER", "CLAIMFORM_SOURCE_CONTROLLER"];
+        let unset = engine.into_iter().filter(|_| !may_use_real_engine);
         let mut process = Command::new("python3")
+            .envs(unset.map(|name| (name, "")))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["tests/sandbox", "up", "--until-stdin-closes", "--dir"])
             .arg(&directory)

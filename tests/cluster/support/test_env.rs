@@ -101,6 +101,16 @@ impl TestEnv {
         env
     }
 
+    /// Gives the controller the chart's rights in the runner namespace, which let it delete empty states.
+    pub fn with_runner_roles(self) -> Self {
+        let setting = format!(
+            "runner.namespace={},runner.previews.enabled=false",
+            self.runners
+        );
+        chart::apply("runners.yaml", &setting);
+        self
+    }
+
     /// Leaves only the stage `database`, for tests that need no second stage and run faster without
     /// it.
     pub fn with_one_stage(mut self) -> Self {

@@ -11,12 +11,12 @@ use kube::{Resource, ResourceExt};
 
 use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
-use super::{observe, publications, reads};
+use super::{live, observe, publications, reads};
 use crate::api::{ClaimRecord, Standing};
 use crate::base::identity::ClaimKey;
 use crate::catalog::{self, ClaimReport, NotLoaded, SelectionInput};
 use crate::controller::runtime::error::{Error, WriteError};
-use crate::controller::runtime::wire::Wire;
+use crate::controller::runtime::wire::{JsonText, Wire};
 use crate::controller::stores::Cluster;
 use crate::controller::stores::indexes::FAILED_TO_MOVE;
 use crate::controller::stores::kinds::{CachedClaim, ClaimKind};
@@ -41,6 +41,9 @@ pub struct ClaimClient<'c> {
     pub cached: &'c CachedSubject,
     /// What the last choice of a revision has found out for the claim's rollout.
     pub report: Option<ClaimReport>,
+    pub drift_turn: Option<Timestamp>,
+    /// The claim's history, from its creation until its first entry has a result.
+    pub new_history: Option<JsonText>,
 }
 
 impl ClaimClient<'_> {
@@ -67,7 +70,7 @@ impl Client for ClaimClient<'_> {
 
     fn observe(&mut self) -> Result<Option<Observed>, Error> {
         let stores = &self.cluster.stores;
-        let observed = match self.cached {
+        let mut observed = match self.cached {
             CachedSubject::Claim(cached) => {
                 let claim = cached.json.parse::<Wire>()?.into();
                 observe::from_caches(self.cluster, self.key, claim)
@@ -77,6 +80,7 @@ impl Client for ClaimClient<'_> {
                     Error::Request("its record has no readable copy of it".to_owned())
                 })?,
         };
+        observed.drift_turn = self.drift_turn;
         Ok(reads::from_caches(
             stores,
             observed,
@@ -121,7 +125,7 @@ impl Client for ClaimClient<'_> {
         references: BTreeSet<Reference>,
     ) -> Result<Option<Observed>, Error> {
         match reads::from_caches(&self.cluster.stores, observed, references) {
-            Some(observed) if observed.live.is_some() => {
+            Some(observed) if observed.live.keys.contains(&observed.claim_key()) => {
                 reads::read_live(self.cluster, observed).await.map(Some)
             }
             cached => Ok(cached),
@@ -138,12 +142,14 @@ impl Client for ClaimClient<'_> {
         keys: BTreeSet<Key>,
     ) -> Result<Option<Observed>, Error> {
         let resource = &self.kind.cache.resource;
-        let Some(observed) = observe::read_live(self.cluster, resource, observed, keys).await?
-        else {
-            return Ok(None);
-        };
-        self.learn(DynamicObject::clone(&observed.claim))?;
-        reads::read_live(self.cluster, observed).await.map(Some)
+        let has_claim = keys.contains(&observed.claim_key());
+        match live::read_live(self.cluster, resource, observed, keys).await? {
+            Some(observed) if has_claim => {
+                self.learn(DynamicObject::clone(&observed.claim))?;
+                reads::read_live(self.cluster, observed).await.map(Some)
+            }
+            other => Ok(other),
+        }
     }
 
     async fn write(&mut self, write: &Write) -> Result<Option<String>, WriteError> {
@@ -181,7 +187,7 @@ impl Client for ClaimClient<'_> {
     }
 
     async fn write_publication(&mut self, publication: &Published) -> Result<(), Error> {
-        publications::write(self.cluster, self.key, publication).await
+        publications::write(self.cluster, self.key, publication, &mut self.new_history).await
     }
 
     fn notify(&mut self, observed: &Observed, notification: Notification) {

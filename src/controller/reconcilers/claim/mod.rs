@@ -1,6 +1,7 @@
 //! Reconciles one claim, by running the lifecycle's loop against the cluster.
 
 mod client;
+mod live;
 mod observe;
 mod prerequisites;
 mod publications;
@@ -9,7 +10,8 @@ mod reconciler;
 mod records;
 mod reservations;
 
-pub use observe::{from_caches, read_plan, with_packages};
+pub use live::read_plan;
+pub use observe::{from_caches, with_packages};
 pub use prerequisites::Prerequisites;
 pub use reads::find_cached;
 pub use reconciler::ClaimReconciler;

@@ -1,5 +1,7 @@
-//! Writes a claim's reports and its history.
+//! Writes a claim's reports and its history, and deletes the empty states that it leaves.
 
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::core::{ApiResource, ObjectMeta};
 use kube::{Api, ResourceExt};
@@ -7,16 +9,21 @@ use kube::{Api, ResourceExt};
 use crate::api::{ClaimHistory, ClaimHistorySpec, PlanReport};
 use crate::base::identity::ClaimKey;
 use crate::controller::runtime::error::Error;
+use crate::controller::runtime::wire::JsonText;
 use crate::controller::stores::Cluster;
+use crate::engine::StoredState;
 use crate::lifecycle::{Published, inherit_history};
 use crate::objects::is_namespace_terminating;
 
 /// Makes one such write. A refusal that nobody can lift is only logged, such as that of a namespace
 /// which is being deleted. One for lack of a right or a quota is tried again.
+///
+/// `new_history` keeps a history that has just been created, so that the next change need not read it.
 pub async fn write(
     cluster: &Cluster,
     claim: &ClaimKey,
     publication: &Published,
+    new_history: &mut Option<JsonText>,
 ) -> Result<(), Error> {
     let api = &cluster.api;
     let written = match publication {
@@ -30,12 +37,25 @@ pub async fn write(
             api.delete(&ApiResource::erase::<PlanReport>(&()), &meta)
                 .await
         }
+        Published::NoState(state) => {
+            // A state that stays behind does no harm, so a failure holds up nothing.
+            if delete_state(cluster, state).await.is_err()
+                && let Err(error) = delete_state(cluster, state).await
+            {
+                tracing::warn!(%error, state.secret, "cannot delete an empty state");
+            }
+            Ok(())
+        }
         Published::History(update) => {
-            update_history(cluster, claim, |it| update.apply_to(it)).await
+            update_history(cluster, claim, new_history, |it| update.apply_to(it)).await
         }
         Published::HistoryOf(predecessor) => {
-            let (_, earlier) = read_history(cluster, predecessor).await?;
-            update_history(cluster, claim, |it| inherit_history(it, earlier.spec)).await
+            let (histories, blank) = find_history(cluster, predecessor).await?;
+            let earlier = read_history(cluster, &histories, blank).await?.spec;
+            update_history(cluster, claim, new_history, |it| {
+                inherit_history(it, earlier.clone())
+            })
+            .await
         }
     };
     match written {
@@ -51,9 +71,30 @@ fn may_be_lifted(error: &Error) -> bool {
     error.code() == Some(403) && !is_namespace_terminating(&error.to_string())
 }
 
-/// Returns the claim's history, which may be new, and the API of its namespace. That is the
-/// controller's if the claim has none, or if its own is being deleted or has gone.
-async fn read_history(
+/// Deletes a state and its Lease if they hold nothing, and have not changed since they were read.
+async fn delete_state(cluster: &Cluster, state: &StoredState) -> Result<(), Error> {
+    let (api, namespace) = (&cluster.api, &state.namespace);
+    let secrets = Api::<Secret>::namespaced(api.client.clone(), namespace);
+    let leases = Api::<Lease>::namespaced(api.client.clone(), namespace);
+    let secret = api.as_leader(secrets.get_opt(&state.secret)).await?;
+    let lease = api.as_leader(leases.get_opt(&state.lease)).await?;
+    if StoredState::is_unused(secret.as_ref(), lease.as_ref()) {
+        // The Lease goes first, so that the state stays if someone has just locked it.
+        if let Some(lease) = lease {
+            api.delete(&ApiResource::erase::<Lease>(&()), &lease.metadata)
+                .await?;
+        }
+        if let Some(secret) = secret {
+            api.delete(&ApiResource::erase::<Secret>(&()), &secret.metadata)
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the API of the namespace that holds the claim's history, and an empty history. That
+/// namespace is the controller's if the claim has none, or if its own is being deleted or has gone.
+async fn find_history(
     cluster: &Cluster,
     claim: &ClaimKey,
 ) -> Result<(Api<ClaimHistory>, ClaimHistory), Error> {
@@ -75,35 +116,78 @@ async fn read_history(
         ),
     };
     let histories = Api::<ClaimHistory>::namespaced(api.client.clone(), namespace);
-    let history = api
-        .as_leader(histories.get_opt(&name))
-        .await?
-        .unwrap_or_else(|| {
-            let spec = ClaimHistorySpec {
-                claim: claim.clone().into(),
-                ..ClaimHistorySpec::default()
-            };
-            ClaimHistory::new(&name, spec)
-        });
-    Ok((histories, history))
+    let spec = ClaimHistorySpec {
+        claim: claim.clone().into(),
+        ..ClaimHistorySpec::default()
+    };
+    let mut blank = ClaimHistory::new(&name, spec);
+    blank.metadata.namespace = Some(namespace.to_owned());
+    Ok((histories, blank))
 }
 
-/// Writes the history, if `change` returns that it has changed it.
+/// Returns the stored history with the name of this empty one, or else the empty one.
+async fn read_history(
+    cluster: &Cluster,
+    histories: &Api<ClaimHistory>,
+    blank: ClaimHistory,
+) -> Result<ClaimHistory, Error> {
+    let stored = cluster
+        .api
+        .as_leader(histories.get_opt(&blank.name_any()))
+        .await?;
+    Ok(stored.unwrap_or(blank))
+}
+
+/// Writes the history, if `change` returns that it has changed it. Where the stored history can be
+/// guessed, it is read only if the write shows the guess to be wrong.
 async fn update_history(
     cluster: &Cluster,
     claim: &ClaimKey,
-    change: impl FnOnce(&mut ClaimHistorySpec) -> bool,
+    new_history: &mut Option<JsonText>,
+    change: impl Fn(&mut ClaimHistorySpec) -> bool,
 ) -> Result<(), Error> {
-    let (histories, mut history) = read_history(cluster, claim).await?;
-    if !change(&mut history.spec) {
-        return Ok(());
+    let (histories, blank) = find_history(cluster, claim).await?;
+    let kept = new_history
+        .take()
+        .and_then(|it| it.parse::<ClaimHistory>().ok());
+    let is_first = cluster.record_of(claim).is_some_and(|record| {
+        let mut stages = record.spec.stages.iter();
+        stages.all(|it| !it.may_have_applied)
+    });
+    let guess = kept
+        .filter(|it| it.metadata.namespace == blank.metadata.namespace)
+        .or_else(|| is_first.then(|| blank.clone()));
+    if let Some(mut history) = guess
+        && change(&mut history.spec)
+    {
+        match save_history(cluster, &histories, &history).await {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+            Ok(saved) if history.resource_version().is_none() => {
+                *new_history = JsonText::of(&saved).ok();
+                return Ok(());
+            }
+            saved => return saved.map(drop),
+        }
     }
-    let (api, params) = (&cluster.api, PostParams::default());
-    if history.resource_version().is_some() {
-        api.as_leader(histories.replace(&history.name_any(), &params, &history))
-            .await?;
-    } else {
-        api.as_leader(histories.create(&params, &history)).await?;
+    let mut history = read_history(cluster, &histories, blank).await?;
+    if change(&mut history.spec) {
+        save_history(cluster, &histories, &history).await?;
     }
     Ok(())
+}
+
+async fn save_history(
+    cluster: &Cluster,
+    histories: &Api<ClaimHistory>,
+    history: &ClaimHistory,
+) -> Result<ClaimHistory, Error> {
+    let (api, params) = (&cluster.api, PostParams::default());
+    let mut saved = if history.resource_version().is_some() {
+        api.as_leader(histories.replace(&history.name_any(), &params, history))
+            .await?
+    } else {
+        api.as_leader(histories.create(&params, history)).await?
+    };
+    saved.metadata.managed_fields = None;
+    Ok(saved)
 }

@@ -14,17 +14,24 @@ use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
 use crate::base::identity::ClaimKey;
 use crate::controller::runtime::queue::Next;
+use crate::controller::runtime::wire::JsonText;
 use crate::controller::stores::Cluster;
 use crate::controller::stores::kinds::ClaimKind;
 use crate::lifecycle::{self, Reconciled, RetryState};
 
-/// A claim's UID and its retry state, which does not hold for a later claim of the same name.
-type Retry = (Option<String>, RetryState);
+/// What one reconcile leaves for the next.
+#[derive(Default)]
+struct Memory {
+    /// The claim's UID, since the rest does not hold for a later claim of the same name.
+    uid: Option<String>,
+    retry: RetryState,
+    new_history: Option<JsonText>,
+}
 
 /// What the reconciles of all claims share.
 pub struct ClaimReconciler {
     cluster: Arc<Cluster>,
-    retries: Mutex<HashMap<Arc<ClaimKey>, Retry>>,
+    memories: Mutex<HashMap<Arc<ClaimKey>, Box<Memory>>>,
     reservations: Reservations,
     prerequisites: Prerequisites,
 }
@@ -34,7 +41,7 @@ impl ClaimReconciler {
     pub async fn run(cluster: Arc<Cluster>) -> Result<(), JoinError> {
         let this = Arc::new(Self {
             cluster,
-            retries: Mutex::default(),
+            memories: Mutex::default(),
             reservations: Reservations::default(),
             prerequisites: Prerequisites::default(),
         });
@@ -57,20 +64,24 @@ impl ClaimReconciler {
     #[tracing::instrument(name = "claim", skip_all, fields(%key))]
     async fn reconcile(self: Arc<Self>, key: Arc<ClaimKey>) -> Next {
         let (stores, metrics) = (&self.cluster.stores, &self.cluster.api.metrics);
-        let (kind, earlier) = (stores.kind_of(&key), self.retries.lock().remove(&key));
+        let (kind, earlier) = (stores.kind_of(&key), self.memories.lock().remove(&key));
         let cached = kind.as_ref().and_then(|it| self.subject(it, &key));
         let (Some(kind), Some(cached)) = (kind, cached) else {
             stores.readers.set(&key, BTreeSet::new());
             metrics.count(&key, None);
             stores.set_report(&key, None);
+            stores.drift_checks.forget(&key);
             return Next::Never;
         };
         let uid = match &cached {
             CachedSubject::Claim(claim) => claim.meta.uid.clone(),
             CachedSubject::Record(record) => record.metadata.uid.clone(),
         };
-        let earlier = earlier.filter(|(of, _)| *of == uid);
-        let mut retry = earlier.map(|(_, retry)| retry).unwrap_or_default();
+        let Memory {
+            mut retry,
+            new_history,
+            ..
+        } = *earlier.filter(|it| it.uid == uid).unwrap_or_default();
         let mut client = ClaimClient {
             cluster: &self.cluster,
             reservations: &self.reservations,
@@ -79,10 +90,18 @@ impl ClaimReconciler {
             key: &key,
             cached: &cached,
             report: None,
+            drift_turn: stores.drift_checks.turn_of(&key),
+            new_history,
         };
         let started = Instant::now();
         let reconciled = lifecycle::reconcile(&mut client, &mut retry).await;
 
+        let check_due_at = match reconciled {
+            Reconciled::Done { check_due_at, .. } => check_due_at,
+            _ => None,
+        };
+        (stores.drift_checks).reconciled(&key, client.drift_turn.is_some(), check_due_at);
+        let new_history = client.new_history;
         let requeue_at = reconciled
             .requeue_after()
             .and_then(|it| Instant::now().checked_add(it));
@@ -107,8 +126,13 @@ impl ClaimReconciler {
             }
             stores.set_report(&key, report);
         }
-        if !retry.is_empty() {
-            self.retries.lock().insert(key, (uid, retry));
+        if !retry.is_empty() || new_history.is_some() {
+            let memory = Memory {
+                uid,
+                retry,
+                new_history,
+            };
+            self.memories.lock().insert(key, Box::new(memory));
         }
         requeue_at.map_or(Next::OnChange, Next::At)
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::conditions::{Conditions, time};
 use super::lock::read_lock;
+use super::written::is_unedited;
 use crate::engine::mode::Approval;
 use crate::engine::run_state::RunState;
 
@@ -28,6 +29,9 @@ impl RunState {
     /// the same object. It stands while a periodic run is under way.
     pub(super) fn of(object: &DynamicObject, settled: Option<&Self>) -> Self {
         let status = Status::of(object);
+        if status.spec["suspend"] == true && is_unedited(&object.metadata) {
+            return status.after_its_apply();
+        }
         let now = status.run_state();
         let in_flight = matches!(now, Self::Planning | Self::Applying);
         match settled {
@@ -112,6 +116,18 @@ impl<'o> Status<'o> {
         } else {
             RunState::Planning
         }
+    }
+
+    /// Returns the state of an object that `Command::EndApply` has suspended. Its status is still that
+    /// of the apply. If that has taken a turn for the worse, only a new run can follow it up.
+    fn after_its_apply(&self) -> RunState {
+        let conditions = &self.conditions;
+        let is_sound = conditions.status("Ready") == "True"
+            && !(self.has_health_checks() && conditions.status("HealthCheck") == "False");
+        let applied = self.finished(conditions.reason("Ready"));
+        applied
+            .filter(|_| is_sound)
+            .unwrap_or(RunState::NeedsReplan)
     }
 
     /// Returns `Applied` if Ready's reason says that the outputs are done. Outputs that are all null

@@ -12,9 +12,9 @@ use super::history::WriteFault;
 use super::simulation::Simulation;
 use super::watches::{Watches, show, version};
 use crate::lifecycle::tests::engine_driver::name_of;
-use crate::lifecycle::tests::world::{claim_key, identity};
+use crate::lifecycle::tests::world::claim_key;
 use crate::lifecycle::{
-    Client, Entries, LiveRead, LogToPublish, Notification, Observed, Published, RetryState,
+    Client, Entries, LogToPublish, Notification, Observed, Published, Reconciled, RetryState,
     reconcile,
 };
 use crate::objects::{Event, Key, Kind, Refusal, Verb, Write, WriteError};
@@ -68,6 +68,11 @@ impl Simulation {
                 return self.restart();
             }
             let requeue_at = reconciled.requeue_after().map(|delay| now + delay);
+            let check_due_at = match reconciled {
+                Reconciled::Done { check_due_at, .. } => check_due_at,
+                _ => None,
+            };
+            let requeue_at = requeue_at.into_iter().chain(check_due_at).min();
             self.memory = Memory { retry, requeue_at };
         }
     }
@@ -91,6 +96,7 @@ impl Client for SimulationClient<'_> {
         }
         let mut observed = self.simulation.watches.view.clone();
         observed.objects.clone_from(&self.simulation.world.readable);
+        observed.drift_turn = Some(self.now());
         Ok(Some(observed))
     }
 
@@ -113,15 +119,13 @@ impl Client for SimulationClient<'_> {
     async fn read_live(
         &mut self,
         mut view: Observed,
-        mut keys: BTreeSet<Key>,
+        keys: BTreeSet<Key>,
     ) -> Result<Option<Observed>, Self::Error> {
         let simulation = &mut *self.simulation;
-        if !simulation.world.objects.contains_key(&claim_key()) {
+        if keys.contains(&claim_key()) && !simulation.world.objects.contains_key(&claim_key()) {
             return Ok(None);
         }
-        keys.extend(view.live.take().unwrap_or_default().keys);
-        let always = [claim_key(), Kind::ClaimRecord.key("", identity().id())];
-        for key in always.iter().chain(&keys) {
+        for key in &keys {
             let object = simulation.world.objects.get(key);
             simulation.watches.learn(key, object);
             if let Some(learnt) = object.and(simulation.watches.view.terraforms.get(key)) {
@@ -141,16 +145,10 @@ impl Client for SimulationClient<'_> {
             }
         }
         simulation.world.read_details(&mut view, &keys);
-        let reads_composition = keys.iter().any(|key| key.kind == Kind::Composition);
-        view.live = Some(LiveRead {
-            keys,
-            crd_is_deleted: false,
-            composition: simulation
-                .world
-                .latest
-                .clone()
-                .filter(|_| reads_composition),
-        });
+        if keys.iter().any(|key| key.kind == Kind::Composition) {
+            view.live.composition.clone_from(&simulation.world.latest);
+        }
+        view.live.keys.extend(keys);
         Ok(Some(view))
     }
 

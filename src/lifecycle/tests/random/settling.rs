@@ -90,16 +90,31 @@ impl Simulation {
             })
     }
 
-    /// Checks that a periodic run of every stage causes no write, even if the controller restarts
-    /// before each step.
+    /// Checks that every stage is checked for drift once its interval has passed, and that this costs
+    /// at most two writes each, even if the controller restarts before each step. After that, restarts
+    /// must cause no write at all.
     pub fn check_idle(&mut self) {
         let before = self.writes;
         self.world.now += SignedDuration::from_mins(61);
-        for _ in 0..4 {
-            self.restart();
-            self.round(usize::MAX, 1, false);
-        }
-        if self.writes != before {
+        let start = self.world.now;
+        let play = |simulation: &mut Self, rounds| {
+            for _ in 0..rounds {
+                simulation.restart();
+                simulation.round(usize::MAX, 1, false);
+            }
+            simulation.writes
+        };
+        let after = play(self, 6);
+        let stages = self.claim()["status"]["claimform"]["stages"].clone();
+        let mut stages = stages.as_array().cloned().unwrap_or_default();
+        stages.retain(|stage| stage["phase"] == "Ready");
+        let is_checked = |stage: &Value| {
+            let checked_at = stage["lastCheckedAt"].as_str();
+            checked_at.and_then(|it| it.parse().ok()) >= Some(start)
+        };
+        if !stages.iter().all(is_checked) {
+            self.violation("settling: a drift check is missed".to_owned());
+        } else if after - before > 2 * stages.len() || play(self, 2) != after {
             self.violation("settling: it writes at rest".to_owned());
         }
     }
@@ -131,8 +146,8 @@ impl Simulation {
         }
         for (key, object) in &self.world.objects {
             if part_of(object).is_some_and(|part| wanted.contains(&part)) {
-                if object["spec"]["remediation"].is_object() || object["spec"]["suspend"] == true {
-                    return Some(format!("{key} is left suspended or with an approved apply"));
+                if object["spec"]["remediation"].is_object() {
+                    return Some(format!("{key} is left with an approved apply"));
                 }
                 needed.extend([key.clone(), outputs_key(key)]);
                 needed.extend(inputs_key(object));

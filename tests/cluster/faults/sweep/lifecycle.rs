@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Object, TestEnv, add_package, condition};
+use crate::support::{Object, TestEnv, add_package, condition, is_planned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -71,7 +71,7 @@ impl Lifecycle {
     /// Sets up two stages, or only the first for an import. `network` applies every plan. `database`
     /// needs approval for all but an update in place, and has a sensitive input that the edit changes.
     pub fn new(name: &str, phases: &[Phase]) -> Self {
-        let mut env = TestEnv::without_lock(name);
+        let mut env = TestEnv::without_lock(name).with_runner_roles();
         env.spec["autoApprove"] = "plan.add + plan.destroy == 0".into();
         let stages = &mut env.spec["stages"];
         stages[0]["autoApprove"] = true.into();
@@ -186,6 +186,7 @@ impl Lifecycle {
             is_current(composition, "RolledOut", rollout)
                 && status["claims"]["total"] == u8::from(reason.is_some())
                 && status["claims"]["ready"] == u8::from(reason == Some("Ready"))
+                && status["claims"]["waiting"] == u8::from(reason == Some("AwaitingApproval"))
                 && (claim.is_null()
                     || claim["status"]["claimform"]["revision"] == status["revision"])
         })?;
@@ -270,8 +271,7 @@ fn is_current(object: &Value, kind: &str, reason: &str) -> bool {
 fn is_at_rest(terraform: &Value) -> bool {
     let status = &terraform["status"];
     let has_outputs = condition(terraform, "Ready")["reason"] == "TerraformOutputsWritten";
-    status["lastPlannedGeneration"] == terraform["metadata"]["generation"]
-        && (has_outputs || status["plan"]["pending"].is_string())
+    is_planned(terraform) && (has_outputs || status["plan"]["pending"].is_string())
 }
 
 fn expect(object: &Value, holds: impl Fn(&Value) -> bool) -> Result<(), String> {

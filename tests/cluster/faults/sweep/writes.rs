@@ -72,9 +72,14 @@ pub fn deletes_a_plan(write: &str) -> bool {
 }
 
 /// Returns whether a write may not come again even if every recording has made it. A log is written
-/// twice if the cache still has the Secret that it came from.
+/// twice if the cache still has the Secret that it came from. A Composition's counts are written at a
+/// bounded rate, so the same ones may be shown twice, and those in mid-rollout not at all.
 pub fn depends_on_timing(write: &str) -> bool {
-    deletes_a_plan(write) || (write.starts_with("patch runlogs") && !write.ends_with(" #1"))
+    let is_repeated = !write.ends_with(" #1");
+    let is_count = write.starts_with("update compositions/status");
+    deletes_a_plan(write)
+        || (write.starts_with("patch runlogs") && is_repeated)
+        || (is_count && (is_repeated || write.contains("Progressing")))
 }
 
 fn text(value: &Value) -> String {

@@ -1,0 +1,52 @@
+//! Gives claims their turns for a drift check, as the engine has room for them.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::controller::runtime::queue::Priority;
+use crate::controller::runtime::timer::Timer;
+use crate::controller::stores::Stores;
+use crate::controller::stores::drift_checks::Load;
+use crate::controller::stores::indexes::{CHECKING, RUNNING};
+use crate::engine::{Activity, Terraform};
+
+/// Changes come in bursts, and are taken together for this long.
+const MIN_PAUSE: Duration = Duration::from_millis(200);
+/// Runs grow old, and the time of day can jump, with no change to tell of it.
+const MAX_PAUSE: Duration = Duration::from_mins(1);
+
+/// Keeps at most `budget` checks under way. Never returns.
+pub async fn run(stores: &Stores, budget: usize) {
+    let checks = &stores.drift_checks;
+    loop {
+        let now = Timestamp::now();
+        if checks.first_due().is_some_and(|due| due <= now) {
+            for claim in checks.give_turns(now, budget, || load(stores, now, budget)) {
+                stores.queue.requeue(&claim, Priority::InProgress);
+            }
+        }
+        tokio::time::sleep(MIN_PAUSE).await;
+        let wake_at = checks.first_due().map(|due| {
+            let left = Duration::try_from(due.duration_since(now)).ok();
+            let left = left.filter(|it| !it.is_zero()).unwrap_or(MAX_PAUSE);
+            Instant::now() + left.min(MAX_PAUSE)
+        });
+        tokio::select! {
+            () = checks.changed.notified() => {}
+            () = Timer(wake_at).wait() => {}
+        }
+    }
+}
+
+/// Counts the runs of each kind, up to `limit`.
+fn load(stores: &Stores, now: Timestamp, limit: usize) -> Load {
+    let is_recent = |terraform: &Terraform| match terraform.activity() {
+        Activity::Checking { until } | Activity::Running { until } => now < until,
+        Activity::Idle => false,
+    };
+    Load {
+        checks: stores.terraforms.count(CHECKING, limit, is_recent),
+        other_runs: stores.terraforms.count(RUNNING, limit, is_recent),
+    }
+}
