@@ -74,7 +74,7 @@ faults:
 	CLAIMFORM_FAULTS=all cargo test --locked --lib lifecycle::tests::random
 	CLAIMFORM_FAULTS=all cargo test --locked --test cluster faults:: -- --nocapture
 
-# Measures the image's binary with 1,000 and 10,000 claims, or the numbers in SIZES. Run it on an idle machine.
+# Measures the image's binary. SIZES may name numbers of claims, and parts to run. Run it on an idle machine.
 bench:
 	$(SANDBOX) tools
 	$(BENCH) --bench render

@@ -7,6 +7,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
+use crate::cluster::RUNNERS;
 use crate::sandbox::Sandbox;
 use crate::until;
 
@@ -32,6 +33,7 @@ pub struct Request {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Target {
+    namespace: String,
     resource: String,
     subresource: String,
 }
@@ -39,7 +41,11 @@ struct Target {
 impl Request {
     /// Returns whether this is a write, even a failed one. Writes to the Lease do not count.
     pub fn is_write(&self) -> bool {
-        !["get", "list", "watch"].contains(&&*self.verb) && self.object_ref.resource != "leases"
+        !["get", "list", "watch"].contains(&&*self.verb) && !self.is_election()
+    }
+
+    fn is_election(&self) -> bool {
+        self.object_ref.resource == "leases" && self.object_ref.namespace != RUNNERS
     }
 
     pub fn is_write_for_a_claim(&self) -> bool {
@@ -50,6 +56,7 @@ impl Request {
         let Target {
             resource,
             subresource,
+            ..
         } = &self.object_ref;
         resource == "databases" && subresource == "status"
     }
@@ -59,7 +66,26 @@ impl Request {
     }
 
     pub fn is_read(&self) -> bool {
-        self.verb == "get" && self.object_ref.resource != "leases"
+        self.verb == "get" && !self.is_election()
+    }
+
+    pub fn is_event(&self) -> bool {
+        self.object_ref.resource == "events"
+    }
+
+    /// Returns whether this is for a readable plan, a log, or something that a runner needs.
+    pub fn is_apart(&self) -> bool {
+        ["planreports", "runlogs", "serviceaccounts"].contains(&&*self.object_ref.resource)
+    }
+
+    /// Returns whether this is a write that a claim's life takes, other than an Event.
+    pub fn is_lifecycle_write(&self) -> bool {
+        self.is_write_for_a_claim() && !self.is_apart()
+    }
+
+    /// Returns whether this is a get or a list that a claim's life takes.
+    pub fn is_lifecycle_read(&self) -> bool {
+        (self.is_read() || self.verb == "list") && !self.is_apart()
     }
 }
 

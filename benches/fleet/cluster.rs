@@ -6,9 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Request};
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, ListMeta, Request};
 use kube::{Api, Client, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,6 +25,7 @@ pub const CLAIM: Kind = ("platform.example.com/v1", "Database");
 pub const COMPOSITION: Kind = ("claimform.dev/v1alpha1", "Composition");
 pub const RECORD: Kind = ("claimform.dev/v1alpha1", "ClaimRecord");
 pub const TERRAFORM: Kind = ("infra.contrib.fluxcd.io/v1alpha2", "Terraform");
+pub const SECRET: Kind = ("v1", "Secret");
 pub const SOURCE: Kind = ("source.toolkit.fluxcd.io/v1", "OCIRepository");
 
 #[derive(Clone)]
@@ -43,6 +44,11 @@ struct Version {
     resource_version: String,
 }
 
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+}
+
 impl Cluster {
     pub async fn connect(kubeconfig: &Path) -> Self {
         let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
@@ -56,8 +62,7 @@ impl Cluster {
     }
 
     pub async fn first(&self, kind: Kind) -> Option<Value> {
-        let api = Api::<DynamicObject>::all_with(self.0.clone(), &resource(kind));
-        let list = api.list(&ListParams::default()).await.ok()?;
+        let list = self.all(kind).list(&ListParams::default()).await.ok()?;
         Some(json!(list.items.first()?))
     }
 
@@ -101,6 +106,49 @@ impl Cluster {
         let request =
             collection(object).patch(name(object), &PatchParams::default(), &Patch::Merge(patch));
         self.version(self.0.request(request.unwrap())).await
+    }
+
+    pub async fn patch_status(&self, object: &Value, status: &Value) {
+        let (params, patch) = (
+            PatchParams::default(),
+            Patch::Merge(json!({"status": status})),
+        );
+        let request = collection(object).patch_subresource("status", name(object), &params, &patch);
+        self.version(self.0.request(request.unwrap())).await;
+    }
+
+    /// Creates or replaces an object, by server-side apply.
+    pub async fn apply(&self, object: &Value) {
+        let params = PatchParams::apply("bench").force();
+        let request = collection(object).patch(name(object), &params, &Patch::Apply(object));
+        self.version(self.0.request(request.unwrap())).await;
+    }
+
+    pub async fn delete(&self, object: &Value) {
+        let request = collection(object).delete(name(object), &DeleteParams::default());
+        self.0.request_text(request.unwrap()).await.unwrap();
+    }
+
+    /// Returns the API of a kind in all namespaces.
+    pub fn all(&self, kind: Kind) -> Api<DynamicObject> {
+        Api::all_with(self.0.clone(), &resource(kind))
+    }
+
+    /// Lists a kind in pages of the controller's size, and parses no object.
+    pub async fn list_unparsed(&self, kind: Kind, labels: &str) {
+        let request = Request::new(DynamicObject::url_path(&resource(kind), None));
+        let mut params = ListParams::default().labels(labels).limit(100);
+        loop {
+            let page: Page = self
+                .0
+                .request(request.list(&params).unwrap())
+                .await
+                .unwrap();
+            params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+            if params.continue_token.is_none() {
+                return;
+            }
+        }
     }
 
     async fn version(&self, reply: impl Future<Output = kube::Result<Reply>>) -> String {
@@ -181,7 +229,7 @@ pub fn claim_name(number: usize) -> String {
     format!("orders-{number}")
 }
 
-fn namespace(number: usize) -> String {
+pub fn namespace(number: usize) -> String {
     format!("team-{}", number % NAMESPACES)
 }
 

@@ -63,10 +63,15 @@ impl Controller {
 
     /// Returns the sum of a metric over all its labels.
     pub async fn metric(&self, name: &str) -> usize {
+        self.metric_with(name, "").await
+    }
+
+    /// Does the same over the series that have this text among their labels.
+    pub async fn metric_with(&self, name: &str, label: &str) -> usize {
         let text = self.get("/metrics").await.unwrap();
         let series = text
             .lines()
-            .filter(|line| line.split(['{', ' ']).next() == Some(name));
+            .filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(label));
         series
             .map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap())
             .sum()

@@ -1,5 +1,5 @@
 //! Measures the controller with thousands of claims, against a real API server with nothing running
-//! Terraform. The arguments are the numbers of claims, or `review` to measure only plans and previews.
+//! OpenTofu for them. The arguments are numbers of claims, and the names of the parts to run.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -8,15 +8,21 @@ mod bare;
 mod cluster;
 mod controller;
 mod edits;
+mod engine;
 mod fleet;
 mod idle;
+mod keys;
+mod life;
 mod plans;
+mod replay;
 mod report;
 mod review;
 mod sandbox;
+mod states;
 
 use std::time::{Duration, Instant};
 
+const PARTS: [&str; 5] = ["review", "keys", "states", "backlog", "life"];
 const SIZES: [usize; 2] = [1_000, 10_000];
 /// How many requests the bare client keeps in flight. The controller reconciles as many claims at
 /// once.
@@ -26,17 +32,31 @@ const DEADLINE: Duration = Duration::from_mins(30);
 #[tokio::main]
 async fn main() {
     let given = std::env::args().skip(1).filter(|word| word != "--bench");
-    let given: Vec<_> = given.collect();
-    review::measure().await;
-    if given == ["review"] {
-        return;
-    }
-    let mut sizes: Vec<usize> = given.iter().map(|word| word.parse().unwrap()).collect();
+    let (sizes, parts): (Vec<_>, Vec<_>) = given.partition(|it| it.parse::<usize>().is_ok());
+    let mut sizes: Vec<usize> = sizes.iter().map(|word| word.parse().unwrap()).collect();
     if sizes.is_empty() {
         sizes = SIZES.into();
     }
+    let all = PARTS.map(str::to_owned);
+    for part in if parts.is_empty() { &all[..] } else { &parts } {
+        match part.as_str() {
+            "review" => review::measure().await,
+            "keys" => keys::measure().await,
+            "states" => states::measure().await,
+            "life" => {
+                for &size in &sizes {
+                    Box::pin(life::measure(size)).await;
+                }
+            }
+            "backlog" => measure_backlogs(&sizes).await,
+            other => panic!("{other} is neither a number of claims nor one of {PARTS:?}"),
+        }
+    }
+}
+
+async fn measure_backlogs(sizes: &[usize]) {
     let mut runs = Vec::new();
-    for size in sizes {
+    for &size in sizes {
         runs.push(report::Run {
             fleet: fleet::measure(size).await,
             bare: bare::measure(size).await,

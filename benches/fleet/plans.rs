@@ -1,4 +1,4 @@
-//! Stands in for tofu-controller: makes up a plan, and saves it as a runner would.
+//! Makes up a plan, and saves it as a runner would.
 
 use std::io::Write;
 
@@ -51,13 +51,25 @@ impl Plan {
                 "replace_paths": [["attribute_0"]],
             })
         };
-        let text = json!({
+        Self::of(&json!({
             "format_version": "1.2",
             "planned_values": module("after"),
             "prior_state": {"values": module("before")},
             "resource_changes": list("change", &change),
-        })
-        .to_string();
+        }))
+    }
+
+    /// Returns a plan that does this to one resource, whose only attribute has these values.
+    pub fn of_one(actions: &[&str], before: &Value, after: &Value) -> Self {
+        let values = |value: &Value| (!value.is_null()).then(|| json!({"input": value}));
+        let change = json!({"actions": actions, "before": values(before), "after": values(after)});
+        let resource =
+            json!({"address": "thing.this", "mode": "managed", "type": "thing", "change": change});
+        Self::of(&json!({"format_version": "1.2", "resource_changes": [resource]}))
+    }
+
+    fn of(plan: &Value) -> Self {
+        let text = plan.to_string();
         let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
         gzip.write_all(text.as_bytes()).unwrap();
         Self {
@@ -69,10 +81,6 @@ impl Plan {
     /// Writes the plan's Secrets. The same bytes serve as the binary plan, which is only hashed.
     pub async fn save(&self, cluster: &Cluster, terraform: &Value) {
         let meta = &terraform["metadata"];
-        let owner = json!({
-            "apiVersion": terraform["apiVersion"], "kind": terraform["kind"],
-            "name": meta["name"], "uid": meta["uid"],
-        });
         for form in ["", ".json"] {
             for (number, part) in self.gzip.chunks(PART_BYTES).enumerate() {
                 let whole = format!("tfplan-default-{}{form}", meta["name"].as_str().unwrap());
@@ -81,15 +89,25 @@ impl Plan {
                 } else {
                     whole
                 };
-                let secret = json!({
-                    "apiVersion": "v1", "kind": "Secret",
-                    "metadata": {"namespace": meta["namespace"], "name": name, "ownerReferences": [owner]},
-                    "data": {"tfplan": ByteString(part.to_vec())},
-                });
-                cluster.create(&secret).await;
+                let mut secret = owned_secret(terraform, &name);
+                secret["data"] = json!({"tfplan": ByteString(part.to_vec())});
+                cluster.apply(&secret).await;
             }
         }
     }
+}
+
+/// Returns an empty Secret that goes when the `Terraform` object does.
+pub fn owned_secret(terraform: &Value, name: &str) -> Value {
+    let meta = &terraform["metadata"];
+    let owner = json!({
+        "apiVersion": terraform["apiVersion"], "kind": terraform["kind"],
+        "name": meta["name"], "uid": meta["uid"],
+    });
+    json!({
+        "apiVersion": "v1", "kind": "Secret",
+        "metadata": {"namespace": meta["namespace"], "name": name, "ownerReferences": [owner]},
+    })
 }
 
 /// Writes the status of an object whose plan has changes.
@@ -105,6 +123,7 @@ pub async fn mark_planned(cluster: &Cluster, mut terraform: Value) {
         "observedGeneration": meta["generation"],
         "lastPlannedGeneration": meta["generation"],
         "lastPlanAt": meta["creationTimestamp"],
+        "lastSuccessfulReconcileAt": meta["creationTimestamp"],
         "plan": {"pending": "plan-sha256:00"},
         "conditions": [condition("Plan", "True"), condition("Ready", "Unknown")],
     });

@@ -88,7 +88,20 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
     );
 }
 
-fn float(count: usize) -> f64 {
+/// Returns the median of some figures, followed by their range unless that rounds to nothing.
+pub fn spread(figures: impl Iterator<Item = f64>, decimals: usize) -> String {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    let [least, median, most] =
+        [0, figures.len() / 2, figures.len() - 1].map(|it| format!("{:.decimals$}", figures[it]));
+    if least == most {
+        median
+    } else {
+        format!("{median} ({least}–{most})")
+    }
+}
+
+pub fn float(count: usize) -> f64 {
     u32::try_from(count).unwrap().into()
 }
 
