@@ -81,7 +81,8 @@ class ControlPlane:
                 f"--audit-policy-file={audit_policy}",
                 f"--audit-log-path={self._layout.audit_log}",
                 "--audit-log-mode=blocking",
-                "--audit-log-maxsize=0",
+                # In megabytes. A rotation would hide requests from whoever is reading the log.
+                "--audit-log-maxsize=100000",
             ],
         )
 
