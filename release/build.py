@@ -29,8 +29,11 @@ def build_binary() -> Path:
     target_directory = Path(json.loads(metadata)["target_directory"])
     renames = _renames(sysroot, target_directory)
     variable_suffix = target.replace("-", "_")
+    flags = [f"--remap-path-prefix={r}" for r in renames]
+    # The list of relocations is read at the start and stays in memory. This shrinks it by 1.4 MB.
+    flags.append("-Clink-arg=-Wl,-z,pack-relative-relocs")
     environment = {
-        "CARGO_ENCODED_RUSTFLAGS": "\x1f".join(f"--remap-path-prefix={r}" for r in renames),
+        "CARGO_ENCODED_RUSTFLAGS": "\x1f".join(flags),
         f"CC_{variable_suffix}": "musl-gcc",
         f"CFLAGS_{variable_suffix}": shlex.join(f"-ffile-prefix-map={r}" for r in renames),
         "CC_SHELL_ESCAPED_FLAGS": "1",

@@ -1320,6 +1320,12 @@ spec:
                         True if a secret is passed to the module without being marked as sensitive. Resource
                         addresses and errors may then contain parts of it.
                       type: boolean
+                    firstApplyBy:
+                      description: |-
+                        The UID of the Terraform object that was given the stage's first apply. The stage counts as
+                        having resources, unless that very object shows that the apply has not succeeded.
+                      nullable: true
+                      type: string
                     hasOwnGate:
                       description: |-
                         True if the stage has its own `autoApprove` that can make a plan wait. Removing the stage

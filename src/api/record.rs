@@ -259,6 +259,10 @@ pub struct RecordedStage {
     /// that the state was lost.
     #[serde(default, skip_serializing_if = "is_false")]
     pub has_resources: bool,
+    /// The UID of the Terraform object that was given the stage's first apply. The stage counts as
+    /// having resources, unless that very object shows that the apply has not succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_apply_by: Option<String>,
     /// True if a plan has found the state unexpectedly empty. The stage's resources cannot be
     /// destroyed without their state.
     #[serde(default, skip_serializing_if = "is_false")]

@@ -1,6 +1,6 @@
 //! What the lifecycle can ask of a stage's object, other than to take new inputs.
 
-use super::history::RunHistory;
+use super::history::{ApprovedApply, RunHistory};
 
 /// One request to the engine. Each is a single conditional write, and one that has a
 /// [`RunHistory`] saves it in that same write.
@@ -11,15 +11,7 @@ pub enum Command {
     /// Only saves the history.
     SaveHistory(RunHistory),
     /// Applies exactly the saved plan, once, even if claimform never returns.
-    ApplyPlan {
-        history: RunHistory,
-        /// The plan's id.
-        plan: String,
-        /// The state will still hold resources after the apply.
-        leaves_resources: bool,
-        /// The name and the UID of a Secret that the plan cannot be applied without.
-        stored_in: Option<(String, String)>,
-    },
+    ApplyPlan(RunHistory, ApprovedApply),
     /// Goes back to applying nothing after [`Self::ApplyPlan`]. It plans again, unless the apply has
     /// succeeded: the object then runs nothing until it is next told to.
     EndApply(RunHistory),

@@ -8,7 +8,8 @@ use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{Trigger, labels};
+use crate::api::{HistoryEntry, Trigger, labels};
+use crate::plan::Plan;
 
 /// The content of the annotation `claimform.dev/runs`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -106,6 +107,26 @@ pub struct ApprovedApply {
     /// The name and the UID of a Secret that the plan cannot be applied without.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_in: Option<(String, String)>,
+    /// The wrapper deletes that Secret before it applies the plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_deleted_by_wrapper: bool,
+    /// The apply's entry for the claim's history, unless that was written before the apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<Box<HistoryEntry>>,
+}
+
+impl ApprovedApply {
+    /// Returns the approval of this plan.
+    pub fn new(plan: &Plan, entry: Option<HistoryEntry>) -> Self {
+        Self {
+            plan: plan.id.clone(),
+            interval: String::new(),
+            leaves_resources: plan.summary.as_ref().is_ok_and(|it| it.leaves_resources),
+            stored_in: plan.stored_in.clone(),
+            is_deleted_by_wrapper: plan.is_deleted_by_wrapper,
+            entry: entry.map(Box::new),
+        }
+    }
 }
 
 /// A time, stored as seconds since 1970.

@@ -19,7 +19,7 @@ pub mod wrapper;
 pub use command::Command;
 pub use desired::{DesiredStage, File};
 pub use failure::Diagnostic;
-pub use history::{Applied, Failed, Moment, RunHistory};
+pub use history::{Applied, ApprovedApply, Failed, Moment, RunHistory};
 pub use mode::{Approval, Mode};
 pub use owner::{Owner, SecretRole, adopter};
 pub use prerequisite::EnvSource;

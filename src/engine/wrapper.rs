@@ -1,6 +1,8 @@
 //! What the controller and the wrapper in a runner agree on: the wrapper's settings, the errors
 //! with which it refuses a run, and the Secrets that it writes.
 
+use std::io::Read;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -39,6 +41,9 @@ pub struct Settings {
     /// The objects that the runner's environment comes from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env_sources: Vec<EnvSource>,
+    /// The Secrets, one of which the engine saves a plan in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub saves_plan_as: Vec<String>,
     /// The state is someone else's, and must not be written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub observes_only: bool,
@@ -46,6 +51,28 @@ pub struct Settings {
     /// set only if the engine applies plans by itself, since the controller checks any other plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_state_from: Option<Timestamp>,
+}
+
+/// The first line of a plan that the wrapper has made. Its [`PlanHeader`] is the second, and the plan
+/// itself follows. OpenTofu alone cannot read such a plan, so only the wrapper can apply it.
+pub const PLAN_FIRST_LINE: &[u8] = b"claimform plan 1\n";
+
+/// What the controller reads of the line that the wrapper puts in front of a plan.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PlanHeader {
+    /// The Secrets, one of which holds the plan. The wrapper deletes that before it applies the plan.
+    pub saved_as: Vec<String>,
+}
+
+impl PlanHeader {
+    /// Reads a plan's header, if the wrapper has made the plan.
+    pub fn of(mut plan: impl Read) -> Option<Self> {
+        let mut first_line = [0; PLAN_FIRST_LINE.len()];
+        plan.read_exact(&mut first_line).ok()?;
+        let mut rest = serde_json::Deserializer::from_reader(plan);
+        (first_line == PLAN_FIRST_LINE).then(|| Self::deserialize(&mut rest).ok())?
+    }
 }
 
 /// The output of one command, as the wrapper hands it to the controller. It may hold secrets.

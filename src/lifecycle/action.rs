@@ -158,7 +158,7 @@ impl Action {
                     (AfterRecord, false, false)
                 }
                 Command::Run(_)
-                | Command::ApplyPlan { .. }
+                | Command::ApplyPlan(..)
                 | Command::StopAutoApply
                 | Command::Unlock(_)
                 | Command::PlanDestroy(_)

@@ -4,7 +4,9 @@
 //! None of these is an [`super::action::Action`], because a failure to write one must hold up
 //! neither an apply nor a safeguard.
 
-use crate::api::{ClaimHistorySpec, HistoryAction, HistoryEntry, PlanReport, Reason};
+use crate::api::{
+    ClaimHistorySpec, ClaimRecordSpec, HistoryAction, HistoryEntry, PlanCause, PlanReport, Reason,
+};
 use crate::base::identity::ClaimKey;
 use crate::engine::StoredState;
 
@@ -41,18 +43,16 @@ pub enum Published {
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "it is always in a box")]
 pub enum HistoryUpdate {
+    /// Adds an entry, or gives its result to the one with the same id.
     Add(HistoryEntry),
     /// Gives the entry with this id its result.
-    Finish {
-        id: String,
-        succeeded: bool,
-    },
+    Finish { id: String, succeeded: bool },
 }
 
 impl From<HistoryUpdate> for Publication {
     fn from(update: HistoryUpdate) -> Self {
         let id = match &update {
-            HistoryUpdate::Add(entry) => format!("add {}", entry.id),
+            HistoryUpdate::Add(entry) => format!("add {} {:?}", entry.id, entry.succeeded),
             HistoryUpdate::Finish { id, .. } => format!("finish {id}"),
         };
         Self {
@@ -63,18 +63,27 @@ impl From<HistoryUpdate> for Publication {
 }
 
 impl HistoryUpdate {
+    /// Returns whether the claim with this record probably has no history yet.
+    pub fn is_likely_first(&self, record: &ClaimRecordSpec) -> bool {
+        let Self::Add(entry) = self else {
+            return false;
+        };
+        let mut applied = record.stages.iter().filter(|it| it.may_have_applied);
+        entry
+            .plan
+            .as_ref()
+            .is_some_and(|it| it.cause == PlanCause::Create)
+            && applied.all(|it| it.shown_name() == entry.stage)
+    }
+
     /// Makes the change, and returns whether the history differs from before.
     pub fn apply_to(&self, history: &mut ClaimHistorySpec) -> bool {
         let entries = &mut history.entries;
         match self {
-            Self::Finish { id, succeeded } => {
-                let open = entries
-                    .iter_mut()
-                    .find(|it| it.id == *id && it.succeeded.is_none());
-                open.map(|entry| entry.succeeded = Some(*succeeded))
-                    .is_some()
+            Self::Finish { id, succeeded } => finish(entries, id, *succeeded),
+            Self::Add(entry) if entries.iter().any(|it| it.id == entry.id) => {
+                (entry.succeeded).is_some_and(|succeeded| finish(entries, &entry.id, succeeded))
             }
-            Self::Add(entry) if entries.iter().any(|it| it.id == entry.id) => false,
             Self::Add(entry) => {
                 entries.push(entry.clone());
                 let is_alike = |other: &HistoryEntry| class(other) == class(entry);
@@ -88,6 +97,19 @@ impl HistoryUpdate {
             }
         }
     }
+}
+
+fn finish(entries: &mut [HistoryEntry], id: &str, succeeded: bool) -> bool {
+    let open = entries
+        .iter_mut()
+        .find(|it| it.id == id && it.succeeded.is_none());
+    open.map(|entry| entry.succeeded = Some(succeeded))
+        .is_some()
+}
+
+/// Returns whether the entry is for an apply that nobody approved, and that loses no resource.
+pub fn is_routine(entry: &HistoryEntry) -> bool {
+    class(entry) == (false, false)
 }
 
 /// Adds the entries of a predecessor's history, and returns whether the history differs from before.

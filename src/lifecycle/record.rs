@@ -47,7 +47,13 @@ pub enum StageChange {
     /// A plan has found its state empty, as expected or as the platform team has accepted.
     EmptyStateAccepted,
     /// A saved plan is about to be applied. `leaves_resources` is false if it empties the state.
-    ApplyStarted { leaves_resources: bool },
+    /// `first_by` is the UID of its object, if that has never applied anything.
+    ApplyStarted {
+        leaves_resources: bool,
+        first_by: Option<String>,
+    },
+    /// Its first apply has failed or been called off, so only a plan can tell what its state holds.
+    FirstApplyNotMade,
     /// The runner has loaded that plan, so any interruption from now on is a new one.
     ApplyRunning,
     /// An apply may have ended without saving its state.
@@ -111,6 +117,7 @@ impl StageChange {
             Self::Recovered { .. }
             | Self::FirstRunNotMade
             | Self::ApplyStarted { .. }
+            | Self::FirstApplyNotMade
             | Self::Reopened
             | Self::WantedAgain
             | Self::PackageReplaced(_)
@@ -169,13 +176,19 @@ impl StageChange {
             }
             Self::StateLost => stage.state_lost = true,
             Self::EmptyStateAccepted => (stage.has_resources, stage.state_lost) = (false, false),
-            Self::ApplyStarted { leaves_resources } => {
+            Self::ApplyStarted {
+                leaves_resources,
+                first_by,
+            } => {
                 stage.may_have_applied = true;
                 stage.has_resources &= leaves_resources;
+                stage.first_apply_by =
+                    first_by.filter(|_| leaves_resources && !stage.has_resources);
                 if stage.unreviewed == Some(Unreviewed::State) {
                     stage.unreviewed = Some(Unreviewed::Import);
                 }
             }
+            Self::FirstApplyNotMade => stage.first_apply_by = None,
             Self::ApplyRunning => stage.reviewed_interruption = None,
             Self::ApplyInterrupted => stage.apply_interrupted = true,
             Self::ApplyFinished {
@@ -208,8 +221,11 @@ impl StageChange {
             Self::Reopened => (stage.departure, stage.retained_because) = (None, None),
             Self::WantedAgain => stage.has_resources = stage.expects_resources(),
             Self::PackageReplaced(package) => stage.package = package,
-            Self::DestroyStarted => stage.departure = Some(Departure::Destroying),
-            Self::DestroyCancelled => stage.departure = None,
+            // Its object is about to go, which must not count as the success of a first apply.
+            Self::DestroyStarted => {
+                (stage.departure, stage.first_apply_by) = (Some(Departure::Destroying), None);
+            }
+            Self::DestroyCancelled => (stage.departure, stage.first_apply_by) = (None, None),
             Self::Retained { because } => {
                 (stage.departure, stage.retained_because) = (Some(Departure::Retained), because);
             }
@@ -225,6 +241,7 @@ impl StageChange {
 pub struct RecordDraft {
     spec: ClaimRecordSpec,
     metadata: ObjectMeta,
+    /// The stored record, as [`with_first_applies`] reads it.
     stored: Option<Arc<ClaimRecord>>,
     needs_live_read: bool,
     changed_stages: Vec<Key>,
@@ -243,12 +260,12 @@ impl RecordDraft {
             };
             ClaimRecord::new(owner.identity.id(), spec)
         };
+        let stored = (observed.record.clone()).map(|it| with_first_applies(snapshot, it));
         let ClaimRecord {
             mut metadata,
             mut spec,
             ..
-        } = observed
-            .record
+        } = stored
             .as_deref()
             .map_or_else(new_record, ClaimRecord::clone);
         spec.composition.clone_from(&owner.composition);
@@ -273,7 +290,7 @@ impl RecordDraft {
         Self {
             spec,
             metadata,
-            stored: observed.record.clone(),
+            stored,
             needs_live_read: false,
             changed_stages: Vec::new(),
         }
@@ -449,6 +466,29 @@ impl RecordDraft {
         let status = json!(ClaimRecordStatus { claim });
         Write::status(Kind::ClaimRecord, &self.metadata, status)
     }
+}
+
+/// Returns the record with `has_resources` set for each stage whose first apply has succeeded, or
+/// whose object is no longer there to say otherwise. Since every step can work that out, the end of
+/// a first apply takes no write of the record.
+fn with_first_applies(snapshot: &Snapshot, mut record: Arc<ClaimRecord>) -> Arc<ClaimRecord> {
+    if record
+        .spec
+        .stages
+        .iter()
+        .all(|it| it.first_apply_by.is_none())
+    {
+        return record;
+    }
+    for stage in &mut Arc::make_mut(&mut record).spec.stages {
+        if stage.first_apply_by.is_some()
+            && (snapshot.terraform(&stage.key()))
+                .is_none_or(|it| it.meta.uid != stage.first_apply_by || it.has_ever_succeeded)
+        {
+            (stage.has_resources, stage.first_apply_by) = (true, None);
+        }
+    }
+    record
 }
 
 /// Removes the platform team's choice for a claim that had gone, so that it holds only once.

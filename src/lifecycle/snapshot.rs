@@ -221,7 +221,7 @@ impl<'s> Snapshot<'s> {
     /// decides again.
     pub fn plan<'t>(&self, terraform: &'t Terraform) -> Option<&'t Plan> {
         self.note(&terraform.key());
-        let plan = terraform.plan.get();
+        let plan = terraform.plan.get().map(AsRef::as_ref);
         if plan.is_none() {
             // The object comes first, so that the plan is not taken for that of an old view.
             self.read_now(&terraform.key());

@@ -124,7 +124,15 @@ pub fn step(observed: &Observed, now: Timestamp) -> Decision {
     if !writes.is_empty() && (needs_live_read || used.may_lag) {
         let written = writes.iter().map(|write| &write.key);
         let changed = written.chain(record.changed_stages()).cloned().collect();
-        let keys = keys_to_read(observed, &used, &changed);
+        let mut keys = keys_to_read(observed, &used, &changed);
+        // If the record has changed, its write fails and nothing else is done, so it need not be read.
+        if let Some(first) = writes
+            .first()
+            .filter(|_| used.is_settled && publications.is_empty())
+            && (first.key.kind, first.verb) == (Kind::ClaimRecord, Verb::Replace)
+        {
+            keys.remove(&first.key);
+        }
         if !keys.is_empty() {
             return Decision::ReadLive(keys);
         }

@@ -17,6 +17,8 @@ pub struct Plan {
     pub id: String,
     /// The name and the UID of a Secret that it cannot be applied without.
     pub stored_in: Option<(String, String)>,
+    /// Only the wrapper can apply it, and the wrapper first deletes that Secret.
+    pub is_deleted_by_wrapper: bool,
     /// What it would do, or why the plan cannot be judged.
     pub summary: Result<Summary, String>,
 }

@@ -20,7 +20,7 @@ use super::tofu::{self, Tofu};
 use super::{adopted_state, unsaved_state, var_files};
 use crate::api::{JsonMap, Operation, Replacement};
 use crate::engine::wrapper::{
-    LOG_KEY, Log, REPLACE_VARIABLE, Refusal, SETTINGS_VARIABLE, Settings, log_name,
+    LOG_KEY, Log, PlanHeader, REPLACE_VARIABLE, Refusal, SETTINGS_VARIABLE, Settings, log_name,
 };
 
 /// The exit status of a plan that has changes.
@@ -60,7 +60,7 @@ fn from_env<T: DeserializeOwned>(name: &str) -> Result<Option<T>, Error> {
     parsed.map_err(|error| Error::new("claimform's wrapper cannot read its settings", error))
 }
 
-/// If the last argument is a plan that has files, replaces it with one that OpenTofu can read, and
+/// If the last argument is a plan that the wrapper has made, replaces it with one that OpenTofu can read, and
 /// returns the files.
 fn detach_files(arguments: &mut [OsString]) -> Result<Option<PlanFiles>, Error> {
     let [_, .., plan] = arguments else {
@@ -167,17 +167,22 @@ impl Run {
             return Ok(status);
         };
         let written = written_files(&package, &before, Path::new(plan))?;
-        if !written.is_empty() {
-            let flags = ["-destroy", "-target=", "-replace="].map(|it| self.flags(it));
-            let flags = flags.into_iter().flatten().map(str::to_owned).collect();
-            PlanFiles::read(written, flags)?.attach_to(Path::new(plan))?;
-        }
+        let flags = ["-destroy", "-target=", "-replace="].map(|it| self.flags(it));
+        let flags = flags.into_iter().flatten().map(str::to_owned).collect();
+        let saved_as = self.settings.saves_plan_as.clone();
+        PlanFiles::read(PlanHeader { saved_as }, written, flags)?.attach_to(Path::new(plan))?;
         Ok(status)
     }
 
     async fn apply(&mut self) -> Result<u8, Error> {
         if let Some(files) = detach_files(&mut self.arguments)? {
             restore(&files)?;
+            // If the engine restarted during the apply, it would load the plan and apply it again.
+            for name in &files.header.saved_as {
+                if self.secrets.delete(name).await? {
+                    break;
+                }
+            }
         }
         let status = self.tofu.run(&self.arguments).await?;
         if status != 0 && unsaved_state::exists() {

@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-/// The first line of a plan that has files. The list is the second, and the plan itself follows.
-const FIRST_LINE: &[u8] = b"claimform plan 1\n";
+use crate::engine::wrapper::{PLAN_FIRST_LINE, PlanHeader};
+
 /// Plans are stored in Secrets, so only this much of the files' content travels with one.
 const MAX_CARRIED_BYTES: usize = 512 << 10;
 
@@ -52,6 +52,8 @@ impl Listing {
 /// The files that one plan wrote.
 #[derive(Serialize, Deserialize)]
 pub struct PlanFiles {
+    #[serde(flatten)]
+    pub header: PlanHeader,
     /// The flags with which another plan writes the same files.
     pub flags: Vec<String>,
     files: Vec<PlanFile>,
@@ -72,7 +74,11 @@ fn sha256(bytes: &[u8]) -> String {
 
 impl PlanFiles {
     /// Reads the files. The smallest are carried, as far as they fit.
-    pub fn read(mut paths: Vec<PathBuf>, flags: Vec<String>) -> io::Result<Self> {
+    pub fn read(
+        header: PlanHeader,
+        mut paths: Vec<PathBuf>,
+        flags: Vec<String>,
+    ) -> io::Result<Self> {
         paths.sort_by_cached_key(|path| path.metadata().map(|it| it.len()).ok());
         let (mut files, mut total) = (Vec::new(), 0);
         for path in paths {
@@ -85,20 +91,27 @@ impl PlanFiles {
                 path,
             });
         }
-        Ok(Self { flags, files })
+        Ok(Self {
+            header,
+            flags,
+            files,
+        })
     }
 
     /// Puts the list in front of the saved plan.
     pub fn attach_to(&self, plan: &Path) -> io::Result<()> {
         let list = serde_json::to_vec(self)?;
-        fs::write(plan, [FIRST_LINE, &list, b"\n", &fs::read(plan)?].concat())
+        fs::write(
+            plan,
+            [PLAN_FIRST_LINE, &list, b"\n", &fs::read(plan)?].concat(),
+        )
     }
 
     /// Returns the list in front of a saved plan, and the path of a copy of the plan that OpenTofu
     /// can read. Returns `None` if the plan has no list.
     pub fn detach_from(plan: &Path) -> io::Result<Option<(Self, PathBuf)>> {
         let bytes = fs::read(plan)?;
-        let Some(rest) = bytes.strip_prefix(FIRST_LINE) else {
+        let Some(rest) = bytes.strip_prefix(PLAN_FIRST_LINE) else {
             return Ok(None);
         };
         let mut parts = rest.splitn(2, |byte| *byte == b'\n');
@@ -150,8 +163,17 @@ mod tests {
 
         fs::write(path("plan"), "binary\nplan").unwrap();
         assert!(PlanFiles::detach_from(&path("plan")).unwrap().is_none());
-        let files = PlanFiles::read(written, Vec::new()).unwrap();
+        let files = PlanFiles::read(
+            PlanHeader {
+                saved_as: vec!["saved".to_owned()],
+            },
+            written,
+            Vec::new(),
+        )
+        .unwrap();
         files.attach_to(&path("plan")).unwrap();
+        let header = PlanHeader::of(fs::File::open(path("plan")).unwrap());
+        assert_eq!(header.unwrap().saved_as, ["saved"]);
         assert!(path("plan").metadata().unwrap().len() < 1000);
         let (files, plain) = PlanFiles::detach_from(&path("plan")).unwrap().unwrap();
         assert_eq!(fs::read_to_string(plain).unwrap(), "binary\nplan");

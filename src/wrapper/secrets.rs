@@ -62,10 +62,12 @@ impl Secrets {
         Ok(())
     }
 
-    /// Deletes the Secret of this name.
-    pub async fn delete(&self, name: &str) -> Result<(), Error> {
-        self.api().delete(name, &DeleteParams::default()).await?;
-        Ok(())
+    /// Deletes the Secret of this name, and returns whether there was one.
+    pub async fn delete(&self, name: &str) -> Result<bool, Error> {
+        match self.api().delete(name, &DeleteParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+            answer => Ok(answer.map(|_| true)?),
+        }
     }
 
     /// Fails unless the runner's environment has what it should get from this object. The pod starts

@@ -222,3 +222,16 @@ fn a_gated_plan_still_waits_if_the_runner_does_not_find_the_wrapper() {
     claim.until_gone();
     assert_eq!(env.journal(), ["create database", "destroy database"]);
 }
+
+#[test]
+fn the_wrapper_deletes_the_plan_that_it_applies_without_the_controllers_help() {
+    use_the_stand_in();
+    let env = TestEnv::new("spent").with_one_stage();
+    env.ready_claim(json!({}));
+    let saved_plan = format!("tfplan-default-{}", env.terraform("database").name);
+    env.runner_secret(&saved_plan).until_gone();
+    let audit = SANDBOX.audit().into_iter();
+    let requests = audit.filter(|it| it["objectRef"]["name"] == saved_plan);
+    let verbs: Vec<_> = requests.map(|it| it["verb"].clone()).collect();
+    assert!(verbs.contains(&json!("get")) && !verbs.contains(&json!("delete")));
+}

@@ -146,9 +146,8 @@ async fn runner_namespace(
     let stages = stages.unwrap_or_default();
     let is_named = |name: &str| target.stage.as_ref().is_none_or(|it| it == name);
     let stage = stages.iter().find(|it| is_named(it.shown_name()));
-    if stage.is_some_and(|it| it.has_resources && it.unreviewed != Some(Unreviewed::State))
-        && !destroy_existing
-    {
+    let stage = stage.filter(|it| it.has_resources || it.first_apply_by.is_some());
+    if stage.is_some_and(|it| it.unreviewed != Some(Unreviewed::State)) && !destroy_existing {
         return Err(Problem::new(
             format!("{} has built resources of its own already", target.place()),
             "check the claim's name, or add --destroy-existing for a plan that destroys them",

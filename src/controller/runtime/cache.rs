@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use super::error::Error;
 use crate::api::labels;
 
-/// An object's namespace and name.
-type Name = Arc<(String, String)>;
+/// An object's namespace and name, with a space between them so that they sort as the pair would.
+type Name = Arc<str>;
 
 /// A type that a [`Cache`] can hold.
 pub trait Cached: Sized + Send + Sync + 'static {
@@ -73,7 +73,9 @@ struct Entry<T: Cached> {
 
 struct State<T: Cached> {
     objects: HashMap<Name, Arc<Entry<T>>>,
-    index: HashMap<String, BTreeSet<Name>>,
+    /// Each index key with the name of each object that has it. Most keys have one object, and a set
+    /// of names for each would take several times the memory.
+    index: BTreeSet<(Box<str>, Name)>,
     /// The newest version that the watch has delivered. It has delivered every earlier change.
     watched: u64,
     /// While a list runs: what it has returned, and what has been learned since it began.
@@ -87,9 +89,13 @@ fn version(meta: &ObjectMeta) -> Result<u64, Error> {
     text.parse().map_err(|_| Error::Version(text.to_owned()))
 }
 
+fn join(namespace: &str, name: &str) -> Name {
+    [namespace, name].join(" ").into()
+}
+
 fn name_of(meta: &ObjectMeta) -> Name {
-    let namespace = meta.namespace.clone().unwrap_or_default();
-    Arc::new((namespace, meta.name.clone().unwrap_or_default()))
+    let namespace = meta.namespace.as_deref().unwrap_or_default();
+    join(namespace, meta.name.as_deref().unwrap_or_default())
 }
 
 impl<T: Cached> Cache<T> {
@@ -97,7 +103,7 @@ impl<T: Cached> Cache<T> {
     pub fn new(resource: ApiResource) -> Self {
         let state = Mutex::new(State {
             objects: HashMap::new(),
-            index: HashMap::new(),
+            index: BTreeSet::new(),
             watched: 0,
             listing: None,
         });
@@ -121,28 +127,27 @@ impl<T: Cached> Cache<T> {
 
     /// Returns one object. The namespace of a cluster-scoped object is empty.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
-        let name = Arc::new((namespace.to_owned(), name.to_owned()));
-        self.state.lock().get(&name)
+        self.state.lock().get(&join(namespace, name))
     }
 
     /// Returns the objects that have this index key.
     pub fn indexed(&self, key: &str) -> Vec<Arc<T>> {
         let state = self.state.lock();
-        let names = state.index.get(key).into_iter().flatten();
+        let names = state.names(key);
         names.filter_map(|name| state.get(name)).collect()
     }
 
     /// Counts the objects that have this index key and that `accepts` accepts, up to `limit`.
     pub fn count(&self, key: &str, limit: usize, accepts: impl Fn(&T) -> bool) -> usize {
         let state = self.state.lock();
-        let names = state.index.get(key).into_iter().flatten();
+        let names = state.names(key);
         let objects = names.filter_map(|name| state.get(name));
         objects.filter(|it| accepts(it)).take(limit).count()
     }
 
     /// Returns whether any object has this index key.
     pub fn has_indexed(&self, key: &str) -> bool {
-        self.state.lock().index.contains_key(key)
+        self.state.lock().names(key).next().is_some()
     }
 
     /// Returns every object, in no order.
@@ -209,6 +214,11 @@ impl<T: Cached> State<T> {
         self.objects.get(name)?.stored.unpack()
     }
 
+    fn names(&self, key: &str) -> impl Iterator<Item = &Name> {
+        let from_key = self.index.range((Box::from(key), Name::default())..);
+        from_key.map_while(move |(it, name)| (**it == *key).then_some(name))
+    }
+
     fn clear(&mut self) {
         self.objects.clear();
         self.index.clear();
@@ -272,7 +282,7 @@ impl<T: Cached> State<T> {
         if cached.is_none_or(|cached| self.remove_unless_newer(cached, entry.version)) {
             let name = name_of(object.metadata());
             for key in object.index_keys() {
-                self.index.entry(key).or_default().insert(Arc::clone(&name));
+                self.index.insert((key.into(), Arc::clone(&name)));
             }
             self.objects.insert(name, entry);
         }
@@ -290,12 +300,7 @@ impl<T: Cached> State<T> {
         }
         self.objects.remove(&name);
         for key in object.index_keys() {
-            if let Some(names) = self.index.get_mut(&key) {
-                names.remove(&name);
-                if names.is_empty() {
-                    self.index.remove(&key);
-                }
-            }
+            self.index.remove(&(key.into(), Arc::clone(&name)));
         }
         true
     }

@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod cache;
 pub mod client;
+pub mod compressed;
 pub mod election;
 pub mod error;
 pub mod health;

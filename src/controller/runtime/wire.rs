@@ -12,7 +12,7 @@ use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta, TypeMeta};
 use kube::runtime::watcher::Event;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::api::JsonMap;
@@ -60,21 +60,6 @@ pub fn unwrap_event(event: Event<Wire>) -> Event<DynamicObject> {
         Event::Init => Event::Init,
         Event::InitApply(wire) => Event::InitApply(wire.0),
         Event::InitDone => Event::InitDone,
-    }
-}
-
-/// JSON text, which takes a fraction of the memory of its parsed form.
-pub struct JsonText(Box<[u8]>);
-
-impl JsonText {
-    /// Serializes a value to JSON text.
-    pub fn of(value: &impl Serialize) -> serde_json::Result<Self> {
-        Ok(Self(serde_json::to_vec(value)?.as_slice().into()))
-    }
-
-    /// Parses the text as a `T`.
-    pub fn parse<T: de::DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.0)
     }
 }
 

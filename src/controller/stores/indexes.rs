@@ -17,7 +17,7 @@ use crate::api::{
 use crate::base::identity::{ClaimKey, hash};
 use crate::catalog::has_failed_to_move;
 use crate::controller::runtime::cache::{Cached, Stored};
-use crate::controller::runtime::wire::JsonText;
+use crate::controller::runtime::compressed::{Compressed, Compressor};
 use crate::engine::{Activity, RunnerPod, Source, Terraform, adopter, shared_state_key};
 
 /// The index key of the records that have failed to move to a revision.
@@ -107,12 +107,13 @@ cached! {
     DynamicObject as Arc<Self> => |_| Vec::new(),
     PlanApproval as Arc<Self> => |it| vec![approved_claim(it).to_string()],
     ClaimImport as Arc<Self> => |it| vec![it.spec.claim.key().to_string()],
-    Secret as JsonText => |it| claim_id(&it.metadata),
+    Secret as Compressed => |it| claim_id(&it.metadata),
 }
 
-impl Stored<Secret> for JsonText {
+impl Stored<Secret> for Compressed {
     fn pack(secret: &Arc<Secret>) -> serde_json::Result<Self> {
-        Self::of(&**secret)
+        static SECRETS: Compressor = Compressor::new();
+        SECRETS.compress(&**secret)
     }
 
     fn unpack(&self) -> Option<Arc<Secret>> {
@@ -158,8 +159,8 @@ impl Cached for ClaimRecord {
 }
 
 impl Cached for Terraform {
-    /// Its metadata as text, and the rest.
-    type Stored = (JsonText, Self);
+    /// Its metadata compressed, and the rest.
+    type Stored = (Compressed, Self);
 
     fn read(object: DynamicObject, earlier: Option<&Self>) -> serde_json::Result<Self> {
         Ok(Self::read(object, earlier))
@@ -182,12 +183,13 @@ impl Cached for Terraform {
     }
 }
 
-impl Stored<Terraform> for (JsonText, Terraform) {
+impl Stored<Terraform> for (Compressed, Terraform) {
     fn pack(terraform: &Arc<Terraform>) -> serde_json::Result<Self> {
         static NO_METADATA: LazyLock<Arc<ObjectMeta>> = LazyLock::new(Arc::default);
+        static METADATA: Compressor = Compressor::new();
         let mut rest = Terraform::clone(terraform);
         rest.meta = Arc::clone(&NO_METADATA);
-        Ok((JsonText::of(&*terraform.meta)?, rest))
+        Ok((METADATA.compress(&*terraform.meta)?, rest))
     }
 
     fn unpack(&self) -> Option<Arc<Terraform>> {

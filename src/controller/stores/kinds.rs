@@ -12,7 +12,7 @@ use crate::api::{Composition, labels};
 use crate::base::identity::ClaimKey;
 use crate::catalog::KindCompositions;
 use crate::controller::runtime::cache::{Cache, Cached};
-use crate::controller::runtime::wire::JsonText;
+use crate::controller::runtime::compressed::{Compressed, Compressor};
 use crate::lifecycle::moved_from;
 
 /// Names a kind in all of its versions, as `GROUP/KIND`. It is the index key of the kind's CRDs
@@ -92,14 +92,15 @@ pub struct CachedClaim {
     /// The claim in the same namespace that it asks to take over.
     moved_from: Option<Box<str>>,
     /// The whole object.
-    pub json: JsonText,
+    pub json: Compressed,
 }
 
 impl Cached for CachedClaim {
     type Stored = Arc<Self>;
 
     fn read(object: DynamicObject, _: Option<&Self>) -> serde_json::Result<Self> {
-        let json = JsonText::of(&object)?;
+        static CLAIMS: Compressor = Compressor::new();
+        let json = CLAIMS.compress(&object)?;
         let meta = object.metadata;
         let mut hasher = DefaultHasher::new();
         let is_deleted = meta.deletion_timestamp.is_some();

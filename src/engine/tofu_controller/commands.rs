@@ -45,17 +45,10 @@ impl Terraform {
             }
             Command::Run(history) => steer(history, with_suspend(self.replan(), false)),
             Command::SaveHistory(history) => steer(history, json!({})),
-            Command::ApplyPlan {
-                mut history,
-                plan,
-                leaves_resources,
-                stored_in,
-            } => {
+            Command::ApplyPlan(mut history, approved) => {
                 history.approved_apply = Some(ApprovedApply {
-                    plan,
                     interval: self.spec_interval.clone(),
-                    leaves_resources,
-                    stored_in,
+                    ..approved
                 });
                 // With a plan pending, `auto` applies it without planning again. After a success
                 // the interval of ten years prevents another run, and after a failure the retry

@@ -4,6 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::saved_plan::saved_plan_names;
 use super::settings;
 use crate::api::Replacement;
 use crate::engine::desired::DesiredStage;
@@ -41,6 +42,7 @@ impl DesiredStage {
                 .collect(),
             package_root,
             env_sources: Vec::new(),
+            saves_plan_as: Vec::new(),
             observes_only: self.mode == Mode::PlanOnly,
             needs_state_from,
         };
@@ -63,6 +65,7 @@ impl Wrapper {
     /// Adds the wrapper to a `Terraform` manifest.
     pub(super) fn add_to(&self, manifest: &mut Value) {
         let has_own_account = manifest["spec"]["serviceAccountName"].is_string();
+        let saves_plan_as = saved_plan_names(manifest);
         let pod = &mut manifest["spec"]["runnerPodTemplate"]["spec"];
         // A pod that stays between runs keeps any variable that the spec no longer sets.
         if !items_mut(pod, "env").any(|it| it["name"] == REPLACE_VARIABLE) {
@@ -71,6 +74,7 @@ impl Wrapper {
         }
         let settings = Settings {
             env_sources: make_env_optional(pod, has_own_account),
+            saves_plan_as,
             ..self.settings.clone()
         };
         for variable in items_mut(pod, "env") {

@@ -4,22 +4,41 @@ use std::io::{BufReader, Read};
 
 use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::terraform::Terraform;
 use crate::base::identity::hash;
+use crate::engine::wrapper::PlanHeader;
 use crate::objects::{Key, Kind};
 use crate::plan::{self, Details, Plan};
 
 const DATA_KEY: &str = "tfplan";
 const MAX_PLAN_BYTES: u64 = 256 << 20;
 
+fn unzipped(plan: &[u8]) -> BufReader<impl Read> {
+    BufReader::new(GzDecoder::new(plan).take(MAX_PLAN_BYTES))
+}
+
+fn plan_name(workspace: Option<&Value>, object: &str) -> String {
+    let workspace = workspace.and_then(Value::as_str);
+    format!("tfplan-{}-{object}", workspace.unwrap_or("default"))
+}
+
+/// Returns the names of the Secrets, one of which the saved plan of the object with this manifest
+/// cannot be applied without.
+pub(super) fn saved_plan_names(manifest: &Value) -> Vec<String> {
+    let object = manifest["metadata"]["name"].as_str().unwrap_or_default();
+    let whole = Kind::Secret.key("", &plan_name(manifest["spec"].get("workspace"), object));
+    let first_part = Terraform::plan_part_key(&whole, 0);
+    vec![whole.name, first_part.name]
+}
+
 impl Terraform {
     /// Returns the keys of the Secrets that hold the binary plan and its JSON form.
     pub fn plan_keys(&self) -> [Key; 2] {
         let (state, object) = (self.state.0.unpack(), self.key());
-        let workspace = state.get("workspace").and_then(|name| name.as_str());
-        let binary = format!("tfplan-{}-{}", workspace.unwrap_or("default"), object.name);
+        let binary = plan_name(state.get("workspace"), &object.name);
         let json = format!("{binary}.json");
         [binary, json].map(|name| Kind::Secret.key(&object.namespace, &name))
     }
@@ -54,11 +73,11 @@ impl Terraform {
             Err("tofu-controller has stored no readable copy of it".to_owned())
         } else {
             // The parser's own message could quote a value.
-            let text = BufReader::new(GzDecoder::new(json.as_slice()).take(MAX_PLAN_BYTES));
-            plan::read(text).map_err(|_| {
+            plan::read(unzipped(&json)).map_err(|_| {
                 "it is over 256 MiB, or in a form that claimform does not know".to_owned()
             })
         };
+        let header = PlanHeader::of(unzipped(&binary));
         let (summary, details) = match read {
             Ok((summary, details)) => (Ok(summary), details),
             Err(why) => (Err(why), Details::default()),
@@ -67,6 +86,7 @@ impl Terraform {
             Plan {
                 id,
                 stored_in,
+                is_deleted_by_wrapper: header.is_some_and(|it| !it.saved_as.is_empty()),
                 summary,
             },
             details,

@@ -62,6 +62,8 @@ pub struct Terraform {
     pub retry: Option<Retry>,
     /// An apply has started at some time since the object was created.
     pub has_ever_applied: bool,
+    /// One has also succeeded, whatever has happened since.
+    pub has_ever_succeeded: bool,
     /// When the apply began, if one has not reported its end.
     pub applying_since: Option<Timestamp>,
     pub last_apply: LastApply,
@@ -75,7 +77,7 @@ pub struct Terraform {
     /// Its run has reported a result, and is about to report its end. A write now would conflict.
     pub is_finishing: bool,
     /// Its last plan, once someone has read it. Every view of that same plan shares this.
-    pub plan: Arc<OnceLock<Plan>>,
+    pub plan: Arc<OnceLock<Box<Plan>>>,
     /// It has made no plan, and so has changed nothing: a plan is reported before it is applied.
     pub never_planned: bool,
     /// A run has been asked for, and has not ended.
@@ -153,6 +155,7 @@ impl Terraform {
                 .or(settled.and_then(|it| it.retry))
                 .filter(|_| has_failed),
             has_ever_applied: !conditions.status("Apply").is_empty(),
+            has_ever_succeeded: status["lastAppliedRevision"].is_string(),
             source: text(&spec["sourceRef"]["name"]),
             inputs_secret: inputs_secret(spec).map(str::to_owned),
             secret_sources: secret_sources(spec),

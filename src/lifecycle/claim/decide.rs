@@ -36,17 +36,18 @@ pub fn decide(snapshot: &Snapshot) -> ClaimDecision {
         .extend(safeguards::save_interruption(snapshot, &early.record));
 
     let mut decision = if observed.is_deleted() {
-        deleted::decide(snapshot, early.record)
+        deleted::decide(snapshot, early.record.clone())
     } else {
-        existing::decide(snapshot, early.record)
+        existing::decide(snapshot, early.record.clone())
     };
     decision.actions.extend(early.actions);
-    decision.publications.splice(..0, early.publications);
     decision
         .actions
         .extend(safeguards::stop_runs(snapshot, &decision));
     decision
         .actions
         .extend(safeguards::release_lock(snapshot, &decision));
+    let applies = safeguards::applies_for_history(snapshot, &early.record, &decision);
+    decision.publications.splice(..0, applies);
     decision
 }

@@ -7,14 +7,15 @@ use super::decision::ClaimDecision;
 use crate::api::{RecordedStage, Standing, labels};
 use crate::engine::{Approval, Command, LastApply, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
+use crate::lifecycle::publication::Publication;
 use crate::lifecycle::record::{RecordDraft, StageChange};
 use crate::lifecycle::snapshot::Snapshot;
 use crate::lifecycle::stage::{StageView, apply_result, blocked_by, follow_apply, note_results};
 
 /// Records each apply that may have made resources without saving them in its state, and keeps a
 /// running one from being repeated. The next plan would make those resources again, so it will
-/// wait for a person. It also records each replacement that has been applied, and gives each
-/// apply's result to the claim's history.
+/// wait for a person. It also records each replacement that has been applied, and each first apply
+/// that has come to nothing.
 pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
     let (observed, mut changes) = (snapshot.observed, Changes::default());
     for stage in record.spec().stages.iter().filter(|it| !it.observe_only) {
@@ -24,14 +25,6 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
         else {
             continue;
         };
-        let view = StageView {
-            snapshot,
-            record,
-            recorded: stage,
-            rendering: None,
-            is_leaving: false,
-        };
-        changes.publications.extend(note_results(view, terraform));
         let is_running = terraform.last_apply == LastApply::Running;
         let is_news = !stage.apply_interrupted && is_interrupted(stage, terraform);
         // Until its apply has ended, the request must stay among the object's inputs.
@@ -42,6 +35,14 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
         }
         if is_running {
             changes.record(&stage.name, StageChange::ApplyRunning);
+        } else if stage.first_apply_by.is_some()
+            && (terraform.approval != Approval::SavedPlan
+                || matches!(
+                    terraform.run_state,
+                    RunState::Failed { .. } | RunState::Locked { .. }
+                ))
+        {
+            changes.record(&stage.name, StageChange::FirstApplyNotMade);
         }
         if is_news {
             changes.record(&stage.name, StageChange::ApplyInterrupted);
@@ -64,6 +65,28 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
     changes
 }
 
+/// Returns what the claim's history learns from the applies of its stages.
+pub fn applies_for_history(
+    snapshot: &Snapshot,
+    record: &RecordDraft,
+    decision: &ClaimDecision,
+) -> Vec<Publication> {
+    let stages = record.spec().stages.iter().filter(|it| !it.observe_only);
+    let learned = stages.filter_map(|recorded| {
+        let terraform = (snapshot.observed.terraforms.get(&recorded.key()))
+            .filter(|it| snapshot.owner.owns(&it.meta) && !it.destroys_on_deletion)?;
+        let view = StageView {
+            snapshot,
+            record,
+            recorded,
+            rendering: None,
+            is_leaving: false,
+        };
+        note_results(view, terraform, is_written(decision, terraform))
+    });
+    learned.collect()
+}
+
 /// Saves a new interruption at once. The rest of the step may save nothing or be refused, and the
 /// lock that shows the interruption may soon be released.
 pub fn save_interruption(snapshot: &Snapshot, record: &RecordDraft) -> Option<Action> {
@@ -84,22 +107,23 @@ fn is_interrupted(stage: &RecordedStage, terraform: &Terraform) -> bool {
         || interruption.is_some_and(|id| stage.reviewed_interruption.as_deref() != Some(id))
 }
 
-/// Deletes the plan that the runner has loaded. If the engine restarted during the apply, it would
-/// load that plan and apply it a second time.
+/// Deletes the plan that the runner has loaded, unless the wrapper does. If the engine restarted
+/// during the apply, it would load that plan and apply it a second time.
 fn delete_saved_plan(snapshot: &Snapshot, terraform: &Terraform) -> Option<Action> {
-    let approved = terraform.history().approved_apply;
     // After a failed write, the Secret may be another than the one that was noted.
     if terraform.last_apply == LastApply::Running
         && terraform.approval == Approval::SavedPlan
         && snapshot.observed.last_write_error.is_none()
-        && let Some((name, uid)) = approved.and_then(|it| it.stored_in)
+        && let Some(approved) = terraform.history().approved_apply
+        && let Some((name, uid)) = approved.stored_in
     {
-        return Some(Action::DeleteSavedPlan(ObjectMeta {
+        let saved = ObjectMeta {
             namespace: terraform.meta.namespace.clone(),
             name: Some(name),
             uid: Some(uid),
             ..ObjectMeta::default()
-        }));
+        };
+        return (!approved.is_deleted_by_wrapper).then_some(Action::DeleteSavedPlan(saved));
     }
     // The plan that is found is that of this apply only if the apply is still running.
     snapshot.read_now(&terraform.key());

@@ -4,6 +4,7 @@ use k8s_openapi::jiff::SignedDuration;
 
 use super::origin::shown_triggers;
 use super::plan_text::plan_summary;
+use super::progress::has_applied_for_a_while;
 use super::state::JudgedPlan;
 use super::view::StageView;
 use crate::api::{
@@ -38,9 +39,8 @@ fn entry(view: StageView, id: String, action: HistoryAction) -> HistoryEntry {
     }
 }
 
-/// Returns the entry for a plan that is about to be applied. It is written before the apply starts,
-/// so that a crash cannot lose it.
-pub fn apply_started(view: StageView, history: &RunHistory, judged: &JudgedPlan) -> Publication {
+/// Returns the entry for a plan that is about to be applied.
+pub fn apply_started(view: StageView, history: &RunHistory, judged: &JudgedPlan) -> HistoryEntry {
     let mut plan = plan_summary(view, judged.plan, judged.cause, &history.triggers);
     if let Some(resources) = plan
         .resources
@@ -62,12 +62,11 @@ pub fn apply_started(view: StageView, history: &RunHistory, judged: &JudgedPlan)
             at: it.metadata.creation_timestamp.as_ref().map(|time| time.0),
             in_advance: it.spec.plan.starts_with(PREVIEWED_PLAN_PREFIX),
         });
-    HistoryUpdate::Add(HistoryEntry {
+    HistoryEntry {
         plan: Some(plan),
         approvals: approvals.collect(),
         ..entry(view, judged.plan.id.clone(), HistoryAction::Apply)
-    })
-    .into()
+    }
 }
 
 /// Returns the id of the entry for a stage's destroy or retention. A stage that leaves again later
@@ -113,21 +112,39 @@ pub fn retained(view: StageView) -> Publication {
 
 /// Returns what the history learns from the object's last apply. This needs no rendering, so it also
 /// works in the step in which an edit replaces the object's inputs.
-pub fn note_results(view: StageView, terraform: &Terraform) -> Option<Publication> {
-    let update = match terraform.approval {
-        Approval::Withheld => return None,
-        Approval::Automatic => HistoryUpdate::Add(automatic_apply(view, terraform)?),
-        Approval::SavedPlan => HistoryUpdate::Finish {
-            id: terraform
-                .history()
-                .approved_apply
-                .filter(|_| terraform.is_unedited())?
-                .plan,
-            succeeded: match terraform.run_state {
-                RunState::Applied { .. } => true,
-                RunState::Failed { .. } | RunState::Locked { .. } => false,
-                _ => return None,
-            },
+///
+/// An entry that waits on the object is written once its apply has a result or has gone on for a
+/// while, and before any write that `is_written` announces could take it off the object.
+pub fn note_results(
+    view: StageView,
+    terraform: &Terraform,
+    is_written: bool,
+) -> Option<Publication> {
+    if terraform.approval == Approval::Automatic {
+        return Some(HistoryUpdate::Add(automatic_apply(view, terraform)?).into());
+    }
+    let approved = terraform.history().approved_apply?;
+    let is_open = terraform.approval == Approval::SavedPlan && terraform.is_unedited();
+    let succeeded = match terraform.run_state {
+        RunState::Applied { .. } if is_open => Some(true),
+        RunState::Failed { .. } | RunState::Locked { .. } if is_open => Some(false),
+        _ => None,
+    };
+    let update = match approved.entry {
+        Some(entry) => {
+            let can_wait =
+                is_open && succeeded.is_none() && !is_written && !terraform.is_deleting();
+            if can_wait && !has_applied_for_a_while(view.snapshot, terraform) {
+                return None;
+            }
+            HistoryUpdate::Add(HistoryEntry {
+                succeeded,
+                ..*entry
+            })
+        }
+        None => HistoryUpdate::Finish {
+            id: approved.plan,
+            succeeded: succeeded?,
         },
     };
     Some(update.into())

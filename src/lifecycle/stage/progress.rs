@@ -1,5 +1,7 @@
 //! The decision for one stage, and the progress that it shows while runs come and go.
 
+use k8s_openapi::jiff::SignedDuration;
+
 use super::state::Run;
 use super::view::StageView;
 use crate::api::{PlanSummary, Reason, Retry, StagePhase};
@@ -8,7 +10,17 @@ use crate::engine::{Approval, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
 use crate::lifecycle::publication::Publication;
 use crate::lifecycle::record::StageChange;
+use crate::lifecycle::snapshot::Snapshot;
 use crate::objects::{Health, Readiness};
+
+/// An apply that nobody has waited for, and that ends sooner than this, shows only by its result.
+/// That saves a write of the claim's status, and one of its history.
+const BRIEF_APPLY: SignedDuration = SignedDuration::from_secs(5);
+
+/// Returns whether the object's apply has been running for long enough to be shown.
+pub fn has_applied_for_a_while(snapshot: &Snapshot, terraform: &Terraform) -> bool {
+    (terraform.applying_since).is_some_and(|since| snapshot.has_elapsed(since, BRIEF_APPLY))
+}
 
 /// What to show of one stage, and what to change for it.
 pub struct StageDecision {
@@ -67,9 +79,18 @@ impl StageDecision {
             StagePhase::Applying => "applying",
             _ => "planning",
         };
+        let mut decision = Self::new(phase, view.describe(terraform, doing));
+        let shown = view.snapshot.shown_stage(view.recorded.shown_name());
+        if phase == StagePhase::Applying
+            && decision.readiness.health == Health::Working
+            && shown.is_some_and(|it| it.phase == StagePhase::Planning)
+            && !has_applied_for_a_while(view.snapshot, terraform)
+        {
+            decision = Self::new(StagePhase::Planning, view.describe(terraform, "planning"));
+        }
         Self {
             retry: terraform.retry,
-            ..Self::new(phase, view.describe(terraform, doing))
+            ..decision
         }
     }
 

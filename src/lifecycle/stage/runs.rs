@@ -10,8 +10,9 @@ use super::report::publish_plan;
 use super::state::{JudgedPlan, Run};
 use super::view::StageView;
 use crate::api::{PlanCause, PlanResult, PlanSummary, Reason, Retry, StagePhase};
-use crate::engine::{Approval, Command, RunHistory, RunState, Terraform};
+use crate::engine::{Approval, ApprovedApply, Command, RunHistory, RunState, Terraform};
 use crate::lifecycle::action::{Action, Changes};
+use crate::lifecycle::publication::{HistoryUpdate, is_routine};
 use crate::lifecycle::record::StageChange;
 use crate::objects::{Event, Health};
 use crate::plan::Plan;
@@ -60,22 +61,24 @@ pub fn apply(view: StageView, mut run: Run, judged: &JudgedPlan) -> StageDecisio
         // It would build a second copy of whatever such an import names.
         view.snapshot.look_for_imports();
     }
-    let leaves_resources = plan.summary.as_ref().is_ok_and(|it| it.leaves_resources);
-    let decision = last_result(view, &run, StagePhase::Applying).publishing([apply_started(
-        view,
-        &run.history,
-        judged,
-    )]);
-    let command = Command::ApplyPlan {
-        history: run.history,
-        plan: plan.id.clone(),
-        leaves_resources,
-        stored_in: plan.stored_in.clone(),
+    // A routine entry goes with the approval, and is written once, together with its result.
+    let (later, now) = match apply_started(view, &run.history, judged) {
+        entry if is_routine(&entry) => (Some(entry), None),
+        entry => (None, Some(HistoryUpdate::Add(entry).into())),
     };
-    decision
-        .with([Action::engine(run.terraform, command)])
+    let (terraform, approved) = (run.terraform, ApprovedApply::new(plan, later));
+    let started = StageChange::ApplyStarted {
+        leaves_resources: approved.leaves_resources,
+        first_by: (terraform.meta.uid.clone()).filter(|_| !terraform.has_ever_succeeded),
+    };
+    last_result(view, &run, StagePhase::Applying)
+        .publishing(now)
+        .with([Action::engine(
+            terraform,
+            Command::ApplyPlan(run.history, approved),
+        )])
         .with(judged.approvals.use_up(&plan.id))
-        .recording(view, StageChange::ApplyStarted { leaves_resources })
+        .recording(view, started)
 }
 
 /// Saves the result of an approved apply. A failure shows at once. A success shows from the next

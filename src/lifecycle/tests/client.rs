@@ -102,6 +102,7 @@ impl Client for WorldClient<'_> {
             return Ok(None);
         }
         self.world.apply(write);
+        self.world.writes += 1;
         if self.world.crash_after.take_if(|left| *left == 0).is_some() {
             // The engine goes on while the controller is down.
             self.world.run_terraform();
@@ -121,7 +122,9 @@ impl Client for WorldClient<'_> {
     }
 
     async fn write_publication(&mut self, publication: &Published) -> Result<(), Self::Error> {
+        let before = self.world.history.clone();
         self.world.store_publication(publication);
+        self.world.writes += usize::from(self.world.history != before);
         Ok(())
     }
 

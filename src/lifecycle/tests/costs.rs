@@ -1,12 +1,14 @@
-//! Tests how many runs and live reads a claim costs.
+//! Tests how many runs, writes and live reads a claim costs.
 
 use std::cell::RefCell;
+
+use serde_json::json;
 
 use super::edits::{auto_approve, resize, settle_approving, without_database};
 use super::engine_driver::name_of;
 use super::for_each::keyed;
 use super::world::{World, claim_key, terraform_key};
-use crate::objects::Write;
+use crate::objects::{Kind, Write};
 
 /// Returns how many runs it takes to settle after `event`.
 fn runs_after(world: &mut World, event: impl FnOnce(&mut World)) -> usize {
@@ -24,6 +26,40 @@ fn a_gated_change_takes_two_runs_and_a_deletion_one() {
     assert_eq!(runs_after(&mut world, |it| it.delete(&claim_key())), 1);
     assert_eq!(world.journal.last().unwrap(), "destroy network");
     assert!(world.engine.cloud.states.is_empty());
+}
+
+/// Returns the writes that it takes to settle, if the controller sees every phase of every run.
+fn writes_to_settle(world: &mut World, stage: &str) -> usize {
+    let (before, name) = (world.writes, name_of(&terraform_key(stage)));
+    world.reconcile();
+    while world.step_engine(&name).is_some() {
+        world.reconcile();
+    }
+    assert_eq!(world.ready_condition()["status"], "True");
+    world.writes - before
+}
+
+#[test]
+fn a_gated_claim_takes_ten_writes_until_it_is_ready_and_one_more_key_takes_eight() {
+    let mut world = World::composed(|spec| {
+        without_database(spec);
+        spec["connectionSecret"] = json!({"data": {"token": "{{ stages.network.outputs.token }}"}});
+    });
+    // The package's source is shared by all claims, and is there for any but the first.
+    let mut first = world.clone();
+    first.settle();
+    let sources = first
+        .objects
+        .into_iter()
+        .filter(|(key, _)| key.kind == Kind::Source);
+    world.objects.extend(sources);
+    assert_eq!(writes_to_settle(&mut world, "network"), 10);
+
+    let mut world = keyed(|_| {});
+    resize(&mut world, 5);
+    world.settle();
+    resize(&mut world, 6);
+    assert_eq!(writes_to_settle(&mut world, "network/5"), 8);
 }
 
 #[test]

@@ -6,6 +6,8 @@ use k8s_openapi::jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::world::{World, claim_key, identity, terraform_key};
+use crate::lifecycle::record::RecordDraft;
+use crate::lifecycle::snapshot::Snapshot;
 use crate::objects::{Kind, Write};
 
 /// Gives the claim a new size, which replaces its resources.
@@ -16,6 +18,18 @@ pub fn resize(world: &mut World, size: u32) {
 /// Returns the spec of the claim's record.
 pub fn record(world: &World) -> &Value {
     &world.objects[&Kind::ClaimRecord.key("", identity().id())]["spec"]
+}
+
+/// Returns the record's stages as a step reads them.
+pub fn recorded_stages(world: &World) -> Value {
+    let Some(observed) = world.observed_of(&claim_key()) else {
+        return record(world)["stages"].clone();
+    };
+    json!(
+        RecordDraft::new(&Snapshot::new(&observed, world.now))
+            .spec()
+            .stages
+    )
 }
 
 /// Puts a condition of the present generation at the front of a stage's status. An object that is

@@ -117,7 +117,7 @@ impl World {
     pub fn read_plan<'t>(&self, key: &Key, terraform: &'t Terraform) -> &'t Plan {
         terraform
             .plan
-            .get_or_init(|| self.stored_plan(key, terraform).0)
+            .get_or_init(|| Box::new(self.stored_plan(key, terraform).0))
     }
 
     /// Reads the stored plan with its values.
@@ -129,7 +129,9 @@ impl World {
         for (field, value) in self.extra_plan_fields.as_object().unwrap() {
             plan[field] = value.clone();
         }
-        let binary = plan_secret(terraform, &saved.serial.to_string());
+        let header = "claimform plan 1\n{\"savedAs\":[\"plan\"]}\n";
+        let header = terraform.wrapper.image.as_ref().map_or("", |_| header);
+        let binary = plan_secret(terraform, &format!("{header}{}", saved.serial));
         let json = plan_secret(terraform, &plan.to_string());
         terraform.read_plan(&[binary], &[json])
     }

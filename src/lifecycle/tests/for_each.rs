@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::edits::{auto_approve, record, resize, settle_approving, with_each_crash};
+use super::edits::{
+    auto_approve, record, recorded_stages, resize, settle_approving, with_each_crash,
+};
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::blueprint::Readable;
 use crate::objects::Kind;
@@ -87,18 +89,18 @@ fn a_lost_record_gets_its_keys_back() {
     let mut world = keyed(|_| {});
     resize(&mut world, 2);
     world.settle();
-    let before = record(&world).clone();
-    assert_eq!(before["stages"][1]["name"], "network/1");
+    let before = recorded_stages(&world);
+    assert_eq!(before[1]["name"], "network/1");
     world
         .objects
         .remove(&Kind::ClaimRecord.key("", identity().id()));
     world.settle();
-    let sorted = |record: &Value| {
-        let mut stages = record["stages"].as_array().unwrap().clone();
+    let sorted = |stages: &Value| {
+        let mut stages = stages.as_array().unwrap().clone();
         stages.sort_by_key(|stage| stage["name"].to_string());
         stages
     };
-    assert_eq!(sorted(record(&world)), sorted(&before));
+    assert_eq!(sorted(&recorded_stages(&world)), sorted(&before));
 }
 
 #[test]

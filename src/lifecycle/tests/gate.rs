@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::edits::{
-    approve, auto_approve, record, resize, settle_approving, wait, waiting_plan, with_each_crash,
-    without_database,
+    approve, auto_approve, record, recorded_stages, resize, settle_approving, wait, waiting_plan,
+    with_each_crash, without_database,
 };
 use super::world::{World, claim_key, terraform_key};
 use crate::objects::{Kind, Write};
@@ -39,7 +39,7 @@ fn an_apply_that_ends_while_the_claim_is_stalled_is_still_recorded() {
 
     world.selected = selected;
     world.settle();
-    assert_eq!(record(&world)["stages"][0]["hasResources"], true);
+    assert_eq!(recorded_stages(&world)[0]["hasResources"], true);
 }
 
 #[test]
@@ -308,7 +308,7 @@ fn the_annotations_on_an_object_are_frozen() {
     world.reconcile();
     let meta = &world.objects[&terraform_key("network")]["metadata"];
     let annotation = |key: &str| meta["annotations"][key].as_str().unwrap();
-    let approved_apply = json!({"plan": plan, "interval": "24h", "leavesResources": true});
+    let approved_apply = json!({"plan": plan, "interval": "24h", "leavesResources": true, "isDeletedByWrapper": true});
     assert_eq!(
         annotation("claimform.dev/runs").parse::<Value>().unwrap(),
         json!({"uid": meta["uid"], "origin": "od5u4vw3/53ig32aq/2", "triggers": ["edit"], "window": approved_apply})

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::edits::{annotate, auto_approve, record, without_database};
+use super::edits::{annotate, auto_approve, record, recorded_stages, without_database};
 use super::for_each::add_site;
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::labels;
@@ -89,7 +89,7 @@ fn a_restored_claim_that_is_deleted_ahead_of_its_state_keeps_its_resources_on_re
         }
         world.delete(&claim_key());
         world.settle();
-        assert_eq!(record(&world)["stages"][0]["hasResources"], true);
+        assert_eq!(recorded_stages(&world)[0]["hasResources"], true);
         match moment {
             3 => assert_eq!(record(&world)["standing"], "Retained"),
             _ => assert_eq!(world.ready_condition()["reason"], "CannotDestroy"),

@@ -89,14 +89,17 @@ fn the_records_format_is_frozen() {
             "package": "data", "deletionPolicy": "Destroy", "mayHaveApplied": true, "hasResources": true,
         })
     };
+    let (world, mut last) = (World::ready(), stage("database"));
+    last.as_object_mut().unwrap().remove("hasResources");
+    last["firstApplyBy"] = world.objects[&terraform_key("database")]["metadata"]["uid"].clone();
     assert_eq!(
-        *record(&World::ready()),
+        *record(&world),
         json!({
             "clusterName": "local",
             "claim": {"group": "example.com", "kind": "Store", "namespace": "shop", "name": "orders"},
             "composition": "store",
             "standing": "Claimed",
-            "stages": [stage("network"), stage("database")],
+            "stages": [stage("network"), last],
         })
     );
 }

@@ -73,6 +73,8 @@ pub struct World {
     pub runs: usize,
     /// How many objects have been read live.
     pub reads: usize,
+    /// How many writes the controller has made, those of the history included.
+    pub writes: usize,
     /// If this is set, it keeps the last view of each `Terraform` object, as a cache does. Otherwise
     /// each reconcile is like the first after a restart.
     pub views: Option<RefCell<BTreeMap<Key, Terraform>>>,
@@ -145,6 +147,7 @@ impl World {
             applies: 0,
             runs: 0,
             reads: 0,
+            writes: 0,
             views: None,
             events: Vec::new(),
             stage_states: BTreeMap::new(),

@@ -16,7 +16,7 @@ use crate::api::{ClaimRecord, Standing};
 use crate::base::identity::ClaimKey;
 use crate::catalog::{self, ClaimReport, NotLoaded, SelectionInput};
 use crate::controller::runtime::error::{Error, WriteError};
-use crate::controller::runtime::wire::{JsonText, Wire};
+use crate::controller::runtime::wire::Wire;
 use crate::controller::stores::Cluster;
 use crate::controller::stores::indexes::FAILED_TO_MOVE;
 use crate::controller::stores::kinds::{CachedClaim, ClaimKind};
@@ -42,8 +42,6 @@ pub struct ClaimClient<'c> {
     /// What the last choice of a revision has found out for the claim's rollout.
     pub report: Option<ClaimReport>,
     pub drift_turn: Option<Timestamp>,
-    /// The claim's history, from its creation until its first entry has a result.
-    pub new_history: Option<JsonText>,
 }
 
 impl ClaimClient<'_> {
@@ -187,7 +185,7 @@ impl Client for ClaimClient<'_> {
     }
 
     async fn write_publication(&mut self, publication: &Published) -> Result<(), Error> {
-        publications::write(self.cluster, self.key, publication, &mut self.new_history).await
+        publications::write(self.cluster, self.key, publication).await
     }
 
     fn notify(&mut self, observed: &Observed, notification: Notification) {

@@ -136,13 +136,13 @@ async fn add_plan(cluster: &Cluster, key: &Key, observed: &mut Observed) -> Resu
     let is_read =
         |plan: &Plan| key.kind == Kind::Plan || observed.plan_details.contains_key(&plan.id);
     if let Some(terraform) = observed.terraforms.get(&object)
-        && !terraform.plan.get().is_some_and(is_read)
+        && !terraform.plan.get().is_some_and(|it| is_read(it))
     {
         let (plan, details) = read_plan(cluster, terraform).await?;
         observed
             .plan_details
             .insert(plan.id.clone(), Arc::new(details));
-        terraform.plan.get_or_init(|| plan);
+        terraform.plan.get_or_init(|| Box::new(plan));
     }
     Ok(())
 }

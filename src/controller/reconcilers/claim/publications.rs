@@ -9,7 +9,6 @@ use kube::{Api, ResourceExt};
 use crate::api::{ClaimHistory, ClaimHistorySpec, PlanReport};
 use crate::base::identity::ClaimKey;
 use crate::controller::runtime::error::Error;
-use crate::controller::runtime::wire::JsonText;
 use crate::controller::stores::Cluster;
 use crate::engine::StoredState;
 use crate::lifecycle::{Published, inherit_history};
@@ -17,13 +16,10 @@ use crate::objects::is_namespace_terminating;
 
 /// Makes one such write. A refusal that nobody can lift is only logged, such as that of a namespace
 /// which is being deleted. One for lack of a right or a quota is tried again.
-///
-/// `new_history` keeps a history that has just been created, so that the next change need not read it.
 pub async fn write(
     cluster: &Cluster,
     claim: &ClaimKey,
     publication: &Published,
-    new_history: &mut Option<JsonText>,
 ) -> Result<(), Error> {
     let api = &cluster.api;
     let written = match publication {
@@ -47,12 +43,14 @@ pub async fn write(
             Ok(())
         }
         Published::History(update) => {
-            update_history(cluster, claim, new_history, |it| update.apply_to(it)).await
+            let is_first =
+                (cluster.record_of(claim)).is_some_and(|it| update.is_likely_first(&it.spec));
+            update_history(cluster, claim, is_first, |it| update.apply_to(it)).await
         }
         Published::HistoryOf(predecessor) => {
             let (histories, blank) = find_history(cluster, predecessor).await?;
             let earlier = read_history(cluster, &histories, blank).await?.spec;
-            update_history(cluster, claim, new_history, |it| {
+            update_history(cluster, claim, false, |it| {
                 inherit_history(it, earlier.clone())
             })
             .await
@@ -138,35 +136,20 @@ async fn read_history(
     Ok(stored.unwrap_or(blank))
 }
 
-/// Writes the history, if `change` returns that it has changed it. Where the stored history can be
-/// guessed, it is read only if the write shows the guess to be wrong.
+/// Writes the history, if `change` returns that it has changed it. If this `is_first` change to it,
+/// it is read only once creating it has shown otherwise.
 async fn update_history(
     cluster: &Cluster,
     claim: &ClaimKey,
-    new_history: &mut Option<JsonText>,
+    is_first: bool,
     change: impl Fn(&mut ClaimHistorySpec) -> bool,
 ) -> Result<(), Error> {
     let (histories, blank) = find_history(cluster, claim).await?;
-    let kept = new_history
-        .take()
-        .and_then(|it| it.parse::<ClaimHistory>().ok());
-    let is_first = cluster.record_of(claim).is_some_and(|record| {
-        let mut stages = record.spec.stages.iter();
-        stages.all(|it| !it.may_have_applied)
-    });
-    let guess = kept
-        .filter(|it| it.metadata.namespace == blank.metadata.namespace)
-        .or_else(|| is_first.then(|| blank.clone()));
-    if let Some(mut history) = guess
-        && change(&mut history.spec)
-    {
-        match save_history(cluster, &histories, &history).await {
-            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
-            Ok(saved) if history.resource_version().is_none() => {
-                *new_history = JsonText::of(&saved).ok();
-                return Ok(());
-            }
-            saved => return saved.map(drop),
+    let mut new = blank.clone();
+    if is_first && change(&mut new.spec) {
+        match save_history(cluster, &histories, &new).await {
+            Err(error) if error.code() == Some(409) => {}
+            saved => return saved,
         }
     }
     let mut history = read_history(cluster, &histories, blank).await?;
@@ -180,14 +163,13 @@ async fn save_history(
     cluster: &Cluster,
     histories: &Api<ClaimHistory>,
     history: &ClaimHistory,
-) -> Result<ClaimHistory, Error> {
+) -> Result<(), Error> {
     let (api, params) = (&cluster.api, PostParams::default());
-    let mut saved = if history.resource_version().is_some() {
+    if history.resource_version().is_some() {
         api.as_leader(histories.replace(&history.name_any(), &params, history))
-            .await?
+            .await?;
     } else {
-        api.as_leader(histories.create(&params, history)).await?
-    };
-    saved.metadata.managed_fields = None;
-    Ok(saved)
+        api.as_leader(histories.create(&params, history)).await?;
+    }
+    Ok(())
 }

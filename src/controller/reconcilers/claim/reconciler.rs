@@ -14,7 +14,6 @@ use super::prerequisites::Prerequisites;
 use super::reservations::Reservations;
 use crate::base::identity::ClaimKey;
 use crate::controller::runtime::queue::Next;
-use crate::controller::runtime::wire::JsonText;
 use crate::controller::stores::Cluster;
 use crate::controller::stores::kinds::ClaimKind;
 use crate::lifecycle::{self, Reconciled, RetryState};
@@ -25,7 +24,6 @@ struct Memory {
     /// The claim's UID, since the rest does not hold for a later claim of the same name.
     uid: Option<String>,
     retry: RetryState,
-    new_history: Option<JsonText>,
 }
 
 /// What the reconciles of all claims share.
@@ -77,11 +75,7 @@ impl ClaimReconciler {
             CachedSubject::Claim(claim) => claim.meta.uid.clone(),
             CachedSubject::Record(record) => record.metadata.uid.clone(),
         };
-        let Memory {
-            mut retry,
-            new_history,
-            ..
-        } = *earlier.filter(|it| it.uid == uid).unwrap_or_default();
+        let mut retry = earlier.filter(|it| it.uid == uid).unwrap_or_default().retry;
         let mut client = ClaimClient {
             cluster: &self.cluster,
             reservations: &self.reservations,
@@ -91,7 +85,6 @@ impl ClaimReconciler {
             cached: &cached,
             report: None,
             drift_turn: stores.drift_checks.turn_of(&key),
-            new_history,
         };
         let started = Instant::now();
         let reconciled = lifecycle::reconcile(&mut client, &mut retry).await;
@@ -101,7 +94,6 @@ impl ClaimReconciler {
             _ => None,
         };
         (stores.drift_checks).reconciled(&key, client.drift_turn.is_some(), check_due_at);
-        let new_history = client.new_history;
         let requeue_at = reconciled
             .requeue_after()
             .and_then(|it| Instant::now().checked_add(it));
@@ -126,13 +118,10 @@ impl ClaimReconciler {
             }
             stores.set_report(&key, report);
         }
-        if !retry.is_empty() || new_history.is_some() {
-            let memory = Memory {
-                uid,
-                retry,
-                new_history,
-            };
-            self.memories.lock().insert(key, Box::new(memory));
+        if !retry.is_empty() {
+            self.memories
+                .lock()
+                .insert(key, Box::new(Memory { uid, retry }));
         }
         requeue_at.map_or(Next::OnChange, Next::At)
     }

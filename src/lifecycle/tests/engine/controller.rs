@@ -260,6 +260,7 @@ impl FakeEngine {
             self.fail(run, "TFExecApplyFailed", &error, now);
         } else {
             run.set_condition("Apply", "True", "TerraformAppliedSucceed", "Applied");
+            run.set_status("lastAppliedRevision", "sha256:00");
             run.record_result("Unknown", "TerraformAppliedSucceed", "Applied");
             run.next = Phase::Finish;
         }
