@@ -30,7 +30,7 @@ pub enum Action {
     RemoveFinalizer,
     /// Saves the record, with every change of this step, if it differs from the stored one.
     SaveRecord,
-    /// Saves only that an apply was interrupted, ahead of every change that could be refused.
+    /// Saves only that an apply was interrupted or not made, ahead of every change that could be refused.
     SaveInterruption(Box<RecordDraft>),
     /// Makes another claim's record this one's.
     TakeRecord(Write),

@@ -51,18 +51,22 @@ pub enum HistoryUpdate {
 
 impl From<HistoryUpdate> for Publication {
     fn from(update: HistoryUpdate) -> Self {
-        let id = match &update {
-            HistoryUpdate::Add(entry) => format!("add {} {:?}", entry.id, entry.succeeded),
-            HistoryUpdate::Finish { id, .. } => format!("finish {id}"),
-        };
         Self {
-            id,
+            id: update.id(),
             content: Some(Published::History(Box::new(update))),
         }
     }
 }
 
 impl HistoryUpdate {
+    /// Returns the id of its publication.
+    pub fn id(&self) -> String {
+        match self {
+            Self::Add(entry) => format!("add {} {:?}", entry.id, entry.succeeded),
+            Self::Finish { id, .. } => format!("finish {id}"),
+        }
+    }
+
     /// Returns whether the claim with this record probably has no history yet.
     pub fn is_likely_first(&self, record: &ClaimRecordSpec) -> bool {
         let Self::Add(entry) = self else {

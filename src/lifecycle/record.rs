@@ -225,7 +225,7 @@ impl StageChange {
             Self::DestroyStarted => {
                 (stage.departure, stage.first_apply_by) = (Some(Departure::Destroying), None);
             }
-            Self::DestroyCancelled => (stage.departure, stage.first_apply_by) = (None, None),
+            Self::DestroyCancelled => stage.departure = None,
             Self::Retained { because } => {
                 (stage.departure, stage.retained_because) = (Some(Departure::Retained), because);
             }

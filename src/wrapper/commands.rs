@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
@@ -169,19 +170,36 @@ impl Run {
         let written = written_files(&package, &before, Path::new(plan))?;
         let flags = ["-destroy", "-target=", "-replace="].map(|it| self.flags(it));
         let flags = flags.into_iter().flatten().map(str::to_owned).collect();
-        let saved_as = self.settings.saves_plan_as.clone();
+        // After a destroy, the engine deletes the outputs only if it still finds the plan.
+        let saved_as = self.settings.saves_plan_as.iter().filter(|_| !destroys);
+        let saved_as = saved_as.cloned().collect();
         PlanFiles::read(PlanHeader { saved_as }, written, flags)?.attach_to(Path::new(plan))?;
         Ok(status)
+    }
+
+    /// Deletes the Secret of a plan that is about to be applied. If the engine restarted during the
+    /// apply, it would load that plan and apply it again.
+    async fn delete_saved_plan(&self, plan: &PlanHeader) -> Result<(), Error> {
+        for name in &plan.saved_as {
+            // A part of this object's plan could have the name of another object's whole plan.
+            let secret = self.secrets.get(name).await?;
+            if secret.is_some_and(|it| {
+                it.owner_references()
+                    .iter()
+                    .any(|it| it.name == self.object)
+            }) {
+                return self.secrets.delete(name).await;
+            }
+        }
+        Ok(())
     }
 
     async fn apply(&mut self) -> Result<u8, Error> {
         if let Some(files) = detach_files(&mut self.arguments)? {
             restore(&files)?;
-            // If the engine restarted during the apply, it would load the plan and apply it again.
-            for name in &files.header.saved_as {
-                if self.secrets.delete(name).await? {
-                    break;
-                }
+            // A failure here uses up an approval, so it gets a second try.
+            if self.delete_saved_plan(&files.header).await.is_err() {
+                self.delete_saved_plan(&files.header).await?;
             }
         }
         let status = self.tofu.run(&self.arguments).await?;

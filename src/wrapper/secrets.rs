@@ -62,11 +62,11 @@ impl Secrets {
         Ok(())
     }
 
-    /// Deletes the Secret of this name, and returns whether there was one.
-    pub async fn delete(&self, name: &str) -> Result<bool, Error> {
+    /// Deletes the Secret of this name, if there is one.
+    pub async fn delete(&self, name: &str) -> Result<(), Error> {
         match self.api().delete(name, &DeleteParams::default()).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
-            answer => Ok(answer.map(|_| true)?),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            answer => Ok(answer.map(drop)?),
         }
     }
 

@@ -109,10 +109,7 @@ impl Terraform {
 
     fn end_apply(&self) -> Value {
         // A restored object gets its interval back too, though the rest of its history is void.
-        let approved = RunHistory::parse(&self.meta)
-            .ok()
-            .and_then(|it| it.approved_apply);
-        let approved = approved.filter(|_| self.approval == Approval::SavedPlan);
+        let approved = self.approved_apply();
         let mut patch = self.replan();
         patch["spec"]["remediation"] = Value::Null;
         patch["spec"]["interval"] = approved

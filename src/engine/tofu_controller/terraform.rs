@@ -21,7 +21,7 @@ use super::state::StateLocation;
 use super::written;
 use crate::api::{Operation, Retry, labels};
 use crate::engine::failure::Diagnostic;
-use crate::engine::history::RunHistory;
+use crate::engine::history::{ApprovedApply, RunHistory};
 use crate::engine::mode::Approval;
 use crate::engine::run_state::{LastApply, RunState};
 use crate::engine::wrapper::Refusal;
@@ -211,6 +211,12 @@ impl Terraform {
     /// Returns what has come of its plans, for its present inputs.
     pub fn history(&self) -> RunHistory {
         RunHistory::of(&self.meta)
+    }
+
+    /// Returns the apply that it has been told to make, even if that was before it was restored.
+    pub fn approved_apply(&self) -> Option<ApprovedApply> {
+        let approved = RunHistory::parse(&self.meta).ok()?.approved_apply;
+        approved.filter(|_| self.approval == Approval::SavedPlan)
     }
 
     /// Returns whether it has outputs, if it has applied its present inputs and is not failing.

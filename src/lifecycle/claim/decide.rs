@@ -31,16 +31,16 @@ pub fn decide(snapshot: &Snapshot) -> ClaimDecision {
     }
     early.add(recovery::retract_first_runs(snapshot, &early.record));
     early.add(safeguards::track_applies(snapshot, &early.record));
-    early
-        .actions
-        .extend(safeguards::save_interruption(snapshot, &early.record));
 
     let mut decision = if observed.is_deleted() {
         deleted::decide(snapshot, early.record.clone())
     } else {
         existing::decide(snapshot, early.record.clone())
     };
-    decision.actions.extend(early.actions);
+    let interruption = safeguards::save_interruption(snapshot, &early.record, &decision);
+    decision
+        .actions
+        .extend(early.actions.into_iter().chain(interruption));
     decision
         .actions
         .extend(safeguards::stop_runs(snapshot, &decision));

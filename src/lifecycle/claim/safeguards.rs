@@ -6,7 +6,7 @@ use kube::core::ObjectMeta;
 use super::decision::ClaimDecision;
 use crate::api::{RecordedStage, Standing, labels};
 use crate::engine::{Approval, Command, LastApply, RunState, Terraform};
-use crate::lifecycle::action::{Action, Changes};
+use crate::lifecycle::action::{Action, Changes, Order};
 use crate::lifecycle::publication::Publication;
 use crate::lifecycle::record::{RecordDraft, StageChange};
 use crate::lifecycle::snapshot::Snapshot;
@@ -88,12 +88,21 @@ pub fn applies_for_history(
 }
 
 /// Saves a new interruption at once. The rest of the step may save nothing or be refused, and the
-/// lock that shows the interruption may soon be released.
-pub fn save_interruption(snapshot: &Snapshot, record: &RecordDraft) -> Option<Action> {
+/// lock that shows the interruption may soon be released. It also saves that a first apply has come to
+/// nothing, unless the decision saves the record anyway.
+pub fn save_interruption(
+    snapshot: &Snapshot,
+    record: &RecordDraft,
+    decision: &ClaimDecision,
+) -> Option<Action> {
     let observed = snapshot.observed;
     let stored = &observed.record.as_ref()?.spec;
-    let mut stages = record.spec().stages.iter().zip(&stored.stages);
-    let is_news = stages.any(|(now, before)| now.apply_interrupted && !before.apply_interrupted);
+    let saves = |it: &Action| matches!(it.safety().order, Order::Record | Order::CloseRecord);
+    let is_saved = decision.actions.iter().any(saves);
+    let is_news = (record.spec().stages.iter().zip(&stored.stages)).any(|(now, before)| {
+        let is_not_made = before.first_apply_by != now.first_apply_by && !now.has_resources;
+        (now.apply_interrupted && !before.apply_interrupted) || (is_not_made && !is_saved)
+    });
     let may_save = stored.standing == Standing::Claimed && observed.refusal().is_none();
     (is_news && may_save).then(|| Action::SaveInterruption(Box::new(record.clone())))
 }

@@ -89,6 +89,9 @@ pub fn decide(view: StageView, state: StageState) -> StageDecision {
             if !view.is_leaving && terraform.is_deleting() {
                 decision = decision.recording(view, StageChange::WantedAgain);
             }
+            if terraform.applying_since.is_none() {
+                decision = decision.recording(view, StageChange::FirstApplyNotMade);
+            }
             // This is saved first, so that the object's absence never counts as a finished destroy.
             decision.recording(view, StageChange::DestroyCancelled)
         }

@@ -123,14 +123,18 @@ pub fn note_results(
     if terraform.approval == Approval::Automatic {
         return Some(HistoryUpdate::Add(automatic_apply(view, terraform)?).into());
     }
-    let approved = terraform.history().approved_apply?;
-    let is_open = terraform.approval == Approval::SavedPlan && terraform.is_unedited();
+    let approved = terraform.approved_apply()?;
+    let is_open = terraform.history().approved_apply.is_some() && terraform.is_unedited();
     let succeeded = match terraform.run_state {
         RunState::Applied { .. } if is_open => Some(true),
         RunState::Failed { .. } | RunState::Locked { .. } if is_open => Some(false),
         _ => None,
     };
-    let update = match approved.entry {
+    let published = &view.snapshot.observed.published;
+    let is_added = |it: &HistoryEntry| {
+        succeeded.is_some() && published.contains(&HistoryUpdate::Add(it.clone()).id())
+    };
+    let update = match approved.entry.filter(|it| !is_added(it)) {
         Some(entry) => {
             let can_wait =
                 is_open && succeeded.is_none() && !is_written && !terraform.is_deleting();

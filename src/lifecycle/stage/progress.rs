@@ -16,10 +16,17 @@ use crate::objects::{Health, Readiness};
 /// An apply that nobody has waited for, and that ends sooner than this, shows only by its result.
 /// That saves a write of the claim's status, and one of its history.
 const BRIEF_APPLY: SignedDuration = SignedDuration::from_secs(5);
+/// One that has not begun by this long after its approval is shown too.
+const BRIEF_WAIT: SignedDuration = SignedDuration::from_mins(1);
 
-/// Returns whether the object's apply has been running for long enough to be shown.
+/// Returns whether the object's apply has been running, or waiting to, for long enough to be shown.
 pub fn has_applied_for_a_while(snapshot: &Snapshot, terraform: &Terraform) -> bool {
-    (terraform.applying_since).is_some_and(|since| snapshot.has_elapsed(since, BRIEF_APPLY))
+    match terraform.applying_since {
+        Some(since) => snapshot.has_elapsed(since, BRIEF_APPLY),
+        None => {
+            (terraform.changed_at()).is_some_and(|since| snapshot.has_elapsed(since, BRIEF_WAIT))
+        }
+    }
 }
 
 /// What to show of one stage, and what to change for it.

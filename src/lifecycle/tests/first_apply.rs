@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::edits::{annotate, resize, run_now, settle_approving, wait, without_database};
 use super::engine::Event;
 use super::engine_driver::name_of;
 use super::world::{World, claim_key, terraform_key};
 use crate::api::labels;
+use crate::objects::Write;
 
 /// Returns a world whose one stage has just been given its first plan to apply.
 fn approved() -> World {
@@ -30,6 +33,18 @@ fn applying() -> World {
     while !matches!(world.step_engine(&name).unwrap(), Event::ApplyStarted) {}
     world.reconcile();
     world
+}
+
+fn retain_and_apply_again(world: &mut World) {
+    let mut claim = world.objects[&claim_key()].clone();
+    annotate(world, labels::DELETION_POLICY, "Retain".into());
+    world.delete(&claim_key());
+    world.reconcile();
+    world.settle();
+    assert!(!world.objects.contains_key(&claim_key()));
+    claim["metadata"] = json!({"namespace": claim_key().namespace, "name": claim_key().name});
+    claim.as_object_mut().unwrap().remove("status");
+    world.apply(&Write::create(claim_key(), claim));
 }
 
 fn results(world: &World) -> Vec<Option<bool>> {
@@ -66,26 +81,32 @@ fn a_state_that_is_lost_after_the_first_apply_is_missed_whatever_becomes_of_the_
 }
 
 #[test]
+fn a_state_is_missed_too_if_its_claim_was_retained_during_the_first_apply() {
+    let mut world = applying();
+    retain_and_apply_again(&mut world);
+    world.engine.cloud.states.clear();
+    world.settle();
+    assert_eq!(world.ready_condition()["reason"], "StateMissing");
+    assert_eq!(world.journal, ["create network"]);
+}
+
+#[test]
 fn a_first_apply_that_makes_nothing_leaves_no_state_to_be_missed() {
-    let events: [fn(&mut World); 3] = [
+    let events: [fn(&mut World); 4] = [
         |world| {
             world.engine.cloud.failing_applies = 1;
             world.settle();
             world.objects.remove(&terraform_key("network"));
         },
         |world| resize(world, 2),
+        retain_and_apply_again,
         |world| {
-            let claim = world.objects[&claim_key()].clone();
-            annotate(world, labels::DELETION_POLICY, "Retain".into());
-            world.delete(&claim_key());
-            world.reconcile();
+            annotate(world, labels::PAUSED, "true".into());
+            world.engine.cloud.failing_applies = 1;
+            world.run_terraform();
             world.settle();
-            assert!(!world.objects.contains_key(&claim_key()));
-            let metadata =
-                serde_json::json!({"namespace": claim_key().namespace, "name": claim_key().name});
-            let (version, kind) = (&claim["apiVersion"], &claim["kind"]);
-            let again = serde_json::json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": claim["spec"]});
-            world.apply(&crate::objects::Write::create(claim_key(), again));
+            world.objects.remove(&terraform_key("network"));
+            annotate(world, labels::PAUSED, "false".into());
         },
     ];
     for event in events {
@@ -103,6 +124,14 @@ fn a_routine_apply_is_shown_and_entered_once_it_has_run_for_five_seconds() {
     let phase = |world: &World| {
         world.objects[&claim_key()]["status"]["claimform"]["stages"][0]["phase"].clone()
     };
+    let mut queued = approved();
+    queued.now += Duration::from_mins(1);
+    queued.reconcile();
+    assert_eq!(
+        (phase(&queued), results(&queued)),
+        ("Applying".into(), vec![None])
+    );
+
     let mut world = applying();
     assert_eq!(
         (phase(&world), results(&world)),
@@ -123,7 +152,8 @@ fn a_routine_apply_is_shown_and_entered_once_it_has_run_for_five_seconds() {
 
 #[test]
 fn a_routine_apply_is_entered_before_its_object_is_changed_or_goes() {
-    let events: [fn(&mut World); 3] = [
+    let events: [fn(&mut World); 4] = [
+        World::restore,
         |world| resize(world, 2),
         |world| world.delete(&claim_key()),
         |world| world.delete(&terraform_key("network")),

@@ -148,7 +148,8 @@ async fn update_history(
     let mut new = blank.clone();
     if is_first && change(&mut new.spec) {
         match save_history(cluster, &histories, &new).await {
-            Err(error) if error.code() == Some(409) => {}
+            // A quota that is full refuses a new history before the API server finds the old one.
+            Err(error) if matches!(error.code(), Some(403 | 409)) => {}
             saved => return saved,
         }
     }
