@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Object, SANDBOX, TestEnv, assert_mentions};
+use crate::support::{Object, SANDBOX, TestEnv, assert_mentions, settled_spec};
 
 #[test]
 fn nothing_is_read_or_written_at_rest_or_on_a_restart() {
@@ -153,7 +153,8 @@ fn a_deleted_record_is_made_again() {
     let record = Object::of(&before);
     record.delete();
     record.until("a new record with the same spec", |found| {
-        found["metadata"]["uid"] != before["metadata"]["uid"] && found["spec"] == before["spec"]
+        found["metadata"]["uid"] != before["metadata"]["uid"]
+            && settled_spec(found) == settled_spec(&before)
     });
     assert_eq!(env.terraform_versions(), versions);
 }

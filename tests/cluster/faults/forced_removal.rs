@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::backup::create;
 use super::is_full_size;
-use crate::support::{Object, SANDBOX, TestEnv, add_package, condition, eventually};
+use crate::support::{Object, SANDBOX, TestEnv, add_package, condition, eventually, settled_spec};
 
 const BUILT: [&str; 1] = ["create database"];
 
@@ -143,7 +143,7 @@ fn claimforms_own_crds_can_go_and_come_back_with_nothing_destroyed() {
         claim.until_reason("CompositionMissing");
         add_package(&env.name, json!({}));
         env.ready_claim(json!({}));
-        assert_eq!(env.records()[0]["spec"], stages[0]["spec"]);
+        assert_eq!(settled_spec(&env.records()[0]), settled_spec(&stages[0]));
         assert_eq!(env.terraform_versions(), versions);
         assert_eq!(env.journal(), BUILT);
     }

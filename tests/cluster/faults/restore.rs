@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use super::backup::Part::{self, *};
 use super::backup::{Backup, api_of};
 use super::is_full_size;
-use crate::support::{Object, SANDBOX, TestEnv, assert_mentions, condition, eventually, stdout_of};
+use crate::support::{
+    Object, SANDBOX, TestEnv, assert_mentions, condition, eventually, settled_spec, stdout_of,
+};
 
 /// The order that docs/state.md advises.
 const ADVISED: [Part; 12] = [
@@ -179,7 +181,10 @@ impl BackedUpClaim {
             assert_eq!(plan["resources"], self.approved["resources"]);
         }
         let (network, records) = (self.env.terraform("network"), self.env.records());
-        assert_eq!(records[0]["spec"], backup.0[&Records][0]["spec"]);
+        assert_eq!(
+            settled_spec(&records[0]),
+            settled_spec(&backup.0[&Records][0])
+        );
         network.until("the first stage applying by itself again", |it| {
             it["spec"]["approvePlan"] == "auto" && it["spec"]["remediation"].is_null()
         });

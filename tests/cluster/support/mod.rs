@@ -18,7 +18,9 @@ pub use helm::Release;
 pub use plans::{is_planned, spec_without_hold};
 pub use pool::{SANDBOX, in_this_sandbox, use_the_stand_in};
 pub use sandbox::{free_address, readiness, stderr_of, stdout_of};
-pub use test_env::{TestEnv, add_namespace, add_package, condition, phases, secret_text};
+pub use test_env::{
+    TestEnv, add_namespace, add_package, condition, phases, secret_text, settled_spec,
+};
 
 /// How long any wait may take. It is long because the real tofu-controller runs one object at a
 /// time, and longer still where each run starts a pod.

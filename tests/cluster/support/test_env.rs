@@ -401,3 +401,16 @@ pub fn secret_text(secret: &Value, key: &str) -> String {
     let encoded = secret["data"][key].as_str().unwrap();
     String::from_utf8(data_encoding::BASE64.decode(encoded.as_bytes()).unwrap()).unwrap()
 }
+
+/// Returns the spec of a record whose applies have all ended well. A stage's `firstApplyBy` stands for
+/// `hasResources` until the record is next written, so two records can say the same in either way.
+pub fn settled_spec(record: &Value) -> Value {
+    let mut spec = record["spec"].clone();
+    for stage in spec["stages"].as_array_mut().into_iter().flatten() {
+        let stage = stage.as_object_mut().unwrap();
+        if stage.remove("firstApplyBy").is_some() {
+            stage.insert("hasResources".to_owned(), true.into());
+        }
+    }
+    spec
+}
