@@ -13,12 +13,13 @@ fn nothing_is_read_or_written_at_rest_or_on_a_restart() {
     composition.until("the claim counted", |found| {
         found["status"]["claims"]["ready"] == 1
     });
+    // The audit log gets a request's entry only after its effect can be seen.
+    SANDBOX.stop_controller();
     let (at_rest, requests) = (claim.get(), env.requests());
     assert!(
         requests.contains(&"create terraforms".to_owned()),
         "{requests:?}"
     );
-    SANDBOX.stop_controller();
     SANDBOX.start_controller();
     // Claims take turns, so by the time that this one is Ready the first has been looked at.
     let other = TestEnv::without_lock("quiet-other").with_one_stage();

@@ -29,6 +29,8 @@ fn the_proxy_can_delay_and_cut_watches_refuse_requests_and_kill_the_controller()
     let (killed, kills) = mpsc::channel();
     let (victim, mut refusals) = (Arc::downgrade(&controller), 0..1);
     proxy.rule(move |request| match (request.verb, &*request.resource) {
+        // An earlier test may have left a claim that lacks its record.
+        _ if request.body["spec"]["claim"]["namespace"] != "proxy" => ProxyAction::Forward,
         ("create", "claimrecords") if refusals.next().is_some() => ProxyAction::Refuse {
             code: 500,
             retry_after: None,
@@ -46,7 +48,11 @@ fn the_proxy_can_delay_and_cut_watches_refuse_requests_and_kill_the_controller()
     proxy.watches().hold(is_ours);
     let claim = env.claim("orders", json!({}));
     let lists = count("list");
-    assert_eq!(proxy.watches().cut(Resumption::Expired, is_ours), 1);
+    // The API server ends the watches of a new CRD by itself, so for a moment there may be none.
+    eventually("the watch cut", || {
+        let cut = proxy.watches().cut(Resumption::Expired, is_ours);
+        (cut > 0).then_some(()).ok_or("none is open")
+    });
     eventually("a new list", || {
         (count("list") > lists).then_some(()).ok_or("none")
     });
