@@ -24,10 +24,16 @@ pub struct Request {
     verb: String,
     #[serde(default)]
     object_ref: Target,
+    response_status: Status,
     #[serde(rename = "requestReceivedTimestamp")]
     started_at: Timestamp,
     #[serde(rename = "stageTimestamp")]
     ended_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    code: u16,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +68,7 @@ impl Request {
     }
 
     pub fn is_new_terraform(&self) -> bool {
-        self.verb == "create" && self.object_ref.resource == "terraforms"
+        self.response_status.code == 201 && self.object_ref.resource == "terraforms"
     }
 
     pub fn is_read(&self) -> bool {

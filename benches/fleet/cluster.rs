@@ -168,13 +168,17 @@ impl Cluster {
         self.create_all(numbers.map(claim)).await
     }
 
-    /// Creates the namespaces, the package and the Composition, and waits until the controller
-    /// serves it.
-    pub async fn install_platform(&self) {
+    pub async fn create_namespaces(&self) {
         let namespaces = (0..NAMESPACES).map(|number| {
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}})
         });
         self.create_all(namespaces).await;
+    }
+
+    /// Creates the namespaces, the package and the Composition, and waits until the controller
+    /// serves it.
+    pub async fn install_platform(&self) {
+        self.create_namespaces().await;
         let platform: Vec<Value> =
             serde_saphyr::from_str_multiple(include_str!("platform.yaml")).unwrap();
         for object in &platform {

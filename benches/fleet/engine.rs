@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::cluster::Cluster;
-use crate::plans::{Plan, owned_secret};
+use crate::plans::{Plan, owned_secret, plan_name};
 
 /// A size from which a change replaces the resource, and so needs approval.
 pub const REPLACING_SIZE: u64 = 1000;
@@ -48,8 +48,8 @@ struct State {
 }
 
 impl Engine {
-    /// Starts the double with the 24 workers of tofu-controller's chart.
-    pub fn start(cluster: &Cluster, applies_one_by_one: bool) -> Self {
+    /// Starts the double for the objects of one Composition, with the 24 workers of tofu-controller's chart.
+    pub fn start(cluster: &Cluster, composition: &str, applies_one_by_one: bool) -> Self {
         let shared = Arc::new(Shared {
             cluster: cluster.clone(),
             workers: Semaphore::new(24),
@@ -57,7 +57,9 @@ impl Engine {
             runs: AtomicUsize::new(0),
             applies: AtomicUsize::new(0),
         });
-        let task = tokio::spawn(dispatch(Arc::clone(&shared)));
+        let selector = format!("claimform.dev/composition={composition}");
+        let config = watcher::Config::default().labels(&selector);
+        let task = tokio::spawn(dispatch(Arc::clone(&shared), config));
         Self { shared, task }
     }
 
@@ -79,14 +81,17 @@ impl Drop for Engine {
 }
 
 /// Gives each new generation of an object to that object's own task.
-async fn dispatch(shared: Arc<Shared>) {
-    let events = watcher(shared.cluster.terraforms(), watcher::Config::default());
+async fn dispatch(shared: Arc<Shared>, config: watcher::Config) {
+    let events = watcher(shared.cluster.terraforms(), config);
     let mut objects = events.default_backoff().applied_objects().boxed();
     let (mut seen, mut tasks) = (HashMap::new(), JoinSet::new());
     loop {
         let Ok(Some(object)) = objects.try_next().await else {
             continue;
         };
+        if object.data["status"]["observedGeneration"].as_i64() == object.metadata.generation {
+            continue;
+        }
         let (generation, sender) = seen.entry(object.uid()).or_insert_with(|| {
             let (sender, receiver) = mpsc::unbounded_channel();
             tasks.spawn(follow(Arc::clone(&shared), receiver));
@@ -162,6 +167,10 @@ impl State {
             None => None,
         };
         self.report(cluster, object, &running, json!({})).await;
+        // The wrapper does this before it starts OpenTofu.
+        cluster
+            .delete(&owned_secret(object, &plan_name(object)))
+            .await;
         tokio::time::sleep(APPLY).await;
         if self.applied_vars.is_null() {
             let wanted = &object["spec"]["writeOutputsToSecret"];
@@ -188,8 +197,7 @@ impl State {
             ),
             ("Apply", "True", "TerraformAppliedSucceed", "Applied"),
         ];
-        let fields =
-            json!({"lastSuccessfulReconcileAt": now(), "availableOutputs": ["host", "password"]});
+        let fields = json!({"lastSuccessfulReconcileAt": now(), "lastAppliedRevision": "sha256:00", "availableOutputs": ["host", "password"]});
         self.report(cluster, object, &conditions, fields).await;
         shared.applies.fetch_add(1, Ordering::SeqCst);
     }

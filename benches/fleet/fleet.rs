@@ -76,7 +76,7 @@ pub async fn measure(size: usize) -> Figures {
     backlog.until_statuses(size).await;
     let server_cpu_time = admin.cpu_time().await.checked_sub(server_before).unwrap();
     backlog.until_quiet().await;
-    let cpu_time = controller.cpu_time();
+    let cpu_time = controller.process.cpu_time();
     let writes = backlog.count(Request::is_write_for_a_claim);
     let other_writes = backlog.count(Request::is_write) - writes;
     let (time, reads) = (backlog.time_writing(), backlog.count(Request::is_read));
@@ -84,7 +84,7 @@ pub async fn measure(size: usize) -> Figures {
     let mut rest = Audit::from_now(&sandbox);
     tokio::time::sleep(REST).await;
     let writes_at_rest = rest.count(Request::is_write);
-    let first_peak = controller.peak_memory();
+    let first_peak = controller.process.peak_memory();
     drop(controller);
 
     let (mut restart, start) = (Audit::from_now(&sandbox), Instant::now());
@@ -99,7 +99,7 @@ pub async fn measure(size: usize) -> Figures {
     let edit_p99 = p99(async || editor.edit().await).await;
     let edits_in_rollout = editor.worst_during(roll_out(&sandbox, size)).await;
     Audit::from_now(&sandbox).until_quiet().await;
-    let peak_memory = controller.peak_memory().max(first_peak);
+    let peak_memory = controller.process.peak_memory().max(first_peak);
     let edits_in_flood = editor.worst_during(flood(&sandbox, size)).await;
     Figures {
         size,
@@ -113,7 +113,7 @@ pub async fn measure(size: usize) -> Figures {
         restart_time,
         writes_on_restart,
         peak_memory,
-        peak_memory_in_flood: controller.peak_memory().max(first_peak),
+        peak_memory_in_flood: controller.process.peak_memory().max(first_peak),
         edit_p99,
         edits_in_rollout,
         edits_in_flood,

@@ -27,7 +27,7 @@ pub async fn measure() -> Figures {
     let sandbox = Sandbox::start("idle").await;
     let settled_peak = async |controller: &Controller| {
         Audit::from_now(&sandbox).until_quiet().await;
-        controller.peak_memory()
+        controller.process.peak_memory()
     };
     let controller = Controller::start(&sandbox).await;
     sandbox.admin.install_platform().await;

@@ -6,7 +6,7 @@ use crate::audit::{Audit, Request};
 use crate::cluster::claim;
 use crate::controller::Controller;
 use crate::engine::Engine;
-use crate::life::{install, until_ready};
+use crate::life::{DATABASE, install, until_ready};
 use crate::sandbox::Sandbox;
 use crate::until;
 
@@ -21,7 +21,7 @@ pub async fn measure() {
         (spec["status"], spec["connectionSecret"]) = (Value::Null, Value::Null);
     })
     .await;
-    let engine = Engine::start(admin, true);
+    let engine = Engine::start(admin, DATABASE, true);
     // Each is the number of a claim, how many keys it is to have, and how many of those are new.
     for (number, keys, new) in [(0, 25, 25), (1, 75, 75), (2, 250, 250), (2, 251, 1)] {
         let (mut audit, applies) = (Audit::from_now(&sandbox), engine.applies());
@@ -30,7 +30,7 @@ pub async fn measure() {
         admin.apply(&claim).await;
         let has_applied = async || (engine.applies() == applies + new).then_some(());
         until("every key applied", has_applied).await;
-        until_ready(&controller, number + 1).await;
+        until_ready(&controller, DATABASE, number + 1).await;
         audit.until_quiet().await;
         println!(
             "For {new} new keys out of {keys}: {} reads and {} writes",

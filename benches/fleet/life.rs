@@ -1,4 +1,5 @@
-//! Measures the whole life of a fleet of gated claims, against the engine's double.
+//! Measures the whole life of a batch of gated claims, among a fleet of Ready ones, against the engine's
+//! double. The fleet is of another kind, so that a rollout moves only the batch.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -7,15 +8,19 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::audit::{Audit, Request};
-use crate::cluster::{CLAIM, COMPOSITION, Cluster, RECORD, SECRET, SOURCE, TERRAFORM, claim};
+use crate::cluster::{CLAIM, COMPOSITION, Cluster, Kind, RECORD, SECRET, SOURCE, TERRAFORM, claim};
 use crate::controller::Controller;
 use crate::engine::{Engine, REPLACING_SIZE};
 use crate::replay::{Recorder, Write, replay};
 use crate::report::{float, spread};
 use crate::sandbox::Sandbox;
-use crate::{CONCURRENCY, until};
+use crate::{CONCURRENCY, repeats, until};
 
-const REPEATS: usize = 3;
+/// The Composition of the batch.
+pub const DATABASE: &str = "database";
+const FLEET: &str = "fleet";
+const FLEET_CLAIM: Kind = (CLAIM.0, "Server");
+const BATCH: usize = 200;
 const SAMPLE: usize = 999_999;
 const PHASES: [Phase; 5] = [
     Phase::Create,
@@ -51,21 +56,80 @@ struct Figures {
 struct Life {
     phases: Vec<Figures>,
     restart: Duration,
+    restart_cpu: Duration,
     bare_list: Duration,
     /// The peak of a controller that has started among Ready claims, in MiB.
     memory_at_rest: f64,
     peak_memory: f64,
 }
 
-/// Prints the figures for a fleet of this size.
-pub async fn measure(size: usize) {
-    let mut lives = Vec::new();
-    let repeats = std::env::var("BENCH_REPEATS").map_or(REPEATS, |it| it.parse().unwrap());
-    for _ in 0..repeats {
-        lives.push(live(size).await);
+/// Grows one fleet to each of these sizes, and prints the figures for each.
+pub async fn measure(sizes: &[usize]) {
+    let sandbox = Sandbox::start("life").await;
+    let (admin, controller) = (&sandbox.admin, Controller::start(&sandbox).await);
+    install(admin, |_| {}).await;
+    let mut fleet = admin.first(COMPOSITION).await.unwrap();
+    fleet["metadata"] = json!({"name": FLEET});
+    fleet["spec"]["claim"]["kind"] = FLEET_CLAIM.1.into();
+    admin.create(&fleet).await;
+    drop(controller);
+
+    let (mut grown, mut next_claim, mut recordings) = (0, 0, None);
+    for &size in sizes {
+        grow(&sandbox, grown..size).await;
+        grown = size;
+        if recordings.is_none() {
+            recordings = Some(record(&sandbox).await);
+        }
+        let mut lives = Vec::new();
+        for _ in 0..repeats() {
+            lives.push(live(&sandbox, size, next_claim, recordings.as_ref().unwrap()).await);
+            next_claim += 2 * BATCH;
+        }
+        print(size, &lives);
     }
+}
+
+/// Adds these claims to the fleet, all at once, and prints what it takes until they are Ready.
+async fn grow(sandbox: &Sandbox, numbers: Range<usize>) {
+    let (admin, controller) = (&sandbox.admin, Controller::start(sandbox).await);
+    let _engine = Engine::start(admin, FLEET, false);
+    let is_served = async || controller.metric("claimform_composition_ready").await == 2;
+    until("the fleet served", async || is_served().await.then_some(())).await;
+    let (mut audit, start) = (Audit::from_now(sandbox), Instant::now());
+    let claims = numbers.clone().map(|number| {
+        let mut claim = claim(number);
+        claim["kind"] = FLEET_CLAIM.1.into();
+        claim
+    });
+    admin.create_all(claims).await;
+    until_ready(&controller, FLEET, numbers.end).await;
+    let count = float(numbers.len());
     println!(
-        "\n| {size} claims | Create | Edit | Approve | Roll out | Delete |\n|---|---|---|---|---|---|"
+        "\n{count} new claims at once: {:.1} a second, {:.1} writes and {:.1} reads each, and a peak of {:.1} MiB",
+        count / start.elapsed().as_secs_f64(),
+        float(audit.count(Request::is_lifecycle_write)) / count,
+        float(audit.count(Request::is_lifecycle_read)) / count,
+        controller.process.peak_memory(),
+    );
+}
+
+/// Takes one claim through its life, and returns the writes of each phase.
+async fn record(sandbox: &Sandbox) -> Vec<Vec<Write>> {
+    let (admin, controller) = (&sandbox.admin, Controller::start(sandbox).await);
+    let engine = Engine::start(admin, DATABASE, false);
+    let (mut recorder, mut recordings) = (Recorder::start(admin).await, Vec::new());
+    for phase in PHASES {
+        play(phase, admin, &controller, &engine, SAMPLE..SAMPLE + 1).await;
+        Audit::from_now(sandbox).until_quiet().await;
+        recordings.push(recorder.take());
+    }
+    recordings
+}
+
+fn print(size: usize, lives: &[Life]) {
+    println!(
+        "\n| {BATCH} claims among {size} | Create | Edit | Approve | Roll out | Delete |\n|---|---|---|---|---|---|"
     );
     let row = |name: &str, decimals, figure: fn(&Figures) -> f64| {
         let cell =
@@ -86,6 +150,9 @@ pub async fn measure(size: usize) {
         println!("{name}: {}", spread(lives.iter().map(figure), 1));
     };
     print("Seconds for a restart", |it| it.restart.as_secs_f64());
+    print("Seconds of the controller's CPU in that", |it| {
+        it.restart_cpu.as_secs_f64()
+    });
     print("Relative to a bare list", |it| {
         it.restart.div_duration_f64(it.bare_list)
     });
@@ -118,41 +185,23 @@ pub async fn install(admin: &Cluster, change: impl FnOnce(&mut Value)) {
     admin.mark_ready(source).await;
 }
 
-async fn live(size: usize) -> Life {
-    let sandbox = Sandbox::start(&format!("life-{size}")).await;
+/// Restarts the controller among `size` Ready claims, and takes a batch through its life. The bare
+/// client then does the same. Their claims' numbers begin at `first`.
+async fn live(sandbox: &Sandbox, size: usize, first: usize, recordings: &[Vec<Write>]) -> Life {
     let admin = &sandbox.admin;
-    let mut controller = Controller::start(&sandbox).await;
-    install(admin, |_| {}).await;
-    let engine = Engine::start(admin, false);
-    let mut recorder = Recorder::start(admin).await;
-    let mut recordings: Vec<Vec<Write>> = Vec::new();
-    for phase in PHASES {
-        play(phase, admin, &controller, &engine, SAMPLE..SAMPLE + 1).await;
-        Audit::from_now(&sandbox).until_quiet().await;
-        recordings.push(recorder.take());
-    }
-    drop(recorder);
+    let (bare_list, start) = (list_all(admin).await, Instant::now());
+    let controller = Controller::start(sandbox).await;
+    until_ready(&controller, FLEET, size).await;
+    let (restart, process) = (start.elapsed(), &controller.process);
+    let (restart_cpu, memory_at_rest) = (process.cpu_time(), process.peak_memory());
 
-    let (mut phases, mut times) = (Vec::new(), Vec::new());
-    let (mut restart, mut bare_list) = Default::default();
-    let (mut memory_at_rest, mut peak_memory) = (0.0, 0.0);
+    let engine = Engine::start(admin, DATABASE, false);
+    let (mut phases, each) = (Vec::new(), |total| float(total) / float(BATCH));
     for phase in PHASES {
-        if phase == Phase::Delete {
-            peak_memory = controller.peak_memory();
-            drop(controller);
-            bare_list = list_all(admin).await;
-            let start = Instant::now();
-            controller = Controller::start(&sandbox).await;
-            until_ready(&controller, size).await;
-            (restart, memory_at_rest) = (start.elapsed(), controller.peak_memory());
-        }
-        let (mut audit, runs, start) = (Audit::from_now(&sandbox), engine.runs(), Instant::now());
-        play(phase, admin, &controller, &engine, 0..size).await;
-        times.push(start.elapsed());
-        audit.until_quiet().await;
-        let each = |total| float(total) / float(size);
+        let (mut audit, runs, start) = (Audit::from_now(sandbox), engine.runs(), Instant::now());
+        play(phase, admin, &controller, &engine, first..first + BATCH).await;
         phases.push(Figures {
-            rate: 0.0,
+            rate: float(BATCH) / start.elapsed().as_secs_f64(),
             against_bare_client: 0.0,
             runs: each(engine.runs() - runs),
             writes: each(audit.count(Request::is_lifecycle_write)),
@@ -161,16 +210,16 @@ async fn live(size: usize) -> Life {
             apart: each(audit.count(Request::is_apart)),
         });
     }
-    peak_memory = controller.peak_memory().max(peak_memory);
+    let peak_memory = process.peak_memory();
     drop((controller, engine));
-    for ((figures, time), writes) in phases.iter_mut().zip(times).zip(recordings) {
-        let bare_time = replay(admin, &writes, SAMPLE, size..2 * size).await;
-        figures.rate = float(size) / time.as_secs_f64();
-        figures.against_bare_client = bare_time.div_duration_f64(time);
+    for (figures, writes) in phases.iter_mut().zip(recordings) {
+        let bare_time = replay(admin, writes, SAMPLE, first + BATCH..first + 2 * BATCH).await;
+        figures.against_bare_client = figures.rate * bare_time.as_secs_f64() / float(BATCH);
     }
     Life {
         phases,
         restart,
+        restart_cpu,
         bare_list,
         memory_at_rest,
         peak_memory,
@@ -210,7 +259,8 @@ async fn play(
         Phase::RollOut => {
             let composition = admin.first(COMPOSITION).await.unwrap();
             let mut stages = composition["spec"]["stages"].clone();
-            stages[0]["vars"]["engine"] = format!("after {applies}").into();
+            stages[0]["vars"]["engine"] =
+                format!("after {}", composition["metadata"]["generation"]).into();
             admin
                 .patch(&composition, json!({"spec": {"stages": stages}}))
                 .await;
@@ -225,21 +275,25 @@ async fn play(
     })
     .await;
     if phase == Phase::Delete {
-        let left = async || controller.metric("claimform_claims").await;
+        let left = async || {
+            controller
+                .metric_with("claimform_claims", &[DATABASE])
+                .await
+        };
         until("every claim gone", async || {
             (left().await == 0).then_some(())
         })
         .await;
     } else {
-        until_ready(controller, size).await;
+        until_ready(controller, DATABASE, size).await;
     }
 }
 
-/// Waits until exactly this many claims are Ready.
-pub async fn until_ready(controller: &Controller, size: usize) {
+/// Waits until exactly this many claims of a Composition are Ready.
+pub async fn until_ready(controller: &Controller, composition: &str, size: usize) {
     let ready = async || {
         controller
-            .metric_with("claimform_claims", "\"Ready\"")
+            .metric_with("claimform_claims", &[composition, "\"Ready\""])
             .await
     };
     until("every claim Ready", async || {
@@ -265,7 +319,7 @@ async fn list_all(admin: &Cluster) -> Duration {
     let (start, label) = (Instant::now(), "claimform.dev/claim-id");
     let approvals = (RECORD.0, "PlanApproval");
     let kinds = [
-        (CLAIM, ""),
+        (FLEET_CLAIM, ""),
         (RECORD, ""),
         (approvals, ""),
         (TERRAFORM, label),

@@ -13,7 +13,9 @@ mod fleet;
 mod idle;
 mod keys;
 mod life;
+mod peers;
 mod plans;
+mod process;
 mod replay;
 mod report;
 mod review;
@@ -22,7 +24,8 @@ mod states;
 
 use std::time::{Duration, Instant};
 
-const PARTS: [&str; 5] = ["review", "keys", "states", "backlog", "life"];
+/// The parts that run by default. `peers` needs other programs, and runs only if it is named.
+const PARTS: [&str; 6] = ["review", "keys", "states", "idle", "backlog", "life"];
 const SIZES: [usize; 2] = [1_000, 10_000];
 /// How many requests the bare client keeps in flight. The controller reconciles as many claims at
 /// once.
@@ -43,13 +46,13 @@ async fn main() {
             "review" => review::measure().await,
             "keys" => keys::measure().await,
             "states" => states::measure().await,
-            "life" => {
-                for &size in &sizes {
-                    Box::pin(life::measure(size)).await;
-                }
-            }
+            "life" => Box::pin(life::measure(&sizes)).await,
+            "idle" => report::print_idle(&idle::measure().await),
+            "peers" => peers::measure(sizes[0]).await,
             "backlog" => measure_backlogs(&sizes).await,
-            other => panic!("{other} is neither a number of claims nor one of {PARTS:?}"),
+            other => {
+                panic!("{other} is neither a number of claims nor peers, nor one of {PARTS:?}")
+            }
         }
     }
 }
@@ -62,7 +65,12 @@ async fn measure_backlogs(sizes: &[usize]) {
             bare: bare::measure(size).await,
         });
     }
-    report::print(&runs, &idle::measure().await);
+    report::print(&runs);
+}
+
+/// Returns how often a measurement is repeated for its median and range.
+fn repeats() -> usize {
+    std::env::var("BENCH_REPEATS").map_or(3, |it| it.parse().unwrap())
 }
 
 async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {

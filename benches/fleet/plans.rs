@@ -70,24 +70,30 @@ impl Plan {
 
     fn of(plan: &Value) -> Self {
         let text = plan.to_string();
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-        gzip.write_all(text.as_bytes()).unwrap();
         Self {
-            gzip: gzip.finish().unwrap(),
+            gzip: gzip(&text),
             json_bytes: text.len(),
         }
     }
 
-    /// Writes the plan's Secrets. The same bytes serve as the binary plan, which is only hashed.
+    /// Writes the plan's Secrets. The binary plan, which is only hashed, is the wrapper's header
+    /// followed by the same bytes.
     pub async fn save(&self, cluster: &Cluster, terraform: &Value) {
-        let meta = &terraform["metadata"];
-        for form in ["", ".json"] {
-            for (number, part) in self.gzip.chunks(PART_BYTES).enumerate() {
-                let whole = format!("tfplan-default-{}{form}", meta["name"].as_str().unwrap());
-                let name = if self.gzip.len() > PART_BYTES {
+        let name = plan_name(terraform);
+        let header = gzip(&format!(
+            "claimform plan 1\n{}\n",
+            json!({"savedAs": [name]})
+        ));
+        let binary = [&header[..], &self.gzip].concat();
+        for (whole, bytes) in [
+            (name.clone(), &binary),
+            (format!("{name}.json"), &self.gzip),
+        ] {
+            for (number, part) in bytes.chunks(PART_BYTES).enumerate() {
+                let name = if bytes.len() > PART_BYTES {
                     format!("{whole}-{number}")
                 } else {
-                    whole
+                    whole.clone()
                 };
                 let mut secret = owned_secret(terraform, &name);
                 secret["data"] = json!({"tfplan": ByteString(part.to_vec())});
@@ -95,6 +101,20 @@ impl Plan {
             }
         }
     }
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(text.as_bytes()).unwrap();
+    gzip.finish().unwrap()
+}
+
+/// Returns the name of the Secret with an object's binary plan.
+pub fn plan_name(terraform: &Value) -> String {
+    format!(
+        "tfplan-default-{}",
+        terraform["metadata"]["name"].as_str().unwrap()
+    )
 }
 
 /// Returns an empty Secret that goes when the `Terraform` object does.

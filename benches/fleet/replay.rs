@@ -52,7 +52,10 @@ impl Recorder {
         let (changes, mut watches) = (Arc::<Mutex<Vec<_>>>::default(), JoinSet::new());
         for kind in KINDS {
             let (api, changes) = (cluster.all(kind), Arc::clone(&changes));
-            let listed = api.list_metadata(&ListParams::default()).await.unwrap();
+            let listed = api
+                .list_metadata(&ListParams::default().limit(1))
+                .await
+                .unwrap();
             let version = listed.metadata.resource_version.unwrap();
             watches.spawn(async move {
                 let events = api.watch(&WatchParams::default(), &version).await;

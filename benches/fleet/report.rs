@@ -9,7 +9,7 @@ pub struct Run {
     pub bare: bare::Figures,
 }
 
-pub fn print(runs: &[Run], idle: &idle::Figures) {
+pub fn print(runs: &[Run]) {
     let row = |name: &str, cell: &dyn Fn(&Run) -> String| {
         let cells: Vec<_> = runs.iter().map(cell).collect();
         println!("| {name} | {} |", cells.join(" | "));
@@ -77,6 +77,9 @@ pub fn print(runs: &[Run], idle: &idle::Figures) {
     row("The slowest edit in a flood", &|run| {
         worst(run.fleet.edits_in_flood)
     });
+}
+
+pub fn print_idle(idle: &idle::Figures) {
     println!("\nPeak memory, idle: {:.1} MiB", idle.alone);
     println!(
         "Added by unrelated Secrets and CRDs: {:.1} MiB",

@@ -63,7 +63,7 @@ async fn read_plans(plan: &Plan, claims: usize) -> f64 {
     })
     .await;
     assert_reported(&reports, LARGE_PLAN);
-    controller.peak_memory()
+    controller.process.peak_memory()
 }
 
 /// Previews a change to one variable of every claim. Returns the peak memory and the time.
@@ -93,7 +93,7 @@ async fn preview() -> (f64, Duration) {
     let (time, reports) = (start.elapsed(), admin.list(REPORT, None).await);
     assert_eq!(reports.len(), PREVIEWED_CLAIMS);
     assert_reported(&reports, PREVIEWED_PLAN);
-    (controller.peak_memory(), time)
+    (controller.process.peak_memory(), time)
 }
 
 /// Returns a state of 50 kB for the object, which a preview must copy.
