@@ -222,7 +222,7 @@ async fn lead(
             () = catalog.run() => Error::Stopped,
             () = rollouts::run(cluster) => Error::Stopped,
             () = Box::pin(previews::run(cluster, budgets.preview_plans)) => Error::Stopped,
-            () = drift_checks::run(&cluster.stores, budgets.drift_checks) => Error::Stopped,
+            () = drift_checks::run(cluster, budgets.drift_checks) => Error::Stopped,
             () = Box::pin(expiry::run(cluster)) => Error::Stopped,
             error = records::run(cluster) => error.into(),
         }

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
+use crate::api::labels;
 use crate::controller::runtime::queue::Priority;
 use crate::controller::runtime::timer::Timer;
-use crate::controller::stores::Stores;
 use crate::controller::stores::drift_checks::Load;
 use crate::controller::stores::indexes::{CHECKING, RUNNING};
+use crate::controller::stores::{Cluster, Stores};
 use crate::engine::{Activity, Terraform};
 
 /// Changes come in bursts, and are taken together for this long.
@@ -17,12 +18,14 @@ const MIN_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_mins(1);
 
 /// Keeps at most `budget` checks under way. Never returns.
-pub async fn run(stores: &Stores, budget: usize) {
-    let checks = &stores.drift_checks;
+pub async fn run(cluster: &Cluster, budget: usize) {
+    let (stores, checks) = (&cluster.stores, &cluster.stores.drift_checks);
+    let composition_of = |claim: &_| Some(cluster.record_of(claim)?.spec.composition.clone());
     loop {
         let now = Timestamp::now();
         if checks.first_due().is_some_and(|due| due <= now) {
-            for claim in checks.give_turns(now, budget, || load(stores, now, budget)) {
+            let load = || load(stores, now, budget);
+            for claim in checks.give_turns(now, budget, load, composition_of) {
                 stores.queue.requeue(&claim, Priority::InProgress);
             }
         }
@@ -39,14 +42,22 @@ pub async fn run(stores: &Stores, budget: usize) {
     }
 }
 
-/// Counts the runs of each kind, up to `limit`.
+/// Counts the checks, and up to `limit` other runs.
 fn load(stores: &Stores, now: Timestamp, limit: usize) -> Load {
     let is_recent = |terraform: &Terraform| match terraform.activity() {
         Activity::Checking { until } | Activity::Running { until } => now < until,
         Activity::Idle => false,
     };
-    Load {
-        checks: stores.terraforms.count(CHECKING, limit, is_recent),
+    let mut load = Load {
         other_runs: stores.terraforms.count(RUNNING, limit, is_recent),
+        ..Load::default()
+    };
+    for terraform in stores.terraforms.indexed(CHECKING) {
+        if is_recent(&terraform) {
+            load.checks += 1;
+        } else if let Some(composition) = labels::label(&terraform.meta, labels::COMPOSITION) {
+            *load.stuck_checks.entry(composition.to_owned()).or_default() += 1;
+        }
     }
+    load
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -14,19 +14,31 @@ use crate::base::identity::ClaimKey;
 
 type Claim = Arc<ClaimKey>;
 
+/// How long a claim's check is put off if the runners of its Composition do not start.
+const PUT_OFF: SignedDuration = SignedDuration::from_mins(5);
+
 /// The runs that the engine is making, or has queued.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Load {
     pub checks: usize,
     pub other_runs: usize,
+    /// By Composition, the checks that make no progress, as when their pods are refused. They are not
+    /// among `checks`, so that one broken Composition cannot end the checks of the others.
+    pub stuck_checks: HashMap<String, usize>,
 }
 
 impl Load {
     /// Returns how many more checks may start. Other runs use up the budget first, but leave checks a
     /// quarter of it, so that stages which keep failing cannot end all checks.
-    fn room(self, budget: usize) -> usize {
+    fn room(&self, budget: usize) -> usize {
         let share = budget.saturating_sub(self.other_runs);
         share.max(budget.div_ceil(4)).saturating_sub(self.checks)
+    }
+
+    /// Returns whether a Composition has a whole budget of stuck checks. The engine keeps trying those,
+    /// so more of them would pile up, and all run ahead of any edit once their pods can start.
+    fn is_stuck(&self, composition: &str, budget: usize) -> bool {
+        self.stuck_checks.get(composition) >= Some(&budget)
     }
 }
 
@@ -48,6 +60,11 @@ struct State {
 }
 
 impl State {
+    fn add_due(&mut self, claim: &Claim, due: Timestamp) {
+        self.due.insert(Arc::clone(claim), due);
+        self.order.insert((due, Arc::clone(claim)));
+    }
+
     fn remove_due(&mut self, claim: &Claim) {
         if let Some(due) = self.due.remove(claim) {
             self.order.remove(&(due, Arc::clone(claim)));
@@ -72,8 +89,7 @@ impl DriftChecks {
         }
         state.remove_due(claim);
         if let Some(due) = due {
-            state.due.insert(Arc::clone(claim), due);
-            state.order.insert((due, Arc::clone(claim)));
+            state.add_due(claim, due);
         }
         self.changed.notify_one();
     }
@@ -96,15 +112,20 @@ impl DriftChecks {
         now: Timestamp,
         budget: usize,
         load: impl FnOnce() -> Load,
+        composition_of: impl Fn(&ClaimKey) -> Option<String>,
     ) -> Vec<Claim> {
         let (mut state, mut given) = (self.state.lock(), Vec::new());
-        let room = load().room(budget);
-        while state.turns.len() < room
+        let load = load();
+        while state.turns.len() < load.room(budget)
             && let Some((due, claim)) = state.order.first().filter(|it| it.0 <= now).cloned()
         {
             state.remove_due(&claim);
-            state.turns.insert(Arc::clone(&claim), due);
-            given.push(claim);
+            if composition_of(&claim).is_some_and(|it| load.is_stuck(&it, budget)) {
+                state.add_due(&claim, now.checked_add(PUT_OFF).unwrap_or(Timestamp::MAX));
+            } else {
+                state.turns.insert(Arc::clone(&claim), due);
+                given.push(claim);
+            }
         }
         given
     }
@@ -113,8 +134,6 @@ impl DriftChecks {
 #[cfg(test)]
 mod tests {
     use std::collections::VecDeque;
-
-    use k8s_openapi::jiff::SignedDuration;
 
     use super::*;
 
@@ -179,8 +198,9 @@ mod tests {
             let load = || Load {
                 checks,
                 other_runs: self.runs().count() - checks,
+                ..Load::default()
             };
-            for claim in self.checks.give_turns(now, BUDGET, load) {
+            for claim in self.checks.give_turns(now, BUDGET, load, |_| None) {
                 assert!(self.checks.turn_of(&claim).is_some());
                 self.checks.reconciled(&claim, true, None);
                 self.queued.push_back((Some(claim), now));
@@ -220,7 +240,14 @@ mod tests {
 
     #[test]
     fn other_runs_go_first_but_leave_checks_a_quarter_of_the_budget() {
-        let room = |checks, other_runs| Load { checks, other_runs }.room(BUDGET);
+        let room = |checks, other_runs| {
+            Load {
+                checks,
+                other_runs,
+                ..Load::default()
+            }
+            .room(BUDGET)
+        };
         assert_eq!(
             [room(0, 0), room(10, 2), room(0, 500), room(4, 500)],
             [16, 4, 4, 0]
@@ -228,15 +255,47 @@ mod tests {
     }
 
     #[test]
+    fn checks_whose_pods_are_refused_neither_pile_up_nor_hold_up_other_compositions() {
+        let fleet = Fleet::of(1_000);
+        let is_broken = |claim: &ClaimKey| claim.name.ends_with(['1', '3', '5', '7', '9']);
+        let composition_of = |claim: &ClaimKey| Some(is_broken(claim).to_string());
+        let (mut now, mut stuck, mut healthy) = (fleet.now, 0, 0);
+        let round = |now, stuck| {
+            let load = || Load {
+                stuck_checks: [(true.to_string(), stuck)].into(),
+                ..Load::default()
+            };
+            let given = fleet.checks.give_turns(now, BUDGET, load, composition_of);
+            for claim in &given {
+                fleet.checks.reconciled(claim, true, None);
+            }
+            given
+        };
+        for _ in 0..80 {
+            let given = round(now, stuck);
+            let broken = given.iter().filter(|it| is_broken(it)).count();
+            (stuck, healthy) = (stuck + broken, healthy + given.len() - broken);
+            now += SignedDuration::from_mins(3);
+        }
+        assert!(stuck < 2 * BUDGET, "{stuck}");
+        assert_eq!(healthy, 500);
+        assert_eq!(round(now + PUT_OFF, 0).len(), BUDGET);
+    }
+
+    #[test]
     fn a_turn_is_kept_for_a_reconcile_that_has_seen_it_and_ends_with_its_claim() {
         let fleet = Fleet::of(2);
         let (checks, now) = (&fleet.checks, fleet.now);
-        let given = checks.give_turns(now, 1, Load::default);
+        let given = checks.give_turns(now, 1, Load::default, |_| None);
         checks.reconciled(&given[0], false, Some(now));
         assert_eq!(checks.turn_of(&given[0]), Some(now));
-        assert!(checks.give_turns(now, 1, Load::default).is_empty());
+        assert!(
+            checks
+                .give_turns(now, 1, Load::default, |_| None)
+                .is_empty()
+        );
         checks.forget(&given[0]);
-        let next = checks.give_turns(now, 1, Load::default);
+        let next = checks.give_turns(now, 1, Load::default, |_| None);
         assert!(next.len() == 1 && next != given);
     }
 }

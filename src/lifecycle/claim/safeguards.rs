@@ -35,13 +35,7 @@ pub fn track_applies(snapshot: &Snapshot, record: &RecordDraft) -> Changes {
         }
         if is_running {
             changes.record(&stage.name, StageChange::ApplyRunning);
-        } else if stage.first_apply_by.is_some()
-            && (terraform.approval != Approval::SavedPlan
-                || matches!(
-                    terraform.run_state,
-                    RunState::Failed { .. } | RunState::Locked { .. }
-                ))
-        {
+        } else if stage.first_apply_by.is_some() && has_no_apply_ahead(terraform) {
             changes.record(&stage.name, StageChange::FirstApplyNotMade);
         }
         if is_news {
@@ -105,6 +99,20 @@ pub fn save_interruption(
     });
     let may_save = stored.standing == Standing::Claimed && observed.refusal().is_none();
     (is_news && may_save).then(|| Action::SaveInterruption(Box::new(record.clone())))
+}
+
+/// Returns whether a run has ended in such a way that no approved apply can still follow. It is not
+/// enough that the approval has been withdrawn, since a run works from the spec that it began with.
+fn has_no_apply_ahead(terraform: &Terraform) -> bool {
+    match terraform.run_state {
+        RunState::Failed { .. } | RunState::Locked { .. } => true,
+        RunState::PlanReady { .. } | RunState::Applied { .. } => {
+            terraform.approval != Approval::SavedPlan
+        }
+        RunState::Planning | RunState::Applying | RunState::NeedsReplan | RunState::NoSource => {
+            false
+        }
+    }
 }
 
 fn is_interrupted(stage: &RecordedStage, terraform: &Terraform) -> bool {

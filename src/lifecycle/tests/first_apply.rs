@@ -91,6 +91,23 @@ fn a_state_is_missed_too_if_its_claim_was_retained_during_the_first_apply() {
 }
 
 #[test]
+fn a_state_is_missed_too_if_its_claim_was_paused_while_the_runner_started() {
+    let (mut world, name) = (approved(), name_of(&terraform_key("network")));
+    world.step_engine(&name).unwrap();
+    assert!(world.objects[&terraform_key("network")]["status"]["lastAppliedRevision"].is_null());
+    annotate(&mut world, labels::PAUSED, "true".into());
+    world.reconcile();
+    world.reconcile();
+    world.settle();
+    world.engine.cloud.states.clear();
+    annotate(&mut world, labels::PAUSED, "false".into());
+    world.settle();
+    run_now(&mut world);
+    assert_eq!(world.ready_condition()["reason"], "StateMissing");
+    assert_eq!(world.journal, ["create network"]);
+}
+
+#[test]
 fn a_first_apply_that_makes_nothing_leaves_no_state_to_be_missed() {
     let events: [fn(&mut World); 4] = [
         |world| {
