@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::saved_plan::saved_plan_names;
+use super::plan_names::saved_plan_names;
 use super::settings;
 use crate::api::Replacement;
 use crate::engine::desired::DesiredStage;
@@ -65,7 +65,8 @@ impl Wrapper {
     /// Adds the wrapper to a `Terraform` manifest.
     pub(super) fn add_to(&self, manifest: &mut Value) {
         let has_own_account = manifest["spec"]["serviceAccountName"].is_string();
-        let saves_plan_as = saved_plan_names(manifest);
+        let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+        let saves_plan_as = saved_plan_names(manifest["spec"].get("workspace"), name).into();
         let pod = &mut manifest["spec"]["runnerPodTemplate"]["spec"];
         // A pod that stays between runs keeps any variable that the spec no longer sets.
         if !items_mut(pod, "env").any(|it| it["name"] == REPLACE_VARIABLE) {

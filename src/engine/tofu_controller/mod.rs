@@ -17,6 +17,7 @@ mod lock;
 mod manifest;
 mod offline;
 mod outputs;
+mod plan_names;
 mod pod;
 mod prerequisites;
 pub mod preview;

@@ -4,9 +4,9 @@ use std::io::{BufReader, Read};
 
 use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::plan_names::{part_name, plan_name, saved_plan_names};
 use super::terraform::Terraform;
 use crate::base::identity::hash;
 use crate::engine::wrapper::PlanHeader;
@@ -18,20 +18,6 @@ const MAX_PLAN_BYTES: u64 = 256 << 20;
 
 fn unzipped(plan: &[u8]) -> BufReader<impl Read> {
     BufReader::new(GzDecoder::new(plan).take(MAX_PLAN_BYTES))
-}
-
-fn plan_name(workspace: Option<&Value>, object: &str) -> String {
-    let workspace = workspace.and_then(Value::as_str);
-    format!("tfplan-{}-{object}", workspace.unwrap_or("default"))
-}
-
-/// Returns the names of the Secrets, one of which the saved plan of the object with this manifest
-/// cannot be applied without.
-pub(super) fn saved_plan_names(manifest: &Value) -> Vec<String> {
-    let object = manifest["metadata"]["name"].as_str().unwrap_or_default();
-    let whole = Kind::Secret.key("", &plan_name(manifest["spec"].get("workspace"), object));
-    let first_part = Terraform::plan_part_key(&whole, 0);
-    vec![whole.name, first_part.name]
 }
 
 impl Terraform {
@@ -46,14 +32,14 @@ impl Terraform {
     /// Returns the key of one part of a plan. A plan of more than 1 MiB is saved in parts, and then
     /// has no Secret under the `whole` key.
     pub fn plan_part_key(whole: &Key, number: usize) -> Key {
-        Kind::Secret.key(&whole.namespace, &format!("{}-{number}", whole.name))
+        Kind::Secret.key(&whole.namespace, &part_name(&whole.name, number))
     }
 
     /// Returns the keys of the Secrets, one of which the saved plan cannot be applied without.
     pub fn saved_plan_keys(&self) -> [Key; 2] {
-        let [binary, _] = self.plan_keys();
-        let first_part = Self::plan_part_key(&binary, 0);
-        [binary, first_part]
+        let (state, object) = (self.state.0.unpack(), self.key());
+        let names = saved_plan_names(state.get("workspace"), &object.name);
+        names.map(|name| Kind::Secret.key(&object.namespace, &name))
     }
 
     /// Reads the plan from the parts of its two forms. Its values come apart, so that it can be
