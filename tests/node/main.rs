@@ -7,6 +7,7 @@ mod catalog;
 mod interrupted_runners;
 mod lambda;
 mod node;
+mod pod_counts;
 mod pods_that_cannot_start;
 mod wrapper;
 
