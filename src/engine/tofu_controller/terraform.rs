@@ -345,7 +345,34 @@ fn is_unlocking(object: &DynamicObject, has_run: bool) -> bool {
         && !has_failed
 }
 
+/// Returns when an apply of the present spec ended, and whether it succeeded. Times have whole seconds,
+/// so only the generation tells apart an apply that ended just before the spec was written.
 fn apply_ended(conditions: &Conditions, meta: &ObjectMeta) -> Option<(Timestamp, bool)> {
     let (at, status) = (conditions.changed_at("Apply")?, conditions.status("Apply"));
-    (status != "Unknown" && Some(at) >= written::written_at(meta)).then_some((at, status == "True"))
+    let is_of_this_spec = conditions.is("Apply", status) && Some(at) >= written::written_at(meta);
+    (status != "Unknown" && is_of_this_spec).then_some((at, status == "True"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_apply_that_ended_in_the_second_of_an_edit_is_not_the_new_specs() {
+        let at = "2026-01-01T00:00:31Z";
+        for (generation, is_its_own) in [(2, false), (5, true)] {
+            let apply = json!({
+                "type": "Apply", "status": "True", "lastTransitionTime": at, "observedGeneration": generation,
+            });
+            let object = json!({
+                "metadata": {"generation": 5, "annotations": {labels::WRITTEN: format!("hash/5/{at}")}},
+                "status": {"conditions": [apply]},
+            });
+            let terraform = Terraform::read(serde_json::from_value(object).unwrap(), None);
+            assert_eq!(written::written_at(&terraform.meta), at.parse().ok());
+            assert_eq!(terraform.apply_ended.is_some(), is_its_own);
+        }
+    }
 }
