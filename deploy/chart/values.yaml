@@ -97,6 +97,7 @@ listen:
   host: 0.0.0.0
   port: 8080
 
+# The controller takes about 40 MiB with 1,000 Ready claims, and 100 MiB with 10,000. The limit leaves room for large plans.
 resources:
   requests:
     cpu: 100m
