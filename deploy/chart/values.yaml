@@ -8,6 +8,12 @@ claimGroups: []
 # The API groups of other teams' existing CRDs that Compositions may serve. See docs/binding.md.
 boundGroups: []
 
+# The engines that run modules: tofu-controller, terraform-operator, or both. The first is used by
+# Compositions that name none. The controller gets rights only to these. See docs/engines.md.
+engines: [tofu-controller]
+# The image of terraform-operator's task pods, with a tag. It holds OpenTofu and claimform.
+taskImage: ""
+
 # Default fields of Terraform.spec for every Composition, such as {interval: 30m}. A Composition can
 # override them. Strings may contain claimform's templates, which Helm does not evaluate.
 terraformDefaults: {}
@@ -31,6 +37,7 @@ runner:
   createNamespace: true
   # Set this to false if you have made the headless Service tf-runner there yourself.
   createService: true
+  # terraform-operator's pods do not meet the level restricted, so set baseline where they run.
   namespaceLabels:
     pod-security.kubernetes.io/enforce: restricted
   # These two are set on the service account tf-runner, which modules run as. Use annotations to

@@ -22,3 +22,8 @@ subjects:
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end }}
+
+{{/* The engines, with commas between them. `helm upgrade --reuse-values` brings no default. */}}
+{{- define "claimform.engines" -}}
+{{ .Values.engines | default (list "tofu-controller") | join "," }}
+{{- end }}

@@ -42,12 +42,19 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     verbs: [list, watch, create, update]
+  {{- if contains "tofu-controller" (include "claimform.engines" $) }}
   - apiGroups: [infra.contrib.fluxcd.io]
     resources: [terraforms]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [ocirepositories]
     verbs: [get, list, watch, create, update, patch, delete]
+  {{- end }}
+  {{- if contains "terraform-operator" (include "claimform.engines" $) }}
+  - apiGroups: [tf.galleybytes.com]
+    resources: [terraforms]
+    verbs: [get, list, watch, create, update, patch, delete]
+  {{- end }}
   # A connection Secret may be wanted in any namespace.
   - apiGroups: [""]
     resources: [secrets]
@@ -59,9 +66,11 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
+  {{- if contains "tofu-controller" (include "claimform.engines" $) }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
+  {{- end }}
   - apiGroups: [claimform.dev]
     resources: [runlogs]
     verbs: [create, patch]

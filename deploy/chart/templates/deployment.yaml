@@ -41,6 +41,10 @@ spec:
             - --cluster-name=$(CLUSTER_NAME)
             - --runner-namespace={{ .Values.runner.namespace }}
             - --terraform-defaults=/etc/claimform/terraform-defaults.yaml
+            {{- if contains "terraform-operator" (include "claimform.engines" $) }}
+            - --engines={{ include "claimform.engines" . }}
+            - --task-image={{ required "set taskImage to an image that holds OpenTofu and claimform, as docs/engines.md shows" .Values.taskImage }}
+            {{- end }}
             - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
             - --lease-seconds={{ .Values.leaseSeconds }}
             - --log-format={{ .Values.log.format }}

@@ -1,10 +1,10 @@
 {{- $claimGroups := .Values.claimGroups | default list }}
 {{- range $group := concat $claimGroups (.Values.boundGroups | default list) | uniq }}
 {{- $isOurs := has $group $claimGroups }}
-{{- if and $isOurs (regexMatch `(^|\.)(k8s\.io|kubernetes\.io|fluxcd\.io|claimform\.dev)$` $group) }}
+{{- if and $isOurs (regexMatch `(^|\.)(k8s\.io|kubernetes\.io|fluxcd\.io|galleybytes\.com|claimform\.dev)$` $group) }}
 {{- fail (printf "claimGroups has %s, whose kinds are not claims; name a group of your own, such as platform.example.com" $group) }}
 {{- end }}
-{{- if regexMatch `^(.*\.)?(authorization|certificates|admissionregistration|apiextensions|apiregistration)\.k8s\.io$|^claimform\.dev$|^(infra\.contrib|source\.toolkit)\.fluxcd\.io$` $group }}
+{{- if regexMatch `^(.*\.)?(authorization|certificates|admissionregistration|apiextensions|apiregistration)\.k8s\.io$|^claimform\.dev$|^(infra\.contrib|source\.toolkit)\.fluxcd\.io$|^tf\.galleybytes\.com$` $group }}
 {{- fail (printf "boundGroups has %s, whose kinds cannot be claims; name the group of the CRD that a Composition is bound to" $group) }}
 {{- end }}
 ---

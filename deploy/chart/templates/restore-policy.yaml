@@ -1,3 +1,4 @@
+{{- if contains "tofu-controller" (include "claimform.engines" $) -}}
 # tofu-controller would plan and apply a restored object at once: unjudged, and on whatever state
 # has arrived by then. claimform makes such an object again, and looks at its first plan.
 apiVersion: admissionregistration.k8s.io/v1
@@ -38,3 +39,4 @@ metadata:
 spec:
   policyName: claimform-restores
   validationActions: [Deny]
+{{- end }}

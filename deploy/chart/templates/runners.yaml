@@ -6,7 +6,7 @@
 {{- $runners := list }}
 {{- range $runner := prepend (.Values.extraRunners | default list) .Values.runner }}
 {{- $previews := $runner.previews | default dict }}
-{{- if dig "enabled" (dig "createNamespace" true $runner) $previews }}
+{{- if and (contains "tofu-controller" (include "claimform.engines" $)) (dig "enabled" (dig "createNamespace" true $runner) $previews) }}
 {{- $name := $previews.namespace | default (printf "%s-previews" (trunc 54 $runner.namespace)) }}
 {{- $own := dict "namespace" $name "isForPreviews" true "serviceAccountAnnotations" $previews.serviceAccountAnnotations }}
 {{- $inherited := pick $runner "createNamespace" "namespaceLabels" "imagePullSecrets" }}
@@ -25,6 +25,10 @@
 {{- end }}
 {{- $seen = append $seen $namespace }}
 {{- if dig "createNamespace" true $runner }}
+{{- $level := get (dig "namespaceLabels" $.Values.runner.namespaceLabels $runner | default dict) "pod-security.kubernetes.io/enforce" }}
+{{- if and (eq $level "restricted") (hasPrefix "terraform-operator" (include "claimform.engines" $)) }}
+{{- fail (printf "the runner namespace %s would enforce the restricted Pod Security level, which terraform-operator's pods do not meet; set pod-security.kubernetes.io/enforce to baseline in its namespaceLabels" $namespace) }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Namespace
@@ -125,6 +129,7 @@ subjects:
   - kind: ServiceAccount
     name: tf-runner
     namespace: {{ $namespace | quote }}
+{{- if contains "tofu-controller" (include "claimform.engines" $) }}
 {{- if dig "createService" true $runner }}
 ---
 # With usePodSubdomainResolution, which GKE Autopilot and IPv6 clusters need, tofu-controller finds
@@ -174,4 +179,5 @@ spec:
           podSelector:
             matchLabels:
               {{- toYaml $tofuLabels | nindent 14 }}
+{{- end }}
 {{- end }}
