@@ -8,6 +8,8 @@ CLAIMFORM = $(or $(CARGO_TARGET_DIR),target)/debug/claimform
 BENCH = cargo bench --locked --features internal-bench
 STATIC = $(shell uname -m)-unknown-linux-musl
 CHART = deploy/chart
+# The engines of `make sandbox` and `make node`, with commas between them.
+ENGINES ?= tofu-controller
 # This is more than the number of cores, because a cluster test spends much of its time waiting.
 TEST_THREADS ?= $(shell echo $$(($$(nproc) + 2)))
 STALE = { echo 'a generated file is stale; run `make crds`' >&2; exit 1; }
@@ -48,7 +50,7 @@ demo: build
 	$(SANDBOX) demo --claimform "$(CLAIMFORM)"
 
 sandbox: build
-	exec $(SANDBOX) up --claimform "$(CLAIMFORM)"
+	exec $(SANDBOX) up --engines "$(ENGINES)" --claimform "$(CLAIMFORM)"
 
 # The tools come first, so that downloading them does not count against a test's deadline.
 test:
@@ -60,7 +62,7 @@ test:
 # Starts a sandbox in which the controller and the runners are pods. It needs root.
 node:
 	cargo build --locked --target $(STATIC)
-	exec $(SANDBOX) up --node --claimform "$(or $(CARGO_TARGET_DIR),target)/$(STATIC)/debug/claimform"
+	exec $(SANDBOX) up --node --engines "$(ENGINES)" --claimform "$(or $(CARGO_TARGET_DIR),target)/$(STATIC)/debug/claimform"
 
 # Runs the tests on that node, or those whose names contain ONLY. They share its private network.
 test-node:

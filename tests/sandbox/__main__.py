@@ -15,6 +15,7 @@ if sys.version_info < (3, 11) or sys.platform != "linux":
 
 import chart
 from demo import run_demo
+from engines import TOFU_CONTROLLER, Engines
 from layout import Layout
 from node.isolation import isolate
 from tools import RELEASE_PINS, SANDBOX_PINS, ensure_tools
@@ -64,6 +65,12 @@ def parse_arguments() -> argparse.Namespace:
         "--claimform", type=executable, metavar="BINARY", help="run this as the controller"
     )
     up.add_argument(
+        "--engines",
+        default=TOFU_CONTROLLER,
+        metavar="LIST",
+        help="tofu-controller, terraform-operator, or both with a comma (default: %(default)s)",
+    )
+    up.add_argument(
         "--until-stdin-closes", action="store_true", help="also stop at the end of standard input"
     )
     engine = up.add_mutually_exclusive_group()
@@ -89,11 +96,14 @@ def executable(text: str) -> Path:
 
 def stay_up(arguments: argparse.Namespace) -> None:
     layout, claimform = Layout(arguments.dir), arguments.claimform
+    engines = Engines.parse(arguments.engines)
     if arguments.node:
         isolate()
     if arguments.until_stdin_closes:
         threading.Thread(target=stop_when_stdin_closes, daemon=True).start()
-    with running_sandbox(layout, claimform, not arguments.no_flux, arguments.node) as sandbox:
+    with running_sandbox(
+        layout, claimform, engines, not arguments.no_flux, arguments.node
+    ) as sandbox:
         enter = f"`nsenter --net --target {os.getpid()}` and then " if arguments.node else ""
         print(f"sandbox: in another shell, run {enter}`. {layout.env}`", file=sys.stderr)
         if claimform:

@@ -23,6 +23,7 @@ CONTROLLERS = (
 # With a node, these run too. They make a Deployment's pods, and what pods need.
 NODE_CONTROLLERS = (
     "deployment-controller",
+    "persistentvolumeclaim-protection-controller",
     "replicaset-controller",
     "resourcequota-controller",
     "root-ca-certificate-publisher-controller",
@@ -104,9 +105,13 @@ class ControlPlane:
 
     def log_controller_in(self, client: kube.Client) -> None:
         """Writes a kubeconfig that has what the chart's pod would be given."""
-        namespace, account = chart.NAMESPACE, chart.CONTROLLER_ACCOUNT
+        kubeconfig = self._layout.controller_kubeconfig
+        self.log_in(client, chart.NAMESPACE, chart.CONTROLLER_ACCOUNT, kubeconfig)
+
+    def log_in(self, client: kube.Client, namespace: str, account: str, kubeconfig: Path) -> None:
+        """Writes a kubeconfig that logs in as this service account."""
         token = client.token(namespace, account, TOKEN_SECONDS)
-        self._write_kubeconfig(self._layout.controller_kubeconfig, account, token, namespace)
+        self._write_kubeconfig(kubeconfig, account, token, namespace)
 
     def start_controller_manager(self) -> None:
         """Starts the controller manager. Its garbage collector finds later kinds within 30 s."""

@@ -1,6 +1,5 @@
 """Starts what serves `Terraform` and `OCIRepository` objects: the stand-in, or the real pair."""
 
-import json
 import os
 import socket
 import sys
@@ -14,7 +13,6 @@ import kube
 from errors import SandboxError
 from layout import SANDBOX_SOURCE, Layout
 from supervisor import LOOPBACK, Supervisor, answers_ok
-from tools import Tools
 
 BINARY_VARIABLES = ("CLAIMFORM_TOFU_CONTROLLER", "CLAIMFORM_SOURCE_CONTROLLER")
 RUNNER_PORT = 30000
@@ -24,45 +22,12 @@ NAMESPACE = "flux-system"
 POD_MODE_FLAGS = ("--concurrent=8", "--runner-grpc-max-message-size=32")
 
 
-def configure_tofu(layout: Layout, tools: Tools) -> dict[str, str]:
-    """Returns an environment in which OpenTofu finds the pinned providers offline."""
-    config = layout.state / "mirror.tfrc"
-    config.write_text(
-        "disable_checkpoint = true\n"
-        "provider_installation {\n"
-        f"  filesystem_mirror {{ path = {json.dumps(str(tools.provider_mirror))} }}\n"
-        "}\n"
-    )
-    return {
-        "TF_CLI_CONFIG_FILE": str(config),
-        "CHECKPOINT_DISABLE": "1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        # Providers spend much of their short lives collecting garbage.
-        "GOGC": "400",
-    }
-
-
-def _runner_environment(layout: Layout, tools: Tools) -> dict[str, str]:
-    """Returns what a runner pod would give a run: OpenTofu on its PATH, and a way to the cluster.
-
-    The runner prefers a `terraform` to `tofu`, so linking claimform there installs the wrapper.
-    """
-    layout.runner_programs.mkdir()
-    (layout.runner_programs / "tofu").symlink_to(tools.bin / "tofu")
-    return {
-        "PATH": f"{layout.runner_programs}{os.pathsep}{os.defpath}",
-        "KUBECONFIG": str(layout.kubeconfig),
-    }
-
-
-def start_stand_in(
-    supervisor: Supervisor, layout: Layout, tools: Tools, tofu_env: dict[str, str]
-) -> None:
+def start_stand_in(supervisor: Supervisor, layout: Layout, runner_env: dict[str, str]) -> None:
     directory = layout.state / "stand-in"
     supervisor.start(
         "stand-in",
         [sys.executable, "-m", "standin", layout.kubeconfig, directory],
-        env=tofu_env | _runner_environment(layout, tools) | {"PYTHONPATH": str(SANDBOX_SOURCE)},
+        env=runner_env | {"PYTHONPATH": str(SANDBOX_SOURCE)},
     )
     supervisor.wait_until_ready("stand-in", (directory / "watching").exists)
 
@@ -108,8 +73,7 @@ class RealControllers:
         self,
         supervisor: Supervisor,
         layout: Layout,
-        tools: Tools,
-        tofu_env: dict[str, str],
+        runner_env: dict[str, str],
         client: kube.Client,
         with_node: bool,
     ) -> Callable[[], None]:
@@ -137,7 +101,7 @@ class RealControllers:
         if with_node:
             env, flags = env | {"RUNTIME_NAMESPACE": NAMESPACE}, POD_MODE_FLAGS
         else:
-            env |= tofu_env | _runner_environment(layout, tools) | {"INSECURE_LOCAL_RUNNER": "1"}
+            env |= runner_env | {"INSECURE_LOCAL_RUNNER": "1"}
             # The in-process runner can hold one run at a time.
             flags = ("--concurrent=1",)
         supervisor.start(

@@ -33,6 +33,10 @@ class Layout:
         return self.root / "terraform-defaults.yaml"
 
     @property
+    def engine_values(self) -> Path:
+        return self.root / "engine-values.json"
+
+    @property
     def audit_log(self) -> Path:
         return self.root / "audit.log"
 
@@ -47,6 +51,10 @@ class Layout:
     @property
     def logs(self) -> Path:
         return self.root / "logs"
+
+    @property
+    def pod_logs(self) -> Path:
+        return self.logs / "pods"
 
     @property
     def state(self) -> Path:
@@ -76,13 +84,14 @@ class Layout:
         """Removes the files of an earlier run."""
         self.remove_env()
         self.audit_log.unlink(missing_ok=True)
-        for program in ("api-server", "tofu-controller"):
+        for program in ("api-server", "tofu-controller", "terraform-operator"):
             self.restart_request(program).unlink(missing_ok=True)
         for directory in (self.logs, self.state):
             if directory.exists():
                 shutil.rmtree(directory)
             directory.mkdir(mode=0o700)
         self.home.mkdir()
+        self.pod_logs.mkdir()
 
 
 def write_private(path: Path, text: str) -> None:

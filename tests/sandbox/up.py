@@ -13,11 +13,14 @@ from pathlib import Path
 from typing import NoReturn
 
 import chart
+import engine_crds
 import flux
-import flux_crds
 import kube
+import opentofu
+import terraform_operator
 from chart import RUNNER_NAMESPACE
 from control_plane import ControlPlane
+from engines import DEFAULT_ENGINES, Engines, program_named_by, task_program
 from errors import SandboxError
 from layout import Layout, write_private
 from node.setup import Node, admit_pods_to_postgres, wait_for_deployment
@@ -48,24 +51,45 @@ class Sandbox:
 
 @contextmanager
 def running_sandbox(
-    layout: Layout, claimform: Path | None, with_flux: bool = True, with_node: bool = False
+    layout: Layout,
+    claimform: Path | None,
+    engines: Engines = DEFAULT_ENGINES,
+    runs_engines: bool = True,
+    with_node: bool = False,
 ) -> Iterator[Sandbox]:
+    """Starts a sandbox. Unless `runs_engines` is set, it has the engines' CRDs and no more."""
+    runs_flux = runs_engines and engines.has_tofu_controller
+    runs_operator = runs_engines and engines.has_operator
     with ExitStack() as stack:
         lock = stack.enter_context(_exclusive_use(layout))
         layout.reset()
-        real_controllers = flux.RealControllers.from_environment() if with_flux else None
-        node = Node.from_environment(claimform) if with_node else None
-        if node and not real_controllers:
+        real_flux = flux.RealControllers.from_environment() if runs_flux else None
+        task = task_program(claimform) if runs_operator else None
+        node = Node.from_environment(claimform, runs_flux, task) if with_node else None
+        real_operator = None
+        if node and runs_operator:
+            real_operator = program_named_by(terraform_operator.BINARY_VARIABLE)
+        if node and runs_flux and not real_flux:
             raise SandboxError(
                 f"the node needs the real controllers; set {' and '.join(flux.BINARY_VARIABLES)}"
             )
-        if real_controllers:
-            stack.enter_context(real_controllers.runner_port())
+        if real_flux:
+            stack.enter_context(real_flux.runner_port())
         supervisor = stack.enter_context(Supervisor(layout, lock))
         tools = ensure_tools(supervisor.process_group)
-        tofu_env = flux.configure_tofu(layout, tools)
-        startup = _Startup(supervisor, layout, tools, tofu_env, with_flux, node)
-        yield startup.run(real_controllers, claimform)
+        startup = _Startup(
+            supervisor=supervisor,
+            layout=layout,
+            tools=tools,
+            tofu_env=opentofu.configure_tofu(layout, tools),
+            engines=engines,
+            runs_flux=runs_flux,
+            real_flux=real_flux,
+            task_program=task,
+            real_operator=real_operator,
+            node=node,
+        )
+        yield startup.run(claimform)
 
 
 @contextmanager
@@ -97,10 +121,15 @@ class _Startup:
     layout: Layout
     tools: Tools
     tofu_env: dict[str, str]
-    with_flux: bool
+    engines: Engines
+    runs_flux: bool
+    real_flux: flux.RealControllers | None
+    # This is set if the operator runs, or its stand-in does.
+    task_program: Path | None
+    real_operator: Path | None
     node: Node | None
 
-    def run(self, real_controllers: flux.RealControllers | None, claimform: Path | None) -> Sandbox:
+    def run(self, claimform: Path | None) -> Sandbox:
         print(f"sandbox: starting, with logs in {self.layout.logs}", file=sys.stderr)
         control_plane = ControlPlane(self.supervisor, self.layout, self.tools, bool(self.node))
         control_plane.start_api_server()
@@ -112,19 +141,15 @@ class _Startup:
         request = self.layout.restart_request
         restarts = {request("api-server"): lambda: control_plane.restart_api_server(client)}
 
-        self._install_flux_crds(real_controllers is not None)
-        chart.install(self.supervisor, self.layout, self.tools, values)
+        self._install_engine_crds()
+        engine_values = self.engines.chart_values()
+        self.layout.engine_values.write_text(json.dumps(engine_values, indent=2) + "\n")
+        chart.install(self.supervisor, self.layout, self.tools, values | engine_values)
         self._wait_for_crds(client)
         control_plane.start_controller_manager()
         control_plane.log_controller_in(client)
         self._set_up_platform(client, admin)
-        if real_controllers:
-            print("sandbox: using the real tofu-controller and source-controller", file=sys.stderr)
-            restarts[request("tofu-controller")] = real_controllers.start(
-                self.supervisor, self.layout, self.tools, self.tofu_env, client, bool(self.node)
-            )
-        elif self.with_flux:
-            flux.start_stand_in(self.supervisor, self.layout, self.tools, self.tofu_env)
+        restarts |= self._start_engines(control_plane, client)
         if self.node:
             admit_pods_to_postgres(self.supervisor, self.tools, admin)
             self.node.start(self.supervisor, self.layout, self.tools, self.tofu_env, registry)
@@ -148,17 +173,30 @@ class _Startup:
         self.supervisor.wait_until_ready("registry", lambda: answers_ok(port, "/v2/"))
         return address
 
-    def _install_flux_crds(self, all_sources: bool) -> None:
-        manifests = [file.read_text() for file in flux_crds.upstream_files()]
-        open_kinds = [] if manifests else list(flux_crds.RENDERED_KINDS)
-        if all_sources:
-            if not manifests:
-                raise SandboxError(
-                    "the real controllers rely on the defaults in their own CRDs; "
-                    "set CLAIMFORM_UPSTREAM_CRDS to a folder that has them"
-                )
-            open_kinds += flux_crds.OTHER_SOURCE_KINDS
-        manifests += [json.dumps(flux_crds.open_schema_crd(kind)) for kind in open_kinds]
+    def _start_engines(
+        self, control_plane: ControlPlane, client: kube.Client
+    ) -> dict[Path, Callable[[], None]]:
+        """Returns the function that restarts each real engine, by the file that asks for it."""
+        supervisor, layout, restarts = self.supervisor, self.layout, {}
+        runner_env = self.tofu_env | opentofu.runner_environment(layout, self.tools)
+        if self.real_flux:
+            print("sandbox: using the real tofu-controller and source-controller", file=sys.stderr)
+            restarts[layout.restart_request("tofu-controller")] = self.real_flux.start(
+                supervisor, layout, runner_env, client, bool(self.node)
+            )
+        elif self.runs_flux:
+            flux.start_stand_in(supervisor, layout, runner_env)
+        if self.real_operator:
+            print("sandbox: using the real terraform-operator", file=sys.stderr)
+            restarts[layout.restart_request("terraform-operator")] = terraform_operator.start_real(
+                self.real_operator, supervisor, layout, control_plane, client
+            )
+        elif self.task_program:
+            terraform_operator.start_stand_in(supervisor, layout, runner_env, self.task_program)
+        return restarts
+
+    def _install_engine_crds(self) -> None:
+        manifests = engine_crds.manifests(self.engines, bool(self.real_flux))
         kubectl = [self.tools.bin / "kubectl", f"--kubeconfig={self.layout.kubeconfig}"]
         self.supervisor.run(
             [*kubectl, "apply", "--server-side", "-f", "-"],
@@ -192,7 +230,7 @@ class _Startup:
 
     def _start_claimform(self, claimform: Path) -> None:
         port = self.supervisor.reserve_port()
-        if self.with_flux:
+        if self.runs_flux:
             (self.layout.runner_programs / "terraform").symlink_to(claimform)
         diagnostics = {k: v for k, v in os.environ.items() if k in ("RUST_LOG", "RUST_BACKTRACE")}
         self.supervisor.start(
@@ -204,6 +242,7 @@ class _Startup:
                 *("--terraform-defaults", self.layout.terraform_defaults),
                 *("--wrapper-image", "localhost/claimform:sandbox"),
                 *("--listen", f"{LOOPBACK}:{port}"),
+                *self.engines.controller_flags(),
             ],
             env=diagnostics | {"KUBECONFIG": str(self.layout.controller_kubeconfig)},
         )

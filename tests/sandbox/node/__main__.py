@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import kube
+from node.claims import Claims
 from node.dns import start_name_server
 from node.images import Image, Images
 from node.pod import Pod
@@ -29,9 +30,10 @@ def main(kubeconfig: Path, settings_file: Path) -> None:
     settings = json.loads(settings_file.read_text())
     directory, logs = Path(settings["directory"]), Path(settings["logs"])
     client = kube.Client(kubeconfig, "kubelet")
-    runner_image = Image(**settings["runner_image"])
+    present = [Image(**image) for image in settings["images"]]
     (directory / "images").mkdir()
-    images = Images(directory / "images", settings["crane"], settings["registry"], [runner_image])
+    images = Images(directory / "images", settings["crane"], settings["registry"], present)
+    claims = Claims(client, directory / "claims")
     pods: dict[str, Pod] = {}
 
     def pod_changed(old: kube.Json | None, new: kube.Json | None) -> None:
@@ -41,7 +43,7 @@ def main(kubeconfig: Path, settings_file: Path) -> None:
         if uid in pods:
             pods[uid].update(new)
         elif new and new["spec"].get("nodeName") == NAME:
-            pods[uid] = Pod(new, client, images, directory / "pods", logs)
+            pods[uid] = Pod(new, client, images, claims, directory / "pods", logs)
         elif new and "nodeName" not in new["spec"]:
             try:
                 schedule(client, new)
@@ -51,6 +53,7 @@ def main(kubeconfig: Path, settings_file: Path) -> None:
     start_name_server()
     ready = {"conditions": [{"type": "Ready", "status": "True"}]}
     client.create(kube.NODE, {"metadata": {"name": NAME, "labels": LABELS}, "status": ready})
+    Watch(client, kube.PERSISTENT_VOLUME_CLAIM, claims.claim_changed).start()
     Watch(client, kube.POD, pod_changed).start()
     threading.Event().wait()
 

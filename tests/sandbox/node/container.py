@@ -19,6 +19,7 @@ from node.images import Image, Images
 from node.inputs import CONFIG_ERROR, environment, expand
 from node.isolation import SYSTEM_PATH
 from node.network import PodNetwork
+from node.volumes import is_writable
 from node.waiting import WaitingError
 from standin.clock import now
 from supervisor import LOOPBACK
@@ -199,6 +200,7 @@ class Container:
             "read_only": context.get("readOnlyRootFilesystem", False),
             "user": user,
             "group": context.get("runAsGroup", int(image_group or 0)),
+            "other_groups": [context["fsGroup"]] if "fsGroup" in context else [],
             "hostname": hostname,
             "directory": spec.get("workingDir", "/"),
             "command": command + args if command else image.entrypoint + (args or image.cmd),
@@ -210,7 +212,7 @@ class Container:
         mounts = [(path, path, True) for path in ("/etc/resolv.conf", *image.shared_directories)]
         message = str(self._directory / "message")
         mounts.append((message, self._spec["terminationMessagePath"], False))
-        writable = {it["name"] for it in pod["spec"].get("volumes", []) if "emptyDir" in it}
+        writable = {it["name"] for it in pod["spec"].get("volumes", []) if is_writable(it)}
         for mount in self._spec.get("volumeMounts", []):
             source = self._around.directory / "volumes" / mount["name"] / mount.get("subPath", "")
             read_only = mount.get("readOnly", False) or mount["name"] not in writable

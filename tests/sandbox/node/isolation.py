@@ -45,9 +45,13 @@ def isolate() -> None:
 
 def use_name_server(resolv_conf: Path) -> None:
     """Makes the sandbox's programs read this file in place of the machine's."""
-    if not _has_moved():
-        raise SandboxError("the node must not start in the machine's own namespaces")
+    require_isolation("the node")
     run("mount", "--bind", resolv_conf, "/etc/resolv.conf")
+
+
+def require_isolation(program: str) -> None:
+    if not _has_moved():
+        raise SandboxError(f"{program} must not start in the machine's own namespaces")
 
 
 def run(*command: str | Path) -> str:

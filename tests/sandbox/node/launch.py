@@ -41,7 +41,7 @@ def become_container(launch: dict[str, Any]) -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.chroot(mount_root(launch))
     os.chdir(launch["directory"])
-    os.setgroups([])
+    os.setgroups(launch["other_groups"])
     os.setgid(launch["group"])
     os.setuid(launch["user"])
     name = launch["command"][0]

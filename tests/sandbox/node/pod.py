@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import kube
+from node.claims import Claims
 from node.container import Container, Surroundings
 from node.images import Images
 from node.network import NODE_ADDRESS, PodNetwork
@@ -26,11 +27,18 @@ class Pod:
     """A pod that is bound to the node. Each has a thread of its own."""
 
     def __init__(
-        self, manifest: kube.Json, client: kube.Client, images: Images, pods: Path, logs: Path
+        self,
+        manifest: kube.Json,
+        client: kube.Client,
+        images: Images,
+        claims: Claims,
+        pods: Path,
+        logs: Path,
     ) -> None:
         metadata, spec = manifest["metadata"], manifest["spec"]
         self._manifest = manifest
         self._client = client
+        self._claims = claims
         self._path = kube.POD.path_of(manifest)
         self._directory = pods / metadata["uid"]
         self._changed = threading.Event()
@@ -66,9 +74,14 @@ class Pod:
             self._changed.clear()
             try:
                 self._sync()
+                # A pod that has ended may stay for long, so it keeps no network and is not polled.
+                is_idle = self._has_ended()
             except (OSError, http.client.HTTPException) as error:
                 logging.info("%s: %s", self._path, error)
-            self._changed.wait(POLL_SECONDS)
+                is_idle = False
+            if is_idle and self._network:
+                self._network.disconnect()
+            self._changed.wait(None if is_idle else POLL_SECONDS)
         self._kill()
         if self._network:
             self._network.disconnect()
@@ -123,7 +136,9 @@ class Pod:
     def _keep_running(self) -> None:
         if not self._network:
             try:
-                write_volumes(self._client, self._manifest, self._directory / "volumes")
+                write_volumes(
+                    self._client, self._claims, self._manifest, self._directory / "volumes"
+                )
             except WaitingError as error:
                 # A kubelet leaves such a pod without an address, and without a cause in its status.
                 logging.info("%s: cannot mount a volume: %s", self._path, error)

@@ -9,9 +9,10 @@ from typing import Self
 
 import chart
 import kube
+from engines import program_named_by
 from errors import SandboxError
 from layout import CHECKOUT, SANDBOX_SOURCE, Layout
-from node import runner_image
+from node import local_images
 from node.dns import RESOLV_CONF
 from node.isolation import SYSTEM_PATH, use_name_server
 from node.network import PODS
@@ -24,19 +25,23 @@ RUNNER_VARIABLE, TOFU_VARIABLE = "CLAIMFORM_TF_RUNNER", "CLAIMFORM_NODE_TOFU"
 
 @dataclasses.dataclass(frozen=True)
 class Node:
-    """The programs that go into the node's two images."""
+    """The programs that go into the node's images. An engine that is not run has none."""
 
     claimform: Path
-    tf_runner: Path
+    tf_runner: Path | None
+    task_program: Path | None
     tofu: Path | None
 
     @classmethod
-    def from_environment(cls, claimform: Path | None) -> Self:
+    def from_environment(
+        cls, claimform: Path | None, with_runners: bool, task_program: Path | None
+    ) -> Self:
         """Returns the programs that the caller asks for, after checking them."""
         if not claimform:
             raise SandboxError("the node needs a static binary for its image; add --claimform")
-        tofu = _program(TOFU_VARIABLE) if os.environ.get(TOFU_VARIABLE) else None
-        return cls(claimform, _program(RUNNER_VARIABLE), tofu)
+        tofu = program_named_by(TOFU_VARIABLE) if os.environ.get(TOFU_VARIABLE) else None
+        tf_runner = program_named_by(RUNNER_VARIABLE) if with_runners else None
+        return cls(claimform, tf_runner, task_program, tofu)
 
     def push_image(self, supervisor: Supervisor, tools: Tools, registry: str) -> kube.Json:
         """Packs claimform's image and pushes it. Returns the chart values that select it."""
@@ -63,17 +68,18 @@ class Node:
         resolv_conf.write_text(RESOLV_CONF)
         resolv_conf.chmod(0o644)
         use_name_server(resolv_conf)
-        tofu = self.tofu or tools.bin / "tofu"
-        image = runner_image.assemble(
-            directory / "runner-image", self.tf_runner, tofu, tools.provider_mirror, tofu_env
-        )
-        (layout.logs / "pods").mkdir()
+        base = local_images.Base(self.tofu or tools.bin / "tofu", tools.provider_mirror, tofu_env)
+        images = []
+        if self.tf_runner:
+            images.append(base.runner_image(directory / "runner-image", self.tf_runner))
+        if self.task_program:
+            images.append(base.task_image(directory / "task-image", self.task_program))
         settings = {
             "directory": str(directory),
-            "logs": str(layout.logs / "pods"),
+            "logs": str(layout.pod_logs),
             "crane": str(tools.bin / "crane"),
             "registry": registry,
-            "runner_image": dataclasses.asdict(image),
+            "images": [dataclasses.asdict(image) for image in images],
         }
         (directory / "settings.json").write_text(json.dumps(settings))
         supervisor.start(
@@ -97,10 +103,3 @@ def wait_for_deployment(supervisor: Supervisor, client: kube.Client) -> None:
     """Waits until the controller's pod is ready."""
     path = kube.DEPLOYMENT.path(chart.NAMESPACE, "claimform")
     supervisor.wait_until_ready("node", lambda: client.get(path)["status"].get("readyReplicas"))
-
-
-def _program(variable: str) -> Path:
-    path = Path(os.environ.get(variable, ""))
-    if not (path.is_file() and os.access(path, os.X_OK)):
-        raise SandboxError(f"the node needs {variable} to name an executable file")
-    return path.resolve()

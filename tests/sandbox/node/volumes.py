@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import kube
+from node.claims import Claims
 from node.inputs import pod_field, read_data
 from node.waiting import WaitingError
 
@@ -10,12 +11,17 @@ from node.waiting import WaitingError
 TOKEN_SECONDS = 30 * 24 * 3600
 
 
-def write_volumes(client: kube.Client, pod: kube.Json, directory: Path) -> None:
+def write_volumes(client: kube.Client, claims: Claims, pod: kube.Json, directory: Path) -> None:
     """Writes each volume to the subdirectory of `directory` that has its name."""
+    directory.mkdir(parents=True, exist_ok=True)
     for volume in pod["spec"].get("volumes", []):
         ((kind, source),) = (item for item in volume.items() if item[0] != "name")
         root = directory / volume["name"]
-        root.mkdir(parents=True, exist_ok=True)
+        if kind == "persistentVolumeClaim":
+            root.unlink(missing_ok=True)
+            root.symlink_to(claims.provide(pod, source["claimName"]))
+            continue
+        root.mkdir(exist_ok=True)
         if kind == "emptyDir":
             root.chmod(0o777)
             continue
@@ -23,6 +29,11 @@ def write_volumes(client: kube.Client, pod: kube.Json, directory: Path) -> None:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content)
             (root / name).chmod(source.get("defaultMode", 0o644))
+
+
+def is_writable(volume: kube.Json) -> bool:
+    claim = volume.get("persistentVolumeClaim")
+    return not claim.get("readOnly") if claim else "emptyDir" in volume
 
 
 def _files(client: kube.Client, pod: kube.Json, kind: str, source: kube.Json) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """Runs `up` as its users do: as a separate process."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,11 +26,20 @@ class Up:
 
 
 @contextmanager
-def sandbox() -> Iterator[Up]:
+def sandbox(*flags: str, **env: str) -> Iterator[Up]:
     with (
         tempfile.TemporaryDirectory() as directory,
         subprocess.Popen(
-            [sys.executable, SANDBOX_SOURCE, "up", "--dir", directory, "--until-stdin-closes"],
+            [
+                sys.executable,
+                SANDBOX_SOURCE,
+                "up",
+                "--dir",
+                directory,
+                "--until-stdin-closes",
+                *flags,
+            ],
+            env=os.environ | env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
