@@ -6,16 +6,21 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::pool::uses_the_operator;
 use super::{Object, SANDBOX, stdout_of, yaml_documents};
 
 pub const NAMESPACE: &str = "claimform-system";
 
 /// Returns the command `helm template`, `install` or `upgrade` for the chart, with its one required
-/// value set.
+/// value set. For a test of terraform-operator, it also has the values of the sandbox's engines.
 pub fn helm(verb: &str) -> Command {
     let mut helm = SANDBOX.command("helm");
     helm.args([verb, "claimform", "deploy/chart", "--namespace", NAMESPACE])
         .arg("--set=clusterName=sandbox");
+    if uses_the_operator() {
+        let values = SANDBOX.directory.join("engine-values.json");
+        helm.arg("--values").arg(values);
+    }
     helm
 }
 

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::pool::inherit_sandbox;
+use super::pool::{TOFU_CONTROLLER, inherit_sandbox};
 use super::{eventually, yaml_documents};
 use crate::ON_NODE;
 
@@ -24,6 +24,9 @@ const TIED_TO_STDIN: &str = r#""$@" & cat > /dev/null; kill -s "$0" $!; wait $! 
 
 /// The arguments of `up` that run the binary under test in a pod.
 const NODE_ARGUMENTS: &[&str] = &["--node", "--claimform", env!("CARGO_BIN_EXE_claimform")];
+
+/// The image of terraform-operator's tasks, as `tests/sandbox/engines.py` names it.
+const TASK_IMAGE: &str = "localhost/claimform-task:sandbox";
 
 /// A running sandbox, with a client that logs in as the cluster admin.
 pub struct Sandbox {
@@ -37,6 +40,8 @@ pub struct Sandbox {
     pub test_lock: RwLock<()>,
     /// The address at which the shared controller listens.
     address: Mutex<Option<SocketAddr>>,
+    /// The value of `--engines`.
+    engines: String,
     env: BTreeMap<String, String>,
     controller: Mutex<Option<Child>>,
     /// How many controllers tests are running in place of the shared one.
@@ -45,14 +50,16 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub(super) fn start(directory: PathBuf, may_use_real_engine: bool) -> Self {
+    pub(super) fn start(directory: PathBuf, engines: &str, may_use_real_engine: bool) -> Self {
         let engine = ["CLAIMFORM_TOFU_CONTROLLER", "CLAIMFORM_SOURCE_CONTROLLER"];
         let unset = engine.into_iter().filter(|_| !may_use_real_engine);
         let mut process = Command::new("python3")
             .envs(unset.map(|name| (name, "")))
+            .env("CLAIMFORM_BINARY", env!("CARGO_BIN_EXE_claimform"))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["tests/sandbox", "up", "--until-stdin-closes", "--dir"])
             .arg(&directory)
+            .args(["--engines", engines])
             .args(if ON_NODE { NODE_ARGUMENTS } else { &[] })
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -76,6 +83,7 @@ impl Sandbox {
         let mut sandbox = Self {
             env: serde_json::from_slice(&fs::read(directory.join("env.json")).unwrap()).unwrap(),
             directory,
+            engines: engines.to_owned(),
             package: Value::Null,
             runtime,
             client,
@@ -154,13 +162,18 @@ impl Sandbox {
     /// Returns the usual arguments of a controller that listens at this address.
     pub fn controller_args(&self, address: SocketAddr) -> Vec<String> {
         let defaults = self.directory.join("terraform-defaults.yaml");
-        vec![
+        let mut args = vec![
             "controller".to_owned(),
             "--cluster-name=sandbox".to_owned(),
             "--wrapper-image=localhost/claimform:sandbox".to_owned(),
             format!("--listen={address}"),
             format!("--terraform-defaults={}", defaults.display()),
-        ]
+        ];
+        if self.engines != TOFU_CONTROLLER {
+            args.push(format!("--engines={}", self.engines));
+            args.push(format!("--task-image={TASK_IMAGE}"));
+        }
+        args
     }
 
     /// Starts a controller, which is sent `signal` when the child's standard input closes.
