@@ -21,6 +21,7 @@ mod render;
 mod rollout;
 mod scaffold;
 mod schema;
+mod task;
 mod wrapper;
 
 #[cfg(feature = "internal-bench")]

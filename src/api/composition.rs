@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::engine::Engine;
 use super::json::{JsonMap, any_object, is_false};
 
 /// Defines a kind of claim, and says which Terraform modules run for each claim of that kind.
@@ -47,6 +48,10 @@ pub struct CompositionSpec {
     /// The name of the ModulePackage for stages that do not name their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
+    /// The engine that runs the stages. It defaults to the first of the controller's `--engines`.
+    /// Changing it stalls each claim until the platform team accepts the move.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
     /// A template for the namespace that holds the Terraform objects, their inputs and their
     /// credentials. It defaults to the controller's `--runner-namespace`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -40,6 +40,10 @@ pub const FIRST_RUN_OF: &str = "claimform.dev/first-run-of";
 pub const RUNS: &str = "claimform.dev/runs";
 /// Annotation on a `Terraform` object that gives the time between its drift checks.
 pub const INTERVAL: &str = "claimform.dev/interval";
+/// On an object of terraform-operator: what its tasks may do. They can read it, and not write it.
+pub const ORDER: &str = "claimform.dev/order";
+/// On an object of terraform-operator: a copy of the last report of its tasks.
+pub const REPORT: &str = "claimform.dev/report";
 
 /// Annotation that is added with a claim's finalizer. Its value is a hash of the claim's key and its
 /// UID, so a claim that was restored from a backup can be recognised by its different UID. The id follows if

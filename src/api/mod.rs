@@ -6,6 +6,7 @@
 
 mod approval;
 mod composition;
+mod engine;
 mod history;
 mod import;
 mod json;
@@ -26,6 +27,7 @@ use kube::CustomResourceExt;
 
 pub use approval::*;
 pub use composition::*;
+pub use engine::Engine;
 pub use history::*;
 pub use import::*;
 pub use json::{JsonMap, json_object};

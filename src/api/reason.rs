@@ -28,6 +28,8 @@ pub enum Reason {
     InUse,
     /// The cluster lacks a CRD that claimform needs.
     CrdMissing,
+    /// A stage's engine is not among the controller's `--engines`.
+    EngineMissing,
     /// One of the Composition's `deny` rules refuses a plan, so nobody can approve it.
     PlanDenied,
     /// A plan or an apply has failed.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PackedMap;
+use super::engine::Engine;
 use super::json::{any_object, is_false};
 use super::labels;
 use crate::base::identity::{ClaimKey, Identity};
@@ -238,6 +239,10 @@ pub struct RecordedStage {
     /// The stage's current name in the same form, if it has been renamed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renamed_to: Option<String>,
+    /// The engine that runs the stage. If it is absent, that is tofu-controller.
+    #[serde(default, skip_serializing_if = "Engine::is_implied")]
+    #[schemars(with = "Option<Engine>")]
+    pub engine: Engine,
     /// The runner namespace, which holds the Terraform object.
     pub namespace: String,
     /// The name of the Terraform object.

@@ -76,6 +76,7 @@ pub fn compile_with_warnings(
     let package = Arc::new(ModulePackage::new("modules", yaml(PACKAGE)));
     let packages = Packages::from([("modules".to_owned(), package)]);
     let site = Site {
+        engines: crate::api::Engine::ALL.into(),
         cluster_name: "test".to_owned(),
         runner_namespace: "runners".to_owned(),
         terraform_defaults: map(defaults),

@@ -13,7 +13,7 @@ use crate::engine::how_to_install;
 pub fn missing_crds(absent: &[ApiResource]) -> Option<String> {
     let lines = absent.iter().map(|kind| {
         let remedy = if kind.group == api::GROUP {
-            "apply the output of `claimform crds`"
+            "apply the output of `claimform crds`".to_owned()
         } else {
             how_to_install(kind)
         };

@@ -7,7 +7,8 @@ use kube::ResourceExt;
 
 use super::revisions;
 use crate::api::{Composition, CompositionRevision, ModulePackage};
-use crate::engine::{Source, source_key};
+use crate::base::identity::source_object;
+use crate::engine::Source;
 use crate::objects::{Kind, Write};
 
 /// Returns the packages that the Composition names, and those of its `needed` revisions.
@@ -49,10 +50,8 @@ pub fn reconcile_package(
     if in_use() {
         return Vec::new();
     }
-    let is_its_source = |source: &&Arc<Source>| {
-        let key = Kind::Source.key_of(&source.meta);
-        key == source_key(package, &key.namespace)
-    };
+    let name = source_object(&package.name_any(), &package.spec.digest);
+    let is_its_source = |source: &&Arc<Source>| source.meta.name.as_ref() == Some(&name);
     sources
         .iter()
         .filter(is_its_source)

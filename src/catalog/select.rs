@@ -7,7 +7,7 @@ use kube::core::ObjectMeta;
 
 use super::compiled::{CompiledRevisions, KindCompositions, SelectedRevision};
 use super::halts::Halts;
-use crate::api::{ClaimRecordSpec, Composition, Reason, Standing, labels};
+use crate::api::{ClaimRecordSpec, Composition, Engine, Reason, Standing, labels};
 use crate::objects::{ClaimPhase, Health, Kind, Readiness};
 use crate::render::{Matcher, Mismatch, Subject, matching_composition, pinned_revision};
 
@@ -195,7 +195,7 @@ fn refuse_change(input: &SelectionInput, chosen: &str) -> Option<Readiness> {
     let message = format!(
         "it has no ClaimRecord, and {} was made for it by the Composition {earlier}, not \
          {chosen}; the platform team must restore the record, or make only {earlier} match",
-        Kind::Terraform.key_of(meta)
+        Kind::Terraform(Engine::default()).key_of(meta)
     );
     Some(Health::Stalled.because(Reason::MatchFailed, message))
 }

@@ -11,9 +11,11 @@ use tracing_subscriber::EnvFilter;
 
 use super::failure::Failure;
 use super::site::{SiteArgs, cluster_name, namespace};
+use crate::api::Engine;
 use crate::base::fault::Problem;
 use crate::base::identity::hash;
 use crate::controller::{Budgets, LeaseSettings, NotificationFormat, Settings};
+use crate::engine::Engines;
 
 /// The name of the controller's container in the chart.
 const CONTAINER: &str = "controller";
@@ -46,6 +48,9 @@ pub struct Args {
     /// The pod that this runs in; with neither this nor --wrapper-image, runners get no wrapper
     #[arg(long, value_name = "NAME")]
     pod_name: Option<String>,
+    /// The image of terraform-operator's task pods, with a tag; it holds claimform and OpenTofu
+    #[arg(long, value_name = "IMAGE")]
+    task_image: Option<String>,
     /// Send notifications to Flux's notification-controller at this URL
     #[arg(long, value_name = "URL")]
     flux_events_url: Option<String>,
@@ -99,8 +104,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-fn serve(args: Args) -> Result<(), Failure> {
+fn serve(mut args: Args) -> Result<(), Failure> {
+    if args.site.engines.is_empty() {
+        args.site.engines.push(Engine::default());
+    }
     let site = args.site.load(args.cluster_name)?;
+    let engines =
+        |wrapper: Option<&str>| Engines::new(&site.engines, wrapper, args.task_image.as_deref());
+    engines(None)?;
     let destinations = [
         (
             NotificationFormat::Flux,
@@ -131,7 +142,8 @@ fn serve(args: Args) -> Result<(), Failure> {
             (None, Some(pod)) => Some(own_image(&client, &pod).await?),
             (image, _) => image,
         };
-        if wrapper_image.is_none() {
+        let engines = engines(wrapper_image.as_deref())?;
+        if engines.iter().any(|it| engines.image(it).is_none()) {
             tracing::info!("runners get no wrapper, as no image was given for it");
         }
         let lease = (!args.no_leader_election).then(|| LeaseSettings {
@@ -150,8 +162,8 @@ fn serve(args: Args) -> Result<(), Failure> {
             }
         };
         let settings = Settings {
-            site,
-            wrapper_image,
+            site: site.clone(),
+            engines,
             unlists_states: args.unlisted_states,
             namespace: client.default_namespace().to_owned(),
             listen: args.listen,

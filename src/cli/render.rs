@@ -188,9 +188,10 @@ impl RenderSummary {
             dropped.extend(rendered.dropped_attributes);
             match rendered.outcome {
                 Outcome::Rendered(desired) => {
-                    if self
-                        .sources
-                        .insert((desired.namespace.clone(), desired.source.clone()))
+                    if desired.engine.uses_sources()
+                        && self
+                            .sources
+                            .insert((desired.namespace.clone(), desired.source.clone()))
                     {
                         let source = source_manifest(&rendered.code.package, &desired.namespace);
                         created.push(Created::Source(source));

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::diagnostic::{Diagnostic, Report};
 use super::failure::Failure;
-use crate::api::JsonMap;
+use crate::api::{Engine, JsonMap};
 use crate::base::fault::{Fault, FieldPath, Problem, Segment};
 use crate::blueprint::{DEFAULTS_ROOT, Site};
 use crate::engine::SETTINGS_HINT;
@@ -22,6 +22,9 @@ pub struct SiteArgs {
     /// Where Terraform objects, state and credentials live, unless a Composition says otherwise
     #[arg(long, value_name = "NAME", default_value = DEFAULT_RUNNER_NAMESPACE, value_parser = namespace)]
     runner_namespace: String,
+    /// The engines that are turned on; the first is for Compositions that name none [default: tofu-controller, and offline also terraform-operator]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = engine)]
+    pub engines: Vec<Engine>,
     /// YAML of Terraform.spec fields that lie under every Composition's; strings are templates
     #[arg(long, value_name = "FILE")]
     terraform_defaults: Option<PathBuf>,
@@ -75,6 +78,11 @@ impl SiteArgs {
     pub fn gather(self, cluster_name: String, report: &mut Report) -> LoadedSite {
         let mut site = Site {
             cluster_name,
+            engines: if self.engines.is_empty() {
+                Engine::ALL.into()
+            } else {
+                self.engines
+            },
             runner_namespace: self.runner_namespace,
             terraform_defaults: JsonMap::new(),
         };
@@ -102,6 +110,13 @@ pub fn as_map(document: &Document, remedy: &str) -> Result<JsonMap, Vec<Fault>> 
             Problem::new("the file does not hold a map", remedy).at(&FieldPath::default()),
         ]),
     }
+}
+
+/// Parses the name of an engine.
+pub fn engine(name: &str) -> Result<Engine, String> {
+    let names: Vec<_> = Engine::ALL.iter().map(Engine::to_string).collect();
+    name.parse()
+        .map_err(|_| format!("use {}", names.join(" or ")))
 }
 
 /// Parses a flag that names a namespace.

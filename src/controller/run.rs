@@ -26,6 +26,7 @@ use super::runtime::notifier::{Format, Notifier};
 use super::stores::{Cluster, Stores};
 use crate::blueprint::Site;
 use crate::catalog::missing_crds;
+use crate::engine::Engines;
 
 /// How long a shutdown waits for running reconciles. It is safe to cut one short, whereas a Lease
 /// that is not released delays the next leader.
@@ -52,8 +53,7 @@ type NotReady = Mutex<Option<String>>;
 /// How the controller was started.
 pub struct Settings {
     pub site: Site,
-    /// The image that runners get the wrapper from, unless the wrapper is turned off.
-    pub wrapper_image: Option<String>,
+    pub engines: Engines,
     /// New states get a label that keeps other stages' runs from downloading them.
     pub unlists_states: bool,
     /// The namespace that it runs in.
@@ -98,7 +98,7 @@ pub async fn run(
     let cluster = Arc::new(Cluster {
         notifier: Notifier::start(&site.cluster_name, settings.notify)?,
         site,
-        wrapper_image: settings.wrapper_image.map(Arc::from),
+        engines: Arc::new(settings.engines),
         unlists_states: settings.unlists_states,
         namespace: settings.namespace.into(),
         api,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::change::{Action, Change};
 use super::fields::{changed_fields, value_of};
 use crate::api::{
-    Adoption, Composition, DeletionPolicy, JsonMap, PackedMap, RecordedStage, labels,
+    Adoption, Composition, DeletionPolicy, Engine, JsonMap, PackedMap, RecordedStage, labels,
 };
 use crate::base::identity::{are_siblings, split_key};
 use crate::engine::StateLocation;
@@ -162,13 +162,18 @@ impl StageComparison<'_> {
         if let Some(recorded) = recorded.filter(|it| it.may_have_applied && !it.may_move)
             && let Some((from, to)) = location(&old).zip(location(&new))
             && to
-                .difference(&recorded.namespace, &recorded.state)
+                .difference(recorded.engine, &recorded.namespace, &recorded.state)
                 .is_some()
-            && let Some(field) = to.difference(from.namespace, &from.state.0)
+            && let Some(field) = to.difference(from.engine, from.namespace, &from.state.0)
         {
-            let detail = format!(
-                "its `{field}` would part it from its state, so it stalls until that is moved"
-            );
+            let detail = match field {
+                "engine" => {
+                    "its `engine` changes, so it stalls until the move is accepted".to_owned()
+                }
+                _ => format!(
+                    "its `{field}` would part it from its state, so it stalls until that is moved"
+                ),
+            };
             changes.push(Change::because(Action::Move, detail));
         }
         changes
@@ -248,8 +253,11 @@ pub fn differs_from_record(rendering: &Rendering, recorded: &[RecordedStage]) ->
         let desired = rendering
             .stage(&recorded.name)
             .and_then(RenderedStage::desired);
-        desired
-            .is_some_and(|it| it.namespace != recorded.namespace || it.state().0 != recorded.state)
+        desired.is_some_and(|it| {
+            it.engine != recorded.engine
+                || it.namespace != recorded.namespace
+                || it.state().0 != recorded.state
+        })
     })
 }
 
@@ -279,6 +287,7 @@ fn compared_fields(
             json!(package.spec.revoked.as_ref().map(|it| &it.message)),
         ),
         ("module", json!(rendered.code.directory)),
+        ("engine", json!(stage.engine)),
         ("runnerNamespace", json!(rendering.runner_namespace)),
         ("deletionPolicy", json!(rendered.deletion_policy)),
         ("observeOnly", json!(stage.observe_only)),
@@ -313,15 +322,23 @@ fn settings_of(preview: &Preview) -> JsonMap {
 
 /// Where a stage's state is.
 struct Location<'p> {
+    engine: Engine,
     namespace: &'p str,
     state: StateLocation,
 }
 
 impl Location<'_> {
     /// Returns the first field in which this differs from another location.
-    fn difference(&self, namespace: &str, state: &PackedMap) -> Option<&'static str> {
+    fn difference(
+        &self,
+        engine: Engine,
+        namespace: &str,
+        state: &PackedMap,
+    ) -> Option<&'static str> {
         if self.namespace == namespace {
-            self.state.difference(state)
+            self.state
+                .difference(state)
+                .or((self.engine != engine).then_some("engine"))
         } else {
             Some("runnerNamespace")
         }
@@ -334,6 +351,7 @@ fn location(preview: &Preview) -> Option<Location<'_>> {
         return None;
     }
     Some(Location {
+        engine: value_of(preview.get("engine"))?.as_str()?.parse().ok()?,
         namespace: value_of(preview.get("runnerNamespace"))?.as_str()?,
         state: StateLocation::of(&settings_of(preview)),
     })

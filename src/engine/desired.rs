@@ -1,10 +1,11 @@
 //! One stage of one claim, rendered.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::mode::Mode;
 use super::owner::Owner;
-use crate::api::JsonMap;
+use crate::api::{Engine, JsonMap, ModulePackage};
 use crate::objects::{Key, Kind};
 
 /// What a stage should run. It has no `Debug`, since it holds secrets.
@@ -19,16 +20,19 @@ pub struct DesiredStage {
     pub mode: Mode,
     /// The object was written by hand.
     pub adopted: bool,
+    pub engine: Engine,
     /// The runner namespace.
     pub namespace: String,
     /// The name of its `Terraform` object.
     pub name: String,
-    /// The name of its package's source.
+    pub package: Arc<ModulePackage>,
+    /// The name of its package's source. It stands for the package's name and digest even where the
+    /// engine needs no such object.
     pub source: String,
     /// The module's path in the package.
     pub module: String,
     pub has_outputs: bool,
-    /// The engine's own settings, from the Composition's `terraform` fields.
+    /// Its settings, from the Composition's `terraform` fields.
     pub settings: JsonMap,
     pub plain_vars: JsonMap,
     pub sensitive_vars: JsonMap,
@@ -48,7 +52,7 @@ pub struct File {
 impl DesiredStage {
     /// Returns the key of its `Terraform` object.
     pub fn key(&self) -> Key {
-        Kind::Terraform.key(&self.namespace, &self.name)
+        Kind::Terraform(self.engine).key(&self.namespace, &self.name)
     }
 
     /// Returns the bytes of all that was rendered for it.

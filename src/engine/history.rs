@@ -130,7 +130,7 @@ impl ApprovedApply {
 }
 
 /// A time, stored as seconds since 1970.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moment(i64);
 
 impl Moment {

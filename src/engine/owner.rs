@@ -22,6 +22,8 @@ pub enum SecretRole {
     Connection,
     /// The output of a run, on its way from the wrapper to the controller.
     Log,
+    /// What the tasks of an object of terraform-operator have done.
+    Report,
 }
 
 impl SecretRole {
@@ -32,6 +34,7 @@ impl SecretRole {
             Self::Outputs => "outputs",
             Self::Connection => "connection",
             Self::Log => "log",
+            Self::Report => "report",
         }
     }
 

@@ -2,6 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::failure::RunError;
 use crate::api::StateLock;
 
 /// The state of the runs with the object's present spec.
@@ -20,9 +21,8 @@ pub enum RunState {
     },
     /// A run has ended without planning this spec, and no other is due until the interval is over.
     NeedsReplan,
-    /// `message` is the engine's whole error, which may hold secrets.
     Failed {
-        message: String,
+        error: Box<RunError>,
         in_apply: bool,
     },
     Locked {

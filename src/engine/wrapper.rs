@@ -85,7 +85,7 @@ pub struct Log {
 }
 
 /// A reason for which the wrapper stops a run, and that the controller acts on.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Refusal {
     /// The plan would build in a new state, and would be applied with nobody judging it.
     NewState,

@@ -46,6 +46,8 @@ pub enum Action {
     RepairStage(Box<StageWrite>),
     /// Tells the engine what to do with a stage's object, without changing its inputs.
     Engine(Arc<Terraform>, Command),
+    /// Takes in what a run has reported, or tries a failed run again, for an engine that does neither.
+    Upkeep(Write),
     /// Deletes a saved plan, so that it cannot be applied a second time.
     DeleteSavedPlan(ObjectMeta),
     /// Deletes an input Secret whose object has gone.
@@ -93,7 +95,7 @@ pub struct StageWrite {
 /// Where a write goes among those of one step. A crash between any two is safe in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order {
-    /// It prevents harm that is about to happen, so no other write may fail ahead of it.
+    /// It prevents harm that is about to happen, or a run waits for it, so no other write may fail ahead of it.
     First,
     /// The finalizer comes before everything that it protects.
     AddFinalizer,
@@ -127,7 +129,10 @@ impl Action {
         // Each arm is (order, needs a live read, is protective).
         let (order, needs_live_read, is_protective) = match self {
             // The plan's UID is that of the one that has been loaded, so no other can be deleted.
-            Self::DeleteSavedPlan(_) | Self::SaveInterruption(_) => (Order::First, false, false),
+            // Upkeep allows nothing that the object's version has not allowed, and an apply waits for it.
+            Self::DeleteSavedPlan(_) | Self::SaveInterruption(_) | Self::Upkeep(_) => {
+                (Order::First, false, false)
+            }
             Self::AddFinalizer { .. } => (Order::AddFinalizer, false, true),
             Self::NoteUid => (Order::AddFinalizer, false, false),
             // The record must neither forget a stage that still has Secrets, nor name a package
@@ -248,6 +253,7 @@ impl Action {
             }
             Self::WriteRecordStatus(status) => Some(record.write_status(status)),
             Self::WriteSource(write)
+            | Self::Upkeep(write)
             | Self::WriteConnectionSecret(write)
             | Self::TakeRecord(write) => Some(write),
         };

@@ -13,7 +13,7 @@ use crate::api::{ClaimImport, ClaimRecord, ClaimRef, Composition, GROUP, PlanApp
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages};
 use crate::catalog::{SelectedRevision, Selection};
-use crate::engine::{RunnerPod, Source, Terraform};
+use crate::engine::{Engines, RunnerPod, Source, Terraform};
 use crate::objects::{Key, Kind, Refusal};
 use crate::plan::Details;
 use crate::render::{Found, Reference, Subject};
@@ -52,8 +52,7 @@ pub struct Observed {
     /// The objects that the runners need, as far as a step has asked for them. One that does not
     /// exist is `None`. These were read within the last few seconds, and are not watched.
     pub prerequisites: BTreeMap<Key, Option<Arc<Entries>>>,
-    /// The image that runners get the wrapper from, unless the wrapper is turned off.
-    pub wrapper_image: Option<Arc<str>>,
+    pub engines: Arc<Engines>,
     /// New states get a label that keeps other stages' runs from downloading them.
     pub unlists_states: bool,
     /// The approvals that name [`Self::approval_target`].

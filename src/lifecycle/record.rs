@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::last_claim::LastClaim;
 use super::snapshot::Snapshot;
 use crate::api::{
-    Adoption, ClaimRecord, ClaimRecordSpec, ClaimRecordStatus, DeletionPolicy, Departure,
+    Adoption, ClaimRecord, ClaimRecordSpec, ClaimRecordStatus, DeletionPolicy, Departure, Engine,
     RecordedClaim, RecordedStage, Standing, Unreviewed, labels,
 };
 use crate::base::identity::are_siblings;
@@ -93,6 +93,7 @@ pub enum StageChange {
 #[derive(Clone)]
 pub struct Placement {
     pub object: Key,
+    pub engine: Engine,
     pub state: StateLocation,
     pub package: String,
     pub renamed_to: Option<String>,
@@ -144,6 +145,7 @@ impl StageChange {
             Self::Placed(to) => {
                 stage.has_resources = stage.expects_resources();
                 (stage.namespace, stage.object) = (to.object.namespace, to.object.name);
+                stage.engine = to.engine;
                 (stage.state, stage.package) = (to.state.0, to.package);
                 (stage.renamed_to, stage.observe_only) = (to.renamed_to, to.observe_only);
                 (stage.departure, stage.retained_because, stage.may_move) = (None, None, false);
@@ -322,7 +324,7 @@ impl RecordDraft {
     /// Returns the stage whose `Terraform` object has this key.
     pub fn stage_at(&self, object: &Key) -> Option<&RecordedStage> {
         let mut stages = self.spec.stages.iter();
-        stages.find(|stage| stage.object == object.name && stage.namespace == object.namespace)
+        stages.find(|stage| stage.object == object.name && stage.key() == *object)
     }
 
     /// Makes a change to the named stage.

@@ -212,7 +212,7 @@ impl<'s> Snapshot<'s> {
         let details = self.observed.plan_details.get(&plan.id);
         if details.is_none() {
             self.read_now(&terraform.key());
-            self.read_now(&Kind::PlanDetails.key_of(&terraform.meta));
+            self.read_now(&Kind::PlanDetails(terraform.engine).key_of(&terraform.meta));
         }
         details.map(AsRef::as_ref)
     }
@@ -225,7 +225,7 @@ impl<'s> Snapshot<'s> {
         if plan.is_none() {
             // The object comes first, so that the plan is not taken for that of an old view.
             self.read_now(&terraform.key());
-            let key = Kind::Plan.key_of(&terraform.meta);
+            let key = Kind::Plan(terraform.engine).key_of(&terraform.meta);
             self.used.borrow_mut().missing.insert(key);
         }
         plan

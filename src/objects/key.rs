@@ -4,7 +4,7 @@ use std::fmt;
 
 use kube::core::ObjectMeta;
 
-use crate::api::RecordedStage;
+use crate::api::{Engine, RecordedStage};
 
 /// A kind of object that the controller reads or writes.
 ///
@@ -15,11 +15,12 @@ pub enum Kind {
     Claim,
     Namespace,
     ClaimRecord,
-    Terraform,
+    /// The object that runs one stage on this engine.
+    Terraform(Engine),
     /// The last plan of the `Terraform` object of the same name. It is only read.
-    Plan,
+    Plan(Engine),
     /// The values in that plan, which no cache holds.
-    PlanDetails,
+    PlanDetails(Engine),
     PlanApproval,
     ClaimImport,
     /// The object from which the engine fetches a package.
@@ -66,7 +67,17 @@ impl Kind {
 impl RecordedStage {
     /// Returns the key of the stage's `Terraform` object.
     pub fn key(&self) -> Key {
-        Kind::Terraform.key(&self.namespace, &self.object)
+        Kind::Terraform(self.engine).key(&self.namespace, &self.object)
+    }
+}
+
+impl fmt::Display for Kind {
+    /// Writes its name, without any engine.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Terraform(_) => f.write_str("Terraform"),
+            kind => write!(f, "{kind:?}"),
+        }
     }
 }
 
@@ -76,7 +87,7 @@ impl fmt::Display for Key {
             Kind::Claim => f.write_str("claim")?,
             Kind::Source => f.write_str("OCIRepository")?,
             Kind::Crd => f.write_str("CustomResourceDefinition")?,
-            kind => write!(f, "{kind:?}")?,
+            kind => write!(f, "{kind}")?,
         }
         match self.namespace.as_str() {
             "" => write!(f, " {}", self.name),

@@ -35,36 +35,53 @@ pub fn find(host: &str) -> Result<Login, Problem> {
         ErrorKind::NotFound => no_credentials(),
         _ => config_problem(&format!("cannot be read ({cause})")),
     })?;
-    match docker_credential::get_credential_from_reader(config.as_slice(), docker_key(host)) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(Login { user, password }),
-        Ok(DockerCredential::IdentityToken(password)) => Ok(Login {
-            user: TOKEN_USER.to_owned(),
-            password,
-        }),
-        Err(error) => Err(match error {
-            CredentialRetrievalError::NoCredentialConfigured => no_credentials(),
-            CredentialRetrievalError::HelperFailure { stdout, .. }
-                if stdout.contains("credentials not found") =>
-            {
-                no_credentials()
-            }
-            CredentialRetrievalError::HelperFailure {
-                helper,
-                stdout,
-                stderr,
-            } => {
-                let output = format!("{} {}", stdout.trim(), stderr.trim());
-                config_problem(&format!("names {helper}, which failed ({})", output.trim()))
-            }
-            CredentialRetrievalError::HelperCommunicationError => {
-                config_problem("names a credential helper that cannot be run from the PATH")
-            }
-            CredentialRetrievalError::ConfigReadError => {
-                config_problem("is not a Docker config in JSON")
-            }
-            other => config_problem(&format!("gives unusable credentials ({other})")),
-        }),
-    }
+    read(&config, host).map_err(|error| match error {
+        CredentialRetrievalError::NoCredentialConfigured => no_credentials(),
+        CredentialRetrievalError::HelperFailure { stdout, .. }
+            if stdout.contains("credentials not found") =>
+        {
+            no_credentials()
+        }
+        CredentialRetrievalError::HelperFailure {
+            helper,
+            stdout,
+            stderr,
+        } => {
+            let output = format!("{} {}", stdout.trim(), stderr.trim());
+            config_problem(&format!("names {helper}, which failed ({})", output.trim()))
+        }
+        CredentialRetrievalError::HelperCommunicationError => {
+            config_problem("names a credential helper that cannot be run from the PATH")
+        }
+        CredentialRetrievalError::ConfigReadError => {
+            config_problem("is not a Docker config in JSON")
+        }
+        other => config_problem(&format!("gives unusable credentials ({other})")),
+    })
+}
+
+/// Returns the credentials for the host in the Docker config of a package's Secret, or why there are none.
+pub fn in_secret(config: Option<&[u8]>, host: &str) -> Result<Login, Problem> {
+    config.and_then(|it| read(it, host).ok()).ok_or_else(|| {
+        Problem::new(
+            "the package has no credentials for it",
+            format!(
+                "name a Secret with a Docker config for {host} in the ModulePackage's `secretRef`"
+            ),
+        )
+    })
+}
+
+fn read(config: &[u8], host: &str) -> Result<Login, CredentialRetrievalError> {
+    Ok(
+        match docker_credential::get_credential_from_reader(config, docker_key(host))? {
+            DockerCredential::UsernamePassword(user, password) => Login { user, password },
+            DockerCredential::IdentityToken(password) => Login {
+                user: TOKEN_USER.to_owned(),
+                password,
+            },
+        },
+    )
 }
 
 /// Returns the path of Docker's `config.json`, which is in `$DOCKER_CONFIG` or else in `~/.docker`.

@@ -12,6 +12,7 @@ mod choices;
 mod credentials;
 mod directory;
 mod examples;
+mod extract;
 mod findings;
 mod git_pattern;
 mod ignore_files;
@@ -37,6 +38,7 @@ mod vet;
 mod walk;
 
 pub use choices::Choices;
+pub use extract::extract;
 pub use findings::Findings;
 pub use operations::{Bundle, inspect, push};
 pub use reference::{Reference, object_name};

@@ -77,7 +77,7 @@ pub async fn inspect(
     findings: &mut Findings,
 ) -> Option<ModulePackageSpec> {
     let registry = Registry::new(reference, insecure);
-    let (digest, layer) = findings.record(registry.pull().await)?;
+    let (manifest, layer) = findings.record(registry.pull().await)?;
     let tree = archive::unpack(&layer, reference.to_string(), findings);
     let mut tree = findings.record(tree)?;
     for module in findings.record(apply_choices(&mut tree, choices))? {
@@ -87,7 +87,7 @@ pub async fn inspect(
     vet::check_sources(&tree, &graph, RemoteSources::Refuse, findings);
     let spec = describe(&tree, &graph, false, findings)?;
     warn_of_sizes(reference, layer.len(), &spec, findings);
-    Some(with_location(spec, reference, &registry, digest))
+    Some(with_location(spec, reference, &registry, manifest.digest))
 }
 
 /// Runs the checks that both operations share, and returns the package's modules, variable files

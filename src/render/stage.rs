@@ -1,6 +1,7 @@
 //! Renders one stage, or one key of a stage, into the `DesiredStage` that the engine runs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::Value;
@@ -83,6 +84,8 @@ pub fn render_stage(
         shown_stage: target.name,
         mode: stage.mode(),
         adopted: target.adopted_state.is_some(),
+        engine: stage.engine,
+        package: Arc::clone(&code.package),
         namespace,
         name: target.object,
         source: source_object(&code.package.name_any(), &code.package.spec.digest),
@@ -100,6 +103,8 @@ pub fn render_stage(
             "the rendered stage is larger than the limit of 1 MiB",
             "pass it less",
         );
+        unresolved.faults.push(problem.at(&stage.path));
+    } else if let Some(problem) = desired.size_problem() {
         unresolved.faults.push(problem.at(&stage.path));
     }
     unresolved.into_result(Some(CompleteStage {
@@ -120,9 +125,9 @@ pub fn render_settings(
     for layer in &stage.settings {
         let rendered = unresolved.record(evaluator.value(&layer.fields)).flatten();
         if let Some(Value::Object(fields)) = rendered {
-            unresolved
-                .faults
-                .extend(settings::faults(&fields, &layer.path));
+            let faults = &mut unresolved.faults;
+            faults.extend(settings::faults(&fields, &layer.path));
+            faults.extend(stage.engine.settings_faults(&fields, &layer.path));
             settings::merge(&mut merged, fields);
         }
     }

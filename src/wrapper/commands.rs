@@ -9,7 +9,6 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
@@ -181,14 +180,8 @@ impl Run {
     /// apply, it would load that plan and apply it again.
     async fn delete_saved_plan(&self, plan: &PlanHeader) -> Result<(), Error> {
         for name in &plan.saved_as {
-            // A part of this object's plan could have the name of another object's whole plan.
-            let secret = self.secrets.get(name).await?;
-            if secret.is_some_and(|it| {
-                it.owner_references()
-                    .iter()
-                    .any(|it| it.name == self.object)
-            }) {
-                return self.secrets.delete(name).await;
+            if self.secrets.delete_owned(name, &self.object).await? {
+                break;
             }
         }
         Ok(())

@@ -14,4 +14,6 @@ mod unsaved_state;
 mod var_files;
 
 pub use commands::run;
+pub use error::Error;
 pub use install::install;
+pub use secrets::Secrets;

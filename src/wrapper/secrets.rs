@@ -1,5 +1,6 @@
 //! Reads and writes Secrets in the runner's namespace, with the runner's own rights.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 /// The Secrets of the runner's namespace.
 pub struct Secrets {
-    client: Client,
+    pub client: Client,
     namespace: String,
 }
 
@@ -45,11 +46,21 @@ impl Secrets {
         Ok(self.api().get_opt(name).await?)
     }
 
-    /// Creates or replaces a Secret with one key. The runner has no right to patch.
+    /// Creates or replaces a Secret with one key.
     pub async fn put(&self, metadata: ObjectMeta, key: &str, value: Vec<u8>) -> Result<(), Error> {
+        self.put_all(metadata, [(key.to_owned(), ByteString(value))].into())
+            .await
+    }
+
+    /// Creates or replaces a Secret. The runner has no right to patch.
+    pub async fn put_all(
+        &self,
+        metadata: ObjectMeta,
+        data: BTreeMap<String, ByteString>,
+    ) -> Result<(), Error> {
         let secret = Secret {
             metadata,
-            data: Some([(key.to_owned(), ByteString(value))].into()),
+            data: Some(data),
             ..Secret::default()
         };
         let (api, params) = (self.api(), PostParams::default());
@@ -70,21 +81,48 @@ impl Secrets {
         }
     }
 
+    /// Deletes the Secret of this name if the named object owns it, and returns whether it did. A part of
+    /// one object's plan could have the name of another object's whole plan.
+    pub async fn delete_owned(&self, name: &str, owner: &str) -> Result<bool, Error> {
+        let secret = self.get(name).await?;
+        let is_owned =
+            secret.is_some_and(|it| it.owner_references().iter().any(|it| it.name == owner));
+        if is_owned {
+            self.delete(name).await?;
+        }
+        Ok(is_owned)
+    }
+
+    /// Returns the entries of the Secret or the ConfigMap of this name, if there is one.
+    pub async fn entries(
+        &self,
+        is_secret: bool,
+        name: &str,
+    ) -> Result<Option<BTreeMap<String, ByteString>>, Error> {
+        if is_secret {
+            return Ok(self.get(name).await?.map(|it| it.data.unwrap_or_default()));
+        }
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        Ok(api.get_opt(name).await?.map(|it| {
+            let text = it.data.into_iter().flatten();
+            let text = text.map(|(key, text)| (key, ByteString(text.into_bytes())));
+            text.chain(it.binary_data.into_iter().flatten()).collect()
+        }))
+    }
+
     /// Fails unless the runner's environment has what it should get from this object. The pod starts
     /// without it, and a provider that lacks its credentials could use those of the node.
     pub async fn check(&self, source: &EnvSource) -> Result<(), Error> {
-        let name = &source.name;
-        let (kind, keys): (_, Option<Vec<String>>) = if source.is_secret {
-            let data = self.get(name).await?.map(|it| it.data.unwrap_or_default());
-            ("Secret", data.map(|it| it.into_keys().collect()))
-        } else {
-            let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
-            let data = api
-                .get_opt(name)
-                .await?
-                .map(|it| it.data.unwrap_or_default());
-            ("ConfigMap", data.map(|it| it.into_keys().collect()))
-        };
+        let (name, kind) = (
+            &source.name,
+            if source.is_secret {
+                "Secret"
+            } else {
+                "ConfigMap"
+            },
+        );
+        let entries = self.entries(source.is_secret, name).await?;
+        let keys: Option<Vec<String>> = entries.map(|it| it.into_keys().collect());
         let is_set = |key: &String| env::var_os(format!("{}{key}", source.prefix)).is_some();
         let cause = match (keys, &source.key) {
             (None, _) => "does not exist".to_owned(),

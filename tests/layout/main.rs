@@ -21,6 +21,7 @@ const ORDER: &[&str] = &[
     "expr",
     "manifest",
     "package",
+    "task",
     "schema",
     "scaffold",
     "blueprint",

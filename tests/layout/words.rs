@@ -39,7 +39,7 @@ fn only_the_engine_reads_or_writes_the_fields_of_tofu_controller() {
 
 #[test]
 fn the_lifecycle_does_not_know_which_engine_it_has() {
-    let pattern = "(?i)tofu.controller|flux|OCIRepository";
+    let pattern = "(?i)tofu.?controller|terraform.?operator|galleybytes|flux|OCIRepository";
     assert_eq!(find(pattern, |module| module != "lifecycle"), [""; 0]);
 }
 
@@ -47,8 +47,17 @@ fn the_lifecycle_does_not_know_which_engine_it_has() {
 fn only_the_edges_do_input_and_output_or_read_the_clock() {
     let pattern =
         r"\b(tokio|reqwest|fs)::|kube::(Api|Client)\b|(Timestamp|Instant)::now|\be?println!";
-    let is_edge =
-        |module: &str| ["cli", "controller", "manifest", "package", "wrapper"].contains(&module);
+    let is_edge = |module: &str| {
+        [
+            "cli",
+            "controller",
+            "manifest",
+            "package",
+            "task",
+            "wrapper",
+        ]
+        .contains(&module)
+    };
     assert_eq!(find(pattern, is_edge), [""; 0]);
 }
 

@@ -6,7 +6,7 @@
 {{- $runners := list }}
 {{- range $runner := prepend (.Values.extraRunners | default list) .Values.runner }}
 {{- $previews := $runner.previews | default dict }}
-{{- if and (contains "tofu-controller" (include "claimform.engines" $)) (dig "enabled" (dig "createNamespace" true $runner) $previews) }}
+{{- if dig "enabled" (dig "createNamespace" true $runner) $previews }}
 {{- $name := $previews.namespace | default (printf "%s-previews" (trunc 54 $runner.namespace)) }}
 {{- $own := dict "namespace" $name "isForPreviews" true "serviceAccountAnnotations" $previews.serviceAccountAnnotations }}
 {{- $inherited := pick $runner "createNamespace" "namespaceLabels" "imagePullSecrets" }}

@@ -1,4 +1,4 @@
-//! Checks a stage against its module's variables, and against the backend that its settings choose.
+//! Checks a stage against its module's variables, its engine, and the backend that its settings choose.
 
 use serde_json::Value;
 
@@ -11,7 +11,14 @@ use crate::engine::settings;
 /// found.
 pub fn stage_faults(stage: &Stage, code: Option<&StageCode>) -> Vec<Fault> {
     let mut faults = backend_faults(stage);
+    for layer in &stage.settings {
+        if let Value::Object(fields) = layer.fields.source() {
+            faults.extend(stage.engine.settings_faults(&fields, &layer.path));
+        }
+    }
     if let Some(code) = code {
+        let problem = stage.engine.package_problem(&code.package);
+        faults.extend(problem.map(|it| it.at(&stage.path)));
         faults.extend(variable_faults(stage, code));
     }
     faults

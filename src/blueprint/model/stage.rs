@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::gate::Gate;
 use super::providers::{ProviderArgument, Providers};
 use super::tree::{FieldDependencies, Fields, Node, Parsed, Tree};
-use crate::api::{DeletionPolicy, JsonMap, Module};
+use crate::api::{DeletionPolicy, Engine, JsonMap, Module};
 use crate::base::fault::{Fault, FieldPath, Problem};
 use crate::engine::{Mode, settings};
 use crate::expr::Cel;
@@ -24,6 +24,8 @@ pub struct Stage {
     /// Its `renamedFrom`, or else its name. Its objects and its state are named after this, so
     /// that they survive a rename.
     pub first_name: String,
+    /// The Composition's engine.
+    pub engine: Engine,
     /// Whether it only plans, and never applies or destroys.
     pub observe_only: bool,
     /// Its own `autoApprove`, or else the Composition's.

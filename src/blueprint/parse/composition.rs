@@ -14,7 +14,7 @@ use super::rollout::parse_rollout;
 use super::stage::{Inherited, parse_deny, parse_gate, parse_policy_template, parse_stage};
 use super::status::parse_status;
 use crate::api::CompositionSpec;
-use crate::base::fault::FieldPath;
+use crate::base::fault::{FieldPath, Problem};
 use crate::blueprint::model::{
     Connection, DEFAULTS_ROOT, Fields, Gate, ObjectRead, Rollout, Site, Stage, Tree,
     parse_namespace, stage_path,
@@ -47,7 +47,19 @@ pub fn parse_composition(
         parser.report(check_name(name), &path("locals").key(name));
     }
     let deny = parse_deny(parser, &spec.deny, &path("deny"));
+    let engine = spec
+        .engine
+        .or(site.engines.first().copied())
+        .unwrap_or_default();
+    if !site.engines.contains(&engine) {
+        let cause = format!("the engine {engine} is not turned on");
+        let remedy = "add it to the controller's --engines, which is the chart's `engines`";
+        parser
+            .faults
+            .push(Problem::new(cause, remedy).at(&path("engine")));
+    }
     let inherited = Inherited {
+        engine,
         settings: vec![
             Arc::new(parser.settings(&site.terraform_defaults, FieldPath::dotted(DEFAULTS_ROOT))),
             Arc::new(parser.settings(&spec.terraform, path("terraform"))),

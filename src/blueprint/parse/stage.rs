@@ -10,6 +10,7 @@ use super::names::check_name;
 use super::parser::Parser;
 use super::providers::parse_stage_providers;
 use crate::api;
+use crate::api::Engine;
 use crate::base::fault::{FieldPath, Problem};
 use crate::blueprint::model::{
     DenyRule, Dependencies, Fields, ForEach, Gate, Node, PolicyTemplate, Providers, SettingsLayer,
@@ -23,6 +24,7 @@ const DEFAULT_AUTO_APPROVE: &str = "plan.destroy == 0 && plan.forget == 0";
 
 /// What a stage takes from its Composition.
 pub struct Inherited {
+    pub engine: Engine,
     /// The layers of settings below the stage's own, lowest first.
     pub settings: Vec<Arc<SettingsLayer>>,
     /// The Composition's `providers`.
@@ -61,6 +63,7 @@ pub fn parse_stage(
     let parsed = Stage {
         name: stage.name.clone(),
         first_name: stage.first_name().to_owned(),
+        engine: inherited.engine,
         observe_only: stage.observe_only,
         has_own_gate: stage.auto_approve.is_some(),
         gate: match &stage.auto_approve {

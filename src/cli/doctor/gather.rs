@@ -15,11 +15,11 @@ use serde_json::{Value, json};
 
 use super::facts::{Controller, Fact, Facts, Image, Runner};
 use super::network::Peer;
-use crate::api::{Composition, labels};
+use crate::api::{Composition, Engine, labels};
 use crate::base::fault::Problem;
 use crate::cli::claims::{Cluster, RequestError};
 use crate::engine::installation::{self, Deployment, ENGINE, RUNNER, SOURCE_CONTROLLER};
-use crate::engine::{source_resource, terraform_resource};
+use crate::engine::source_resource;
 use crate::schema::is_dns_label;
 
 const DEFAULT_RUNNER_NAMESPACE: &str = "claimform-runners";
@@ -46,7 +46,7 @@ pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -
     let deployments = list(cluster, &kind::<apps::v1::Deployment>(), None, "").await;
     let engine = controller(
         cluster,
-        (ENGINE, terraform_resource()),
+        (ENGINE, Engine::TofuController.resource()),
         &deployments,
         &namespaces,
     )

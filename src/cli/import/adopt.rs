@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::request::{Target, TargetArgs};
 use super::state::{Copy, Prefixes};
-use crate::api::{ADOPTED_STATE_KEY, AdoptedState, ClaimImportSpec, Unreviewed, labels};
+use crate::api::{ADOPTED_STATE_KEY, AdoptedState, ClaimImportSpec, Engine, Unreviewed, labels};
 use crate::base::fault::Problem;
 use crate::base::identity::hash;
 use crate::cli::claims::{Cluster, RequestError, kind_and_name, question};
@@ -22,8 +22,8 @@ use crate::cli::failure::Failure;
 use crate::cli::runtime::block_on;
 use crate::cli::terminal::visible;
 use crate::cli::{print, site};
+use crate::engine::Terraform;
 use crate::engine::wrapper::ADOPTED_LINEAGE_PREFIX;
-use crate::engine::{Terraform, terraform_resource};
 use crate::manifest::read_text;
 
 /// A Secret holds 1 MiB.
@@ -212,7 +212,7 @@ impl HandWritten<'_> {
         Api::namespaced_with(
             self.cluster.client.clone(),
             &self.namespace,
-            &terraform_resource(),
+            &Engine::TofuController.resource(),
         )
     }
 

@@ -49,7 +49,11 @@ fn load(stores: &Stores, now: Timestamp, limit: usize) -> Load {
         Activity::Idle => false,
     };
     let mut load = Load {
-        other_runs: stores.terraforms.count(RUNNING, limit, is_recent),
+        other_runs: stores
+            .terraforms
+            .caches()
+            .map(|it| it.count(RUNNING, limit, is_recent))
+            .sum(),
         ..Load::default()
     };
     for terraform in stores.terraforms.indexed(CHECKING) {

@@ -139,7 +139,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::engine::terraform_resource;
+    use crate::api::Engine;
     use crate::objects::Kind;
 
     /// Takes the second and the content of each write, and returns the seconds of those made.
@@ -149,8 +149,8 @@ mod tests {
             let theirs = json!({"name": "orders", "annotations": {"theirs": second.to_string()}});
             let theirs = serde_json::from_value(theirs).unwrap();
             let ours = json!({"metadata": {"labels": {"size": size.to_string()}}, "spec": {}});
-            let write = Write::replace(Kind::Terraform, &theirs, ours);
-            let write = backoff.fingerprint(&write, &terraform_resource());
+            let write = Write::replace(Kind::Terraform(Engine::default()), &theirs, ours);
+            let write = backoff.fingerprint(&write, &Engine::default().resource());
             let now = start + Duration::from_secs(second);
             if backoff.wait(write, now).is_none() {
                 backoff.note(write, now);
@@ -172,9 +172,13 @@ mod tests {
     fn a_protective_write_waits_a_second_at_most() {
         for (is_protective, longest_wait) in [(true, FIRST_WAIT), (false, MAX_WAIT)] {
             let (backoff, now) = (ConflictBackoff::default(), Instant::now());
-            let mut write = Write::patch(Kind::Terraform, &ObjectMeta::default(), json!({}));
+            let mut write = Write::patch(
+                Kind::Terraform(Engine::default()),
+                &ObjectMeta::default(),
+                json!({}),
+            );
             write.is_protective = is_protective;
-            let write = backoff.fingerprint(&write, &terraform_resource());
+            let write = backoff.fingerprint(&write, &Engine::default().resource());
             let waits = (0..20).filter_map(|_| backoff.note(write, now));
             assert_eq!(waits.max(), Some(longest_wait));
         }

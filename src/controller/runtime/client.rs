@@ -24,7 +24,7 @@ use super::election::Leadership;
 use super::error::{DEADLINE, Error, WriteError};
 use super::metrics::Metrics;
 use super::wire::{self, Wire};
-use crate::engine::{source_resource, terraform_resource};
+use crate::engine::is_engine_kind;
 use crate::objects::{Event, Kind, Refusal, Verb, Write};
 
 pub(super) const MANAGER: &str = "claimform";
@@ -63,8 +63,7 @@ impl ApiClient {
         let request = request.map_err(|error| Error::Request(error.to_string()))?;
         let is_absent = |status: &Status| {
             let names_it = status.details.as_ref().is_some_and(|it| it.name == name);
-            status.code == 404
-                && (names_it || ![terraform_resource(), source_resource()].contains(resource))
+            status.code == 404 && (names_it || !is_engine_kind(resource))
         };
         match timeout(DEADLINE, self.client.request::<Wire>(request)).await? {
             Err(kube::Error::Api(status)) if is_absent(&status) => Ok(None),

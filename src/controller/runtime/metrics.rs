@@ -79,7 +79,7 @@ impl Metrics {
             Some(WriteError::Delayed { .. }) => "put_off",
             Some(WriteError::Unknown(_)) => "error",
         };
-        let object = format!("{:?}", write.key.kind);
+        let object = write.key.kind.to_string();
         let labels = vec![("object", object), ("result", result.to_owned())];
         self.writes.get_or_create(&labels).inc();
     }

@@ -16,6 +16,7 @@ use super::drift_checks::DriftChecks;
 use super::indexes::CachedPreview;
 use super::kinds::{ClaimKind, GroupKind};
 use super::readers::ReadIndex;
+use super::stage_objects::StageObjects;
 use crate::api::labels::{CLAIM_ID, COMPOSITION, READABLE, SOURCE};
 use crate::api::{
     ClaimImport, ClaimRecord, ClusterPreview, Composition, CompositionRevision, ModulePackage,
@@ -26,9 +27,7 @@ use crate::catalog::ClaimReport;
 use crate::controller::runtime::cache::Cache;
 use crate::controller::runtime::queue::Priority;
 use crate::controller::runtime::work_queue::WorkQueue;
-use crate::engine::{
-    RUNNER_POD_LABEL, RunnerPod, Source, Terraform, source_resource, terraform_resource,
-};
+use crate::engine::{RUNNER_POD_LABEL, RunnerPod, Source, source_resource};
 
 /// The last report of each claim. A restart reconciles every claim, which fills it again.
 pub type ClaimReports = HashMap<Arc<ClaimKey>, Arc<ClaimReport>>;
@@ -44,9 +43,9 @@ pub struct Stores {
     pub roles: Cache<ClusterRole>,
     pub records: Cache<ClaimRecord>,
     pub namespaces: Cache<Namespace>,
-    pub terraforms: Cache<Terraform>,
-    /// Hand-written `Terraform` objects, which a claim may be told to adopt.
-    pub unmanaged: Cache<Terraform>,
+    pub terraforms: StageObjects,
+    /// Hand-written `Terraform` objects, which a claim may be told to adopt, and those of previews.
+    pub unmanaged: StageObjects,
     pub pods: Cache<RunnerPod>,
     pub approvals: Cache<PlanApproval>,
     pub imports: Cache<ClaimImport>,
@@ -90,8 +89,8 @@ impl Stores {
             roles: Cache::new(typed::<ClusterRole>()).with_label(COMPOSITION),
             records: Cache::new(typed::<ClaimRecord>()),
             namespaces: Cache::new(typed::<Namespace>()),
-            terraforms: Cache::new(terraform_resource()).with_label(CLAIM_ID),
-            unmanaged: Cache::new(terraform_resource()).without_label(CLAIM_ID),
+            terraforms: StageObjects::new(|it| it.with_label(CLAIM_ID)),
+            unmanaged: StageObjects::new(|it| it.without_label(CLAIM_ID)),
             pods: Cache::new(typed::<Pod>()).with_label(RUNNER_POD_LABEL),
             approvals: Cache::new(typed::<PlanApproval>()),
             imports: Cache::new(typed::<ClaimImport>()),

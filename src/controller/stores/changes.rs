@@ -10,7 +10,7 @@ use kube::core::{DynamicObject, ObjectMeta};
 use super::caches::Stores;
 use super::indexes::{approved_claim, moved_from};
 use super::kinds::{CachedClaim, ClaimKind};
-use crate::api::{ClaimImport, ClaimRecord, GROUP, ModulePackage, PlanApproval, labels};
+use crate::api::{ClaimImport, ClaimRecord, Engine, GROUP, ModulePackage, PlanApproval, labels};
 use crate::base::identity::{ClaimKey, source_object};
 use crate::blueprint::Readable;
 use crate::controller::runtime::cache::Change;
@@ -162,7 +162,7 @@ pub fn pod(stores: &Stores, change: &Change<RunnerPod>) {
         let namespace = pod.meta.namespace.as_deref().unwrap_or_default();
         let terraform = pod
             .object_name()
-            .and_then(|it| stores.terraforms.get(namespace, it));
+            .and_then(|it| stores.terraforms[Engine::TofuController].get(namespace, it));
         if let Some(claim) = terraform.and_then(|it| owner(stores, &it.meta)) {
             stores.queue.requeue(&claim, Priority::InProgress);
         }

@@ -14,13 +14,13 @@ use crate::blueprint::Site;
 use crate::controller::runtime::client::ApiClient;
 use crate::controller::runtime::error::{Error, WriteError};
 use crate::controller::runtime::notifier::Notifier;
+use crate::engine::Engines;
 use crate::objects::{Kind, Versions, Write};
 
 /// What every watch and reconciler works with.
 pub struct Cluster {
     pub site: Site,
-    /// The image that runners get the wrapper from, unless the wrapper is turned off.
-    pub wrapper_image: Option<Arc<str>>,
+    pub engines: Arc<Engines>,
     /// New states get a label that keeps other stages' runs from downloading them.
     pub unlists_states: bool,
     /// The namespace that the controller runs in.
@@ -72,8 +72,8 @@ impl Cluster {
         Some(match kind {
             Kind::Claim
             | Kind::Namespace
-            | Kind::Plan
-            | Kind::PlanDetails
+            | Kind::Plan(_)
+            | Kind::PlanDetails(_)
             | Kind::Pod
             | Kind::ConfigMap
             | Kind::ServiceAccount => {
@@ -82,7 +82,7 @@ impl Cluster {
             Kind::PlanApproval => &self.stores.approvals.resource,
             Kind::ClaimImport => &self.stores.imports.resource,
             Kind::ClaimRecord => &self.stores.records.resource,
-            Kind::Terraform => &self.stores.terraforms.resource,
+            Kind::Terraform(engine) => &self.stores.terraforms[engine].resource,
             Kind::Source => &self.stores.sources.resource,
             Kind::Secret => &self.stores.secrets.resource,
             Kind::Composition => &self.stores.compositions.resource,
@@ -97,15 +97,15 @@ impl Cluster {
         match kind {
             Kind::Claim
             | Kind::Namespace
-            | Kind::Plan
-            | Kind::PlanDetails
+            | Kind::Plan(_)
+            | Kind::PlanDetails(_)
             | Kind::Pod
             | Kind::ConfigMap
             | Kind::ServiceAccount => Ok(()),
             Kind::PlanApproval => self.stores.approvals.learn(object).map(drop),
             Kind::ClaimImport => self.stores.imports.learn(object).map(drop),
             Kind::ClaimRecord => changes::record_written(&self.stores, object),
-            Kind::Terraform => self.stores.terraforms.learn(object).map(drop),
+            Kind::Terraform(engine) => self.stores.terraforms[engine].learn(object).map(drop),
             Kind::Source => self.stores.sources.learn(object).map(drop),
             Kind::Secret => self.stores.secrets.learn(object).map(drop),
             Kind::Composition => self.stores.compositions.learn(object).map(drop),

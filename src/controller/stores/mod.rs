@@ -7,6 +7,7 @@ pub mod drift_checks;
 pub mod indexes;
 pub mod kinds;
 mod readers;
+mod stage_objects;
 mod watches;
 
 pub use caches::Stores;

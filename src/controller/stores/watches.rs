@@ -32,7 +32,7 @@ pub type Watch = (BoxFuture<'static, ()>, oneshot::Receiver<()>);
 impl Cluster {
     /// Returns the watches of the kinds that all claims share.
     pub fn watches(self: &Arc<Self>) -> Vec<Watch> {
-        vec![
+        let mut watches = vec![
             self.watch(|s| &s.compositions, changes::catalog),
             self.watch(|s| &s.revisions, changes::catalog),
             self.watch(|s| &s.crds, changes::catalog),
@@ -40,9 +40,6 @@ impl Cluster {
             self.watch(|s| &s.packages, changes::package),
             self.watch(|s| &s.records, changes::record),
             self.watch(|s| &s.namespaces, changes::namespace),
-            self.watch(|s| &s.terraforms, changes::terraform),
-            self.watch(|s| &s.unmanaged, changes::unmanaged),
-            self.watch(|s| &s.pods, changes::pod),
             self.watch(|s| &s.approvals, changes::approval),
             self.watch(|s| &s.imports, changes::import),
             self.watch_filtered(
@@ -57,16 +54,24 @@ impl Cluster {
                 PREVIEWS_IN_A_PAGE,
                 |_| true,
             ),
-            self.watch(|s| &s.sources, changes::source),
             self.watch(|s| &s.secrets, changes::secret),
             self.watch(|s| &s.readable_secrets, changes::readable_secret),
             self.watch(|s| &s.readable_config_maps, changes::readable_config_map),
-        ]
+        ];
+        for engine in self.engines.iter() {
+            watches.push(self.watch(move |s| &s.terraforms[engine], changes::terraform));
+            watches.push(self.watch(move |s| &s.unmanaged[engine], changes::unmanaged));
+            if engine.uses_sources() {
+                watches.push(self.watch(|s| &s.pods, changes::pod));
+                watches.push(self.watch(|s| &s.sources, changes::source));
+            }
+        }
+        watches
     }
 
     fn watch<T: Cached>(
         self: &Arc<Self>,
-        cache: fn(&Stores) -> &Cache<T>,
+        cache: impl Fn(&Stores) -> &Cache<T> + Send + 'static,
         on_change: fn(&Stores, &Change<T>),
     ) -> Watch {
         self.watch_filtered(cache, on_change, PAGE_SIZE, |_| true)
@@ -76,7 +81,7 @@ impl Cluster {
     /// not serve their kind.
     pub fn watch_filtered<T: Cached>(
         self: &Arc<Self>,
-        cache: fn(&Stores) -> &Cache<T>,
+        cache: impl Fn(&Stores) -> &Cache<T> + Send + 'static,
         on_change: fn(&Stores, &Change<T>),
         page_size: u32,
         keep: impl Fn(&DynamicObject) -> bool + Send + 'static,
@@ -165,7 +170,10 @@ impl Cluster {
 /// Notes whether the cluster lacks a cache's kind. If that is news, everything is reconciled again.
 fn set_absent<T: Cached>(stores: &Stores, cache: &Cache<T>, is_absent: bool) {
     let before = stores.absent_kinds();
-    let watch = (cache.resource.kind.clone(), cache.selector.clone());
+    let watch = (
+        format!("{} {}", cache.resource.kind, cache.resource.group),
+        cache.selector.clone(),
+    );
     if is_absent {
         stores.absent.lock().insert(watch, cache.resource.clone());
     } else {

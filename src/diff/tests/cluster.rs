@@ -180,6 +180,7 @@ impl TestCluster {
 
     fn platform(&self) -> Platform {
         let site = Site {
+            engines: crate::api::Engine::ALL.into(),
             cluster_name: "test".into(),
             runner_namespace: "claimform-runners".into(),
             terraform_defaults: JsonMap::new(),

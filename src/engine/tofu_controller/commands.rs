@@ -5,40 +5,29 @@ use serde_json::{Value, json};
 
 use super::kinds::FINALIZER;
 use super::manifest::hold;
-use super::terraform::Terraform;
-use super::written::{self, Additions};
 use crate::api::labels;
 use crate::engine::command::Command;
 use crate::engine::history::{ApprovedApply, RunHistory};
 use crate::engine::mode::Approval;
+use crate::engine::object::terraform::Terraform;
+use crate::engine::object::written;
 use crate::engine::run_state::RunState;
-use crate::objects::{Key, Kind, Write};
-
-/// Returns the write that creates a stage's object, or replaces the `current` one.
-pub fn write_terraform(
-    key: Key,
-    current: Option<&Terraform>,
-    manifest: Value,
-    additions: &Additions,
-    now: Timestamp,
-) -> Write {
-    written::write(key, current.map(|it| &*it.meta), manifest, additions, now)
-}
+use crate::objects::{Kind, Write};
 
 impl Terraform {
-    /// Returns the write that gives the object this manifest and another wrapper. It starts a plan.
-    pub fn rewrite(&self, manifest: Value, additions: &Additions, now: Timestamp) -> Write {
-        written::rewrite(&self.meta, manifest, additions, now)
-    }
-
     /// Returns the write that gives the object this command.
-    pub fn write(&self, command: Command, now: Timestamp) -> Write {
-        let meta = &self.meta;
+    pub(in crate::engine) fn tell_tofu_controller(
+        &self,
+        command: Command,
+        now: Timestamp,
+    ) -> Write {
+        let (kind, meta) = (Kind::Terraform(self.engine), &self.meta);
         // After `steer` the object still counts as up to date. After `edit` it does not, so its
         // whole spec is written again when the stage is next wanted.
-        let steer = |history: RunHistory, patch| written::patch(meta, history.onto(patch), now);
-        let edit = |patch| written::edit(meta, patch);
-        let patch = |patch| Write::patch(Kind::Terraform, meta, patch);
+        let steer =
+            |history: RunHistory, patch| written::patch(kind, meta, history.onto(patch), now);
+        let edit = |patch| written::edit(kind, meta, patch);
+        let patch = |patch| Write::patch(kind, meta, patch);
         match command {
             Command::Run(history) if self.approval == Approval::Automatic => {
                 steer(history, self.request_run())
@@ -82,7 +71,7 @@ impl Terraform {
                 patch(json!({"metadata": {"annotations": {labels::FIRST_RUN_OF: null}}}))
             }
             Command::PlanDestroy(history) => {
-                written::begin_removal(meta, history.onto(self.plan_destroy()), now)
+                written::begin_removal(kind, meta, history.onto(self.plan_destroy()), now)
             }
             // Until it is deleted, a run would only make a plan that nobody needs.
             Command::ArmDestroy => edit(with_suspend(self.arm_destroy(), true)),
@@ -92,10 +81,12 @@ impl Terraform {
                     json!({"metadata": {"uid": meta.uid}, "spec": self.arm_destroy()["spec"]});
                 edit(with_suspend(armed, false)).at_any_version()
             }
-            Command::Destroy => Write::delete(Kind::Terraform, meta).at_any_version(),
+            Command::Destroy => Write::delete(kind, meta).at_any_version(),
             Command::CancelDestroy => patch(json!({"spec": {"destroyResourcesOnDeletion": false}})),
-            Command::Delete => Write::delete(Kind::Terraform, meta),
-            Command::Release => patch(json!({"metadata": {"finalizers": self.other_finalizers()}})),
+            Command::Delete => Write::delete(kind, meta),
+            Command::Release => patch(
+                json!({"metadata": {"finalizers": labels::finalizers_with(meta, FINALIZER, false)}}),
+            ),
         }
     }
 

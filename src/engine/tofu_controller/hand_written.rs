@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::state::{STATE_KEY, is_in_a_secret, state_name};
-use super::terraform::Terraform;
+use crate::engine::object::terraform::Terraform;
+use crate::engine::stage::state::{STATE_KEY, is_in_a_secret, state_name};
 use crate::objects::{Key, Kind};
 
 impl Terraform {

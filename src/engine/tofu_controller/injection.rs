@@ -1,16 +1,12 @@
 //! Puts the wrapper into a runner pod, and finds it there again.
 
-use k8s_openapi::jiff::Timestamp;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::plan_names::saved_plan_names;
-use super::settings;
-use crate::api::Replacement;
-use crate::engine::desired::DesiredStage;
-use crate::engine::mode::Mode;
-use crate::engine::owner::SecretRole;
 use crate::engine::prerequisite::EnvSource;
+use crate::engine::stage::settings;
+use crate::engine::stage::wrapper::{
+    InstalledWrapper, Wrapper, item_field, variable, written_settings,
+};
 use crate::engine::wrapper::{REPLACE_VARIABLE, SETTINGS_VARIABLE, Settings};
 
 /// The name of the init container and of the volume.
@@ -18,55 +14,10 @@ const NAME: &str = "claimform";
 /// The first directory on the PATH of nearly every image. The stock runner image has nothing in it.
 const DIRECTORY: &str = "/usr/local/sbin";
 
-/// The wrapper that a stage's object is written with.
-///
-/// It is not one of the stage's inputs, so a new image neither voids a waiting plan nor interrupts
-/// an apply.
-#[derive(Clone)]
-pub struct Wrapper {
-    image: String,
-    settings: Settings,
-}
-
-impl DesiredStage {
-    /// Returns the stage's wrapper. [`Settings::needs_state_from`] explains that argument.
-    pub fn wrapper(&self, image: &str, needs_state_from: Option<Timestamp>) -> Wrapper {
-        let depth = self.module.split('/').filter(|it| *it != ".").count();
-        let package_root = "../".repeat(depth);
-        let var_files = self.var_files_in_order(self.inputs().is_some());
-        let settings = Settings {
-            metadata: self.secret_meta(&self.name, SecretRole::Log),
-            var_files: var_files
-                .iter()
-                .map(|file| format!("{package_root}{file}"))
-                .collect(),
-            package_root,
-            env_sources: Vec::new(),
-            saves_plan_as: Vec::new(),
-            observes_only: self.mode == Mode::PlanOnly,
-            needs_state_from,
-        };
-        Wrapper {
-            image: image.to_owned(),
-            settings,
-        }
-    }
-}
-
 impl Wrapper {
-    /// Leaves the claim's labels off the Secrets that the wrapper writes, so that no log is taken
-    /// for one of the claim's own.
-    pub(super) fn without_owner(mut self) -> Self {
-        let metadata = &mut self.settings.metadata;
-        (metadata.labels, metadata.annotations) = (None, None);
-        self
-    }
-
     /// Adds the wrapper to a `Terraform` manifest.
     pub(super) fn add_to(&self, manifest: &mut Value) {
         let has_own_account = manifest["spec"]["serviceAccountName"].is_string();
-        let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-        let saves_plan_as = saved_plan_names(manifest["spec"].get("workspace"), name).into();
         let pod = &mut manifest["spec"]["runnerPodTemplate"]["spec"];
         // A pod that stays between runs keeps any variable that the spec no longer sets.
         if !items_mut(pod, "env").any(|it| it["name"] == REPLACE_VARIABLE) {
@@ -75,7 +26,6 @@ impl Wrapper {
         }
         let settings = Settings {
             env_sources: make_env_optional(pod, has_own_account),
-            saves_plan_as,
             ..self.settings.clone()
         };
         for variable in items_mut(pod, "env") {
@@ -115,18 +65,6 @@ impl Wrapper {
     }
 }
 
-/// Makes the plans of a `Terraform` manifest replace a resource.
-pub fn add_replacement(manifest: &mut Value, replacement: &Replacement) {
-    let env = json!({"env": [variable(REPLACE_VARIABLE, replacement)]});
-    settings::merge_value(&mut manifest["spec"]["runnerPodTemplate"]["spec"], env);
-}
-
-/// Returns an item of `env` whose value is JSON. Kubernetes would expand `$(NAME)` and `$$` in it,
-/// so each `$` is escaped.
-fn variable(name: &str, value: &impl Serialize) -> Value {
-    json!({"name": name, "value": json!(value).to_string().replace('$', "\\u0024")})
-}
-
 fn items_mut<'v>(pod: &'v mut Value, list: &str) -> impl Iterator<Item = &'v mut Value> {
     let list = pod.get_mut(list).and_then(Value::as_array_mut);
     list.into_iter().flatten()
@@ -164,14 +102,6 @@ fn make_env_optional(pod: &mut Value, has_own_account: bool) -> Vec<EnvSource> {
     sources
 }
 
-/// The wrapper of an object, as far as it can be out of date.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct InstalledWrapper {
-    /// It is `None` if the object has no wrapper.
-    pub image: Option<Box<str>>,
-    pub needs_state_from: Option<Timestamp>,
-}
-
 impl InstalledWrapper {
     /// Reads it from a `Terraform.spec`.
     pub(super) fn of(spec: &Value) -> Self {
@@ -182,20 +112,10 @@ impl InstalledWrapper {
     }
 }
 
-/// Returns the wrapper's settings in a `Terraform.spec`. They are empty if it has no wrapper.
-pub(super) fn written_settings(spec: &Value) -> Settings {
-    let text = item_field(spec, "env", SETTINGS_VARIABLE, "value");
-    serde_json::from_str(text.unwrap_or_default()).unwrap_or_default()
-}
-
-/// Returns a field of the named item in one of the runner pod's lists.
-fn item_field<'s>(spec: &'s Value, list: &str, name: &str, field: &str) -> Option<&'s str> {
-    let mut items = spec["runnerPodTemplate"]["spec"][list].as_array()?.iter();
-    items.find(|it| it["name"] == name)?[field].as_str()
-}
-
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::jiff::Timestamp;
+
     use super::*;
 
     #[test]

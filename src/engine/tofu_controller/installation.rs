@@ -6,7 +6,7 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use super::kinds::{source_resource, terraform_resource};
-use super::pod::with_pod_defaults;
+use super::pod::add_pod_defaults;
 use super::runner::OVERHEAD_BYTES;
 
 /// The name of the controller that runs stages.
@@ -184,9 +184,9 @@ pub fn runner_pod(
 ) -> Value {
     let image = engine.and_then(Deployment::runner_image).unwrap_or(RUNNER);
     let port = engine.map_or(RUNNER_PORT, Deployment::runner_port);
-    let defaults = defaults.as_object().cloned().unwrap_or_default();
-    let manifest = with_pod_defaults(json!({"kind": terraform_resource().kind, "spec": defaults}));
-    let template = &manifest["spec"]["runnerPodTemplate"];
+    let mut defaults = defaults.as_object().cloned().unwrap_or_default().into();
+    add_pod_defaults(&mut defaults);
+    let template = &defaults["runnerPodTemplate"];
     let copy = |from: &Value, to: &mut Value, fields: &[&str]| {
         for field in fields {
             let text = from[field].to_string();
@@ -218,7 +218,7 @@ pub fn runner_pod(
             "securityContext": container["securityContext"],
         }]);
     }
-    copy(&manifest["spec"], &mut spec, &["serviceAccountName"]);
+    copy(&defaults, &mut spec, &["serviceAccountName"]);
     let scheduling = [
         "nodeSelector",
         "affinity",

@@ -7,13 +7,9 @@ use k8s_openapi::jiff::SignedDuration;
 use serde_json::Value;
 
 use crate::api::labels;
+use crate::engine::stage::spec::parse_interval;
 
 const SHORTEST_FALLBACK: SignedDuration = SignedDuration::from_hours(24);
-
-/// Parses an object's `interval`.
-pub(super) fn parse_interval(text: &str) -> SignedDuration {
-    text.parse().unwrap_or(SignedDuration::from_hours(1))
-}
 
 /// Moves the object's interval into an annotation, and leaves one in the spec that is reached only
 /// if claimform has asked for no run in a long time. An object that applies its own plans thus goes

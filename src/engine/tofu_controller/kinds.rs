@@ -2,11 +2,8 @@
 
 use kube::core::{ApiResource, GroupVersionKind};
 
-use crate::api::ResourceRef;
-use crate::objects::Key;
-
 /// tofu-controller's own finalizer. An object that lacks it goes without destroying anything.
-pub(super) const FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";
+pub const FINALIZER: &str = "finalizers.tf.contrib.fluxcd.io";
 
 /// Returns the kind of the object that runs one stage.
 pub fn terraform_resource() -> ApiResource {
@@ -18,24 +15,4 @@ pub fn terraform_resource() -> ApiResource {
 pub fn source_resource() -> ApiResource {
     let kind = GroupVersionKind::gvk("source.toolkit.fluxcd.io", "v1", "OCIRepository");
     ApiResource::from_gvk_with_plural(&kind, "ocirepositories")
-}
-
-/// Returns the reference to a stage's object that a claim's status shows.
-pub fn terraform_ref(object: Key) -> ResourceRef {
-    let resource = terraform_resource();
-    ResourceRef {
-        api_version: resource.api_version,
-        kind: resource.kind,
-        namespace: object.namespace,
-        name: object.name,
-    }
-}
-
-/// Says how to get one of those two kinds into a cluster that lacks it.
-pub fn how_to_install(kind: &ApiResource) -> &'static str {
-    if kind.group == terraform_resource().group {
-        "install tofu-controller"
-    } else {
-        "install or upgrade Flux's source-controller"
-    }
 }

@@ -2,19 +2,11 @@
 
 use super::conditions::Conditions;
 use crate::base::identity::hash;
+use crate::engine::object::cause::is_ordinary_failure;
 use crate::engine::run_state::LastApply;
 
 /// tofu-controller cuts a condition's message at this many bytes.
 const LONGEST_MESSAGE: usize = 20_000;
-/// Errors after which OpenTofu exits in the usual way, with resources that its state lacks.
-const STATE_NOT_SAVED: &[&str] = &[
-    "Failed to save state",
-    "Failed to persist state",
-    "Plugin did not respond",
-    "Plugin error",
-    "Request cancelled",
-    "Two interrupts received",
-];
 
 impl LastApply {
     /// Reads how the last apply stands from the conditions.
@@ -39,11 +31,10 @@ impl LastApply {
 /// since a kill or a crash can read any way.
 fn saved_its_state(error: &str) -> bool {
     let never_started = error.contains("error acquiring the state lock");
-    let exited_by_itself = error.contains("exit status 1\n") && error.contains("Error: ");
     never_started
-        || (exited_by_itself
+        || (error.contains("exit status 1\n")
             && error.len() < LONGEST_MESSAGE
-            && !STATE_NOT_SAVED.iter().any(|words| error.contains(words)))
+            && is_ordinary_failure(error))
 }
 
 #[cfg(test)]

@@ -3,8 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::kinds::terraform_resource;
-use super::settings;
+use crate::engine::stage::settings::{self, eviction_annotations};
 
 /// The pod's termination grace period. The runner interrupts OpenTofu on SIGTERM and kills it 60
 /// seconds later, so this must be longer.
@@ -13,16 +12,11 @@ const GRACE_SECONDS: u32 = 90;
 /// furthest over their request.
 const REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "512Mi")];
 
-/// Fills in the pod's fields that a `Terraform` manifest leaves unset. Returns a manifest of any
-/// other kind unchanged.
+/// Fills in the pod's fields that a `Terraform.spec` leaves unset.
 ///
 /// These defaults are not part of a stage's settings. They do not affect what is built, so a change
 /// to them must not invalidate a waiting plan or interrupt an approved apply.
-pub fn with_pod_defaults(mut manifest: Value) -> Value {
-    if manifest["kind"] != terraform_resource().kind {
-        return manifest;
-    }
-    let spec = manifest["spec"].take();
+pub fn add_pod_defaults(spec: &mut Value) {
     let mut defaults = json!({"runnerTerminationGracePeriodSeconds": GRACE_SECONDS});
     let limits = &spec["runnerPodTemplate"]["spec"]["resources"]["limits"];
     // Set no request where there is a limit. Kubernetes then uses the limit as the request, and it
@@ -36,12 +30,8 @@ pub fn with_pod_defaults(mut manifest: Value) -> Value {
     // Protect only a pod that ends with its run. One that stays would keep an autoscaler from ever
     // removing its node.
     if spec["alwaysCleanupRunnerPod"] != false {
-        defaults["runnerPodTemplate"]["metadata"]["annotations"] = json!({
-            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-            "karpenter.sh/do-not-disrupt": "true",
-        });
+        defaults["runnerPodTemplate"]["metadata"]["annotations"] = eviction_annotations();
     }
-    settings::merge_value(&mut defaults, spec);
-    manifest["spec"] = defaults;
-    manifest
+    settings::merge_value(&mut defaults, spec.take());
+    *spec = defaults;
 }

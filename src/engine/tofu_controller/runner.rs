@@ -1,6 +1,7 @@
 //! What the runner does to a package, which `claimform package push` must check for.
 
 use crate::base::fault::Problem;
+pub use crate::engine::stage::inputs::VARS_FILE;
 
 /// The engine's name, for messages.
 pub const NAME: &str = "tofu-controller";
@@ -9,9 +10,6 @@ pub const NAME: &str = "tofu-controller";
 pub const BACKEND_FILE: &str = "backend_override.tf";
 /// The file that OpenTofu would load instead of [`BACKEND_FILE`].
 pub const HIDES_BACKEND_FILE: &str = "backend_override.tofu";
-/// The file to which the runner writes a stage's plain variables, in every run. Files named
-/// `*.auto.tfvars` load in the order of their names, and the last one wins.
-pub const VARS_FILE: &str = "generated.auto.tfvars.json";
 
 const MEBIBYTE: usize = 1 << 20;
 const MAX_MESSAGE_BYTES: usize = 4 * MEBIBYTE;

@@ -3,11 +3,12 @@
 //! tofu-controller reports none of this. Once a pod has an address, it waits for that address to
 //! answer for as long as it runs, and meanwhile ignores every change to the object.
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::SignedDuration;
 use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::Value;
 
 use super::conditions::{Conditions, time};
+use crate::engine::run_under_way::{PATIENCE_WHILE_STARTING, RunUnderWay, RunnerProblem};
 use crate::objects::{Key, Kind, shortened};
 
 /// The label that every runner pod has.
@@ -15,8 +16,6 @@ pub const RUNNER_POD_LABEL: &str = "infra.contrib.fluxcd.io/terraform";
 const POD_SUFFIX: &str = "-tf-runner";
 /// How long a pod may be absent or unreachable before the claim says so.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
-/// The same for a pod that may only be waiting for an autoscaler's new node, or for a large image.
-const PATIENCE_WHILE_STARTING: SignedDuration = SignedDuration::from_mins(3);
 /// The messages of the Ready condition that come only after the pod has been created.
 const STEPS_IN_THE_POD: &[&str] = &["Initializing", "Terraform Planning", "Applying"];
 /// The reasons for which a container waits while nothing is wrong.
@@ -28,25 +27,6 @@ pub struct RunnerPod {
     pub meta: ObjectMeta,
     /// It matters only while a run needs the pod.
     pub problem: Option<RunnerProblem>,
-}
-
-/// Why a run cannot start or finish. It is shown once it has lasted for `patience`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RunnerProblem {
-    pub since: Timestamp,
-    pub patience: SignedDuration,
-    /// The cause and the remedy.
-    pub message: String,
-}
-
-/// A run that tofu-controller has begun and not ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RunUnderWay {
-    /// When it last reported progress.
-    since: Timestamp,
-    has_had_a_pod: bool,
-    /// tofu-controller has given it up, and will not start it again unasked.
-    pub(super) is_dropped: bool,
 }
 
 impl RunUnderWay {
@@ -80,14 +60,12 @@ impl RunUnderWay {
         })
     }
 
-    /// Returns the time after which its pod is overdue, unless it has had one.
-    pub(super) fn pod_due_at(self) -> Option<Timestamp> {
-        let due = self.since.checked_add(PATIENCE_WHILE_STARTING).ok();
-        due.filter(|_| !self.has_had_a_pod)
-    }
-
     /// Returns what keeps the run from going on. `pod` is the pod with this key, if it exists.
-    pub fn problem(self, key: &Key, pod: Option<&RunnerPod>) -> Option<RunnerProblem> {
+    pub(in crate::engine) fn problem(
+        self,
+        key: &Key,
+        pod: Option<&RunnerPod>,
+    ) -> Option<RunnerProblem> {
         let message = match pod {
             Some(pod) => return pod.problem.clone(),
             None if self.has_had_a_pod => lost(key, "has gone"),

@@ -7,13 +7,18 @@ use serde_json::{Value, json};
 
 use super::conditions::Conditions;
 use super::kinds::source_resource;
-use super::written;
-use crate::api::{ModulePackage, labels};
+use crate::api::{Engine, ModulePackage, labels};
 use crate::base::identity::source_object;
+use crate::engine::object::written;
 use crate::objects::{Key, Kind, Write};
 
-/// Returns the key of the package's source in a runner namespace.
-pub fn source_key(package: &ModulePackage, namespace: &str) -> Key {
+/// Returns the key of the source from which a stage's `object` gets the package, if it needs one.
+pub fn source_key(package: &ModulePackage, object: &Key) -> Option<Key> {
+    (object.kind == Kind::Terraform(Engine::TofuController))
+        .then(|| key_in(package, &object.namespace))
+}
+
+fn key_in(package: &ModulePackage, namespace: &str) -> Key {
     let name = source_object(&package.name_any(), &package.spec.digest);
     Kind::Source.key(namespace, &name)
 }
@@ -26,16 +31,10 @@ pub fn write_source(
     now: Timestamp,
 ) -> Write {
     let (key, manifest) = (
-        source_key(package, namespace),
+        key_in(package, namespace),
         source_manifest(package, namespace),
     );
-    written::write(
-        key,
-        current.map(|it| &it.meta),
-        manifest,
-        &written::Additions::default(),
-        now,
-    )
+    written::write(key, current.map(|it| &it.meta), manifest, |_| {}, now)
 }
 
 /// Returns the `OCIRepository` that fetches exactly the package's digest.

@@ -5,7 +5,7 @@ use crate::base::identity::are_siblings;
 use crate::engine::StateLocation;
 use crate::lifecycle::record::RecordDraft;
 use crate::lifecycle::snapshot::Snapshot;
-use crate::objects::{Health, Key, Readiness};
+use crate::objects::{Health, Key, Kind, Readiness};
 use crate::render::{Adopted, Outcome, RenderedStage, Rendering};
 
 /// Returns the hand-written objects that are, or are to be, this claim's. The record's come first.
@@ -86,6 +86,13 @@ fn why_not_adopted(
         // One in a third namespace is ignored, or anyone who has a namespace could stall any claim.
         let is_near = object.namespace == snapshot.owner.identity.claim().namespace;
         is_near.then(|| format!("it is not in the runner namespace, {runners}"))
+    } else if stage.is_some_and(|it| {
+        !it.stage.engine.can_adopt() || object.kind != Kind::Terraform(it.stage.engine)
+    }) {
+        Some(
+            "that needs both it and the Composition to be of an engine that can adopt objects"
+                .to_owned(),
+        )
     } else if stage.is_none_or(RenderedStage::is_unexpanded) {
         Some("the claim has no stage of that name and key".to_owned())
     } else {

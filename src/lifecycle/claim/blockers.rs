@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::adoption::refuse_adoption;
 use super::imports::refuse_import;
-use crate::api::Reason;
+use crate::api::{Departure, Reason};
 use crate::base::fault::Fault;
 use crate::blueprint::Blueprint;
 use crate::catalog::Selection;
@@ -60,6 +60,22 @@ pub fn blueprint<'s>(
         .ok_or_else(|| selected.withheld.clone().unwrap_or_else(invalid))
 }
 
+/// Returns the stall for a stage whose engine has been turned off. Its object cannot be seen, which
+/// would look like a finished destroy, or like room for a second object on its state.
+pub fn missing_engine(snapshot: &Snapshot, record: &RecordDraft) -> Option<Readiness> {
+    let mut stages = record.spec().stages.iter();
+    let stage = stages.find(|it| {
+        it.departure != Some(Departure::Retained) && !snapshot.observed.engines.has(it.engine)
+    })?;
+    let message = format!(
+        "the stage {} runs on {}, which is not among the controller's --engines, so nothing is changed; \
+         the platform team must turn it on again until the claim has moved to another",
+        stage.shown_name(),
+        stage.engine
+    );
+    Some(Health::Stalled.because(Reason::EngineMissing, message))
+}
+
 /// Returns the stall for a `forEach` key that holds part of a secret. Keys are shown everywhere.
 pub fn secret_key(snapshot: &Snapshot, rendering: &Rendering) -> Option<Readiness> {
     let mask = LazyCell::new(|| unmarked_secrets(snapshot.observed, rendering));
@@ -102,6 +118,11 @@ pub fn claim_blocked_by(
     }
     let state_moved = rendering.stages.iter().find_map(|stage| {
         let why = match moved.get(&stage.id) {
+            Some(&"engine") => format!(
+                "its `engine` has changed, which needs consent although its state stays where it is; \
+                 restore the earlier value, or {}",
+                record.how_to_accept_a_move()
+            ),
             Some(field) => format!(
                 "its `{field}` has changed, which would strand its state and build everything \
                  again; restore the earlier value, or move the state and {}",

@@ -1,7 +1,7 @@
 //! The parts of a claim's decision, in the order in which they are made.
 
 use super::decision::ClaimDecision;
-use super::{deleted, existing, moves, recovery, safeguards};
+use super::{blockers, deleted, existing, moves, recovery, safeguards, upkeep};
 use crate::api::Reason;
 use crate::catalog::{Selection, missing_crds};
 use crate::lifecycle::record::RecordDraft;
@@ -20,6 +20,9 @@ pub fn decide(snapshot: &Snapshot) -> ClaimDecision {
             Selection::NotAClaim => early,
             _ => early.showing(Health::Working.because(Reason::CrdMissing, message), None),
         };
+    }
+    if let Some(stall) = blockers::missing_engine(snapshot, &early.record) {
+        return early.showing(stall, None);
     }
     // The objects that such a claim finds under its id are another claim's by now.
     if let Some(decision) = moves::decide(snapshot, &early.record) {
@@ -47,6 +50,9 @@ pub fn decide(snapshot: &Snapshot) -> ClaimDecision {
     decision
         .actions
         .extend(safeguards::release_lock(snapshot, &decision));
+    decision
+        .actions
+        .extend(upkeep::keep_up(snapshot, &decision));
     let applies = safeguards::applies_for_history(snapshot, &early.record, &decision);
     decision.publications.splice(..0, applies);
     decision

@@ -80,7 +80,7 @@ fn why_not_into(
     let all = imports_for(snapshot, stage).into_iter();
     let why = if all.filter(|it| it.spec.state.is_some()).count() > 1 {
         "another one also has a state for this stage"
-    } else if snapshot.observed.wrapper_image.is_none() {
+    } else if snapshot.observed.engines.image(stage.engine).is_none() {
         "runners have no wrapper, which copies the state"
     } else if !is_new {
         return None;

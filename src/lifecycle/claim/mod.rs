@@ -17,6 +17,7 @@ mod recovery;
 mod safeguards;
 mod stages;
 mod status;
+mod upkeep;
 
 pub use adoption::adoptions;
 pub use blockers::{blueprint, claim_blocked_by, missing_read, secret_key};

@@ -40,6 +40,7 @@ pub fn recover_stages(
             let observe_only = rendered.is_some_and(|it| it.stage.observe_only);
             let placement = Box::new(Placement {
                 object: key.clone(),
+                engine: terraform.engine,
                 state: terraform.state.clone(),
                 package: rendered
                     .map(|it| it.code.package.name_any())

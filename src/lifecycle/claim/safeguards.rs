@@ -142,9 +142,9 @@ fn delete_saved_plan(snapshot: &Snapshot, terraform: &Terraform) -> Option<Actio
         };
         return (!approved.is_deleted_by_wrapper).then_some(Action::DeleteSavedPlan(saved));
     }
+    let keys = Some(terraform.repeatable_plan_keys()).filter(|it| !it.is_empty())?;
     // The plan that is found is that of this apply only if the apply is still running.
     snapshot.read_now(&terraform.key());
-    let keys = terraform.saved_plan_keys();
     let saved = &keys
         .iter()
         .find_map(|key| snapshot.unwatched_secret(key))?
@@ -223,7 +223,8 @@ pub fn release_lock(snapshot: &Snapshot, decision: &ClaimDecision) -> Vec<Action
     }
 }
 
-fn is_written(decision: &ClaimDecision, terraform: &Terraform) -> bool {
+/// Returns whether the decision writes the object.
+pub fn is_written(decision: &ClaimDecision, terraform: &Terraform) -> bool {
     let key = terraform.key();
     decision.actions.iter().any(|it| it.writes_terraform(&key))
 }

@@ -188,7 +188,7 @@ pub fn stage_progress(
         lock: terraform.and_then(|it| it.run_state.lock().cloned()),
         package: None,
         deprecated: None,
-        resource_ref: object.map(terraform_ref),
+        resource_ref: object.and_then(terraform_ref),
     };
     StageProgress {
         name: name.to_owned(),

@@ -6,7 +6,7 @@ use super::state::SourceWait;
 use crate::api::{ModulePackage, Reason, RecordedStage};
 use crate::engine::{Source, SourceState, source_key, write_source};
 use crate::lifecycle::snapshot::Snapshot;
-use crate::objects::{Health, Readiness};
+use crate::objects::{Health, Key, Readiness};
 
 /// Returns the stall for a package that has been revoked.
 pub fn revocation(package: &ModulePackage) -> Option<Readiness> {
@@ -24,10 +24,7 @@ pub fn blocked_by(snapshot: &Snapshot, stage: &RecordedStage) -> Option<Readines
     let package = snapshot.observed.packages.get(&stage.package);
     // A source that fails verification keeps its old artifact, which would go on being run.
     let unverified = package.and_then(|package| {
-        match &snapshot
-            .source(&source_key(package, &stage.namespace))?
-            .state
-        {
+        match &snapshot.source(&source_key(package, &stage.key())?)?.state {
             SourceState::Failed {
                 message,
                 unverified: true,
@@ -36,16 +33,24 @@ pub fn blocked_by(snapshot: &Snapshot, stage: &RecordedStage) -> Option<Readines
         }
     });
     let revoked = package.and_then(|package| revocation(package));
-    revoked.or(unverified).or_else(|| snapshot.pause())
+    // A package can be told to have its signature verified long after its stages were written.
+    let unsupported = package.and_then(|package| stage.engine.package_problem(package));
+    let unsupported =
+        unsupported.map(|it| Health::Stalled.because(Reason::SourceFailed, it.to_string()));
+    revoked
+        .or(unsupported)
+        .or(unverified)
+        .or_else(|| snapshot.pause())
 }
 
-/// Returns the reason to wait, unless the package's source holds exactly the package's digest.
+/// Returns the reason to wait, unless the stage's `object` needs no source, or that holds exactly the
+/// package's digest.
 pub fn wait_for_source(
     snapshot: &Snapshot,
     package: &ModulePackage,
-    namespace: &str,
+    object: &Key,
 ) -> Option<SourceWait> {
-    let (key, name) = (source_key(package, namespace), package.name_any());
+    let (key, name) = (source_key(package, object)?, package.name_any());
     let fetching =
         || Health::Working.because(Reason::Progressing, format!("fetching the package {name}"));
     let source = snapshot.source(&key);
@@ -64,7 +69,7 @@ pub fn wait_for_source(
             _ => fetching(),
         },
         _ => {
-            write = Some(write_source(package, namespace, source, snapshot.now));
+            write = Some(write_source(package, &key.namespace, source, snapshot.now));
             fetching()
         }
     };

@@ -14,7 +14,7 @@ use super::state::Repair;
 use super::view::StageView;
 use super::wrapper::{additions, has_other_image};
 use crate::api::Reason;
-use crate::engine::{Command, LastApply, Mode, RunState, StoredState, Terraform, write_terraform};
+use crate::engine::{Command, LastApply, Mode, RunState, StoredState, Terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
 use crate::lifecycle::publication::{Publication, Published};
 use crate::lifecycle::record::StageChange;
@@ -58,7 +58,7 @@ pub fn rewrite(
         Some(it) if it.is_deleting() && it.was_written(&manifest.object) => return changes,
         _ => {
             let current = current.map(AsRef::as_ref);
-            write_terraform(desired.key(), current, manifest.object, &additions, now)
+            desired.write(current, manifest.object, &additions, now)
         }
     };
     changes
@@ -81,7 +81,7 @@ pub fn recreate_for_outputs(view: StageView) -> Changes {
             && let Some(repair) = repair_of(view, rendered)
             && view.snapshot.terraform(&repair.desired.key()).is_none()
         {
-            match wait_for_source(view.snapshot, repair.package, &repair.desired.namespace) {
+            match wait_for_source(view.snapshot, repair.package, &repair.desired.key()) {
                 Some(wait) => changes.actions.extend(wait.write.map(Action::WriteSource)),
                 None => changes.append(rewrite(view, None, repair, Mode::Gated)),
             }
@@ -132,7 +132,7 @@ pub fn follow_destroy(view: StageView, terraform: &Arc<Terraform>) -> StageDecis
         return destroying.with([Action::engine(terraform, Command::ResumeDestroy)]);
     }
     let package = snapshot.observed.packages.get(&stage.package);
-    let source = package.and_then(|it| wait_for_source(snapshot, it, &stage.namespace));
+    let source = package.and_then(|it| wait_for_source(snapshot, it, &stage.key()));
     let (waiting, write) = source.map(|it| (it.readiness, it.write)).unzip();
     let mut changes = Changes::default();
     changes
@@ -148,7 +148,7 @@ pub fn follow_destroy(view: StageView, terraform: &Arc<Terraform>) -> StageDecis
         }
     };
     if let Some(repair) = repair(view).filter(|_| is_stuck) {
-        if let Some(wait) = wait_for_source(snapshot, repair.package, &stage.namespace) {
+        if let Some(wait) = wait_for_source(snapshot, repair.package, &stage.key()) {
             changes.actions.extend(wait.write.map(Action::WriteSource));
         } else {
             changes.append(rewrite(view, Some(terraform), repair, Mode::Destroy));

@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::view::StageView;
 use crate::api::{Operation, Reason};
 use crate::engine::wrapper::{Refusal, unsaved_state_name};
-use crate::engine::{DesiredStage, Diagnostic, RunState, Terraform, runner_pod_key};
+use crate::engine::{DesiredStage, Diagnostic, RunState, Terraform};
 use crate::lifecycle::snapshot::Snapshot;
 use crate::objects::{Health, Readiness};
 
@@ -105,14 +105,14 @@ fn unsaved_state(terraform: &Terraform) -> Readiness {
 
 /// Returns why the object's run cannot start or finish, if its pod has shown that for long enough.
 pub fn runner_problem(snapshot: &Snapshot, terraform: &Terraform) -> Option<Readiness> {
-    let key = runner_pod_key(&terraform.key());
-    let pod = snapshot.observed.pods.get(&key).map(AsRef::as_ref);
-    let problem = terraform.run_under_way?.problem(&key, pod)?;
+    let key = terraform.pod_key();
+    let pod = key.as_ref().and_then(|it| snapshot.observed.pods.get(it));
+    let problem = terraform.runner_problem(pod.map(AsRef::as_ref))?;
     if !snapshot.has_elapsed(problem.since, problem.patience) {
         return None;
     }
     // The pod and the object come through different watches.
-    snapshot.confirm([terraform.key(), key]);
+    snapshot.confirm(key.into_iter().chain([terraform.key()]));
     Some(Health::Failing.because(Reason::RunnerFailed, problem.message))
 }
 

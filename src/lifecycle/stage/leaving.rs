@@ -62,7 +62,7 @@ fn classify_repair<'v>(
     terraform: Option<&'v Arc<Terraform>>,
     repair: Repair<'v>,
 ) -> StageState<'v> {
-    match wait_for_source(view.snapshot, repair.package, &repair.desired.namespace) {
+    match wait_for_source(view.snapshot, repair.package, &repair.desired.key()) {
         Some(wait) => StageState::WaitingForSource(wait),
         None => StageState::NeedsRepair(terraform, repair),
     }
@@ -99,7 +99,7 @@ fn classify_removal<'v>(
         return None;
     }
     if let Some(package) = snapshot.observed.packages.get(&stage.package)
-        && let Some(wait) = wait_for_source(snapshot, package, &stage.namespace)
+        && let Some(wait) = wait_for_source(snapshot, package, &stage.key())
     {
         return Some(StageState::WaitingForSource(wait));
     }
@@ -114,8 +114,7 @@ fn classify_removal<'v>(
 fn classify_destroy<'v>(view: StageView<'v>, terraform: &'v Arc<Terraform>) -> StageState<'v> {
     let is_edited = !terraform.destroys_on_deletion && !terraform.is_unedited();
     let repair = repair(view).filter(|_| is_edited);
-    let wait =
-        repair.and_then(|it| wait_for_source(view.snapshot, it.package, &it.desired.namespace));
+    let wait = repair.and_then(|it| wait_for_source(view.snapshot, it.package, &it.desired.key()));
     match (wait, terraform.state.difference(&view.recorded.state)) {
         (None, _) if repair.is_some() => StageState::ReadyToDestroy(terraform, repair),
         (_, None) => StageState::ReadyToDestroy(terraform, None),

@@ -19,7 +19,11 @@ pub fn moved_field(
     if recorded.namespace != desired.namespace {
         return Some("runnerNamespace");
     }
-    let field = desired.state().difference(&recorded.state)?;
+    let field = desired.state().difference(&recorded.state);
+    if recorded.engine != desired.engine {
+        return field.or(Some("engine"));
+    }
+    let field = field?;
     // A wrong backend or service account is often the reason that there never was a first plan.
     let never_started = snapshot.own_terraform(&desired.key()).is_some_and(|it| {
         snapshot.never_applied(it)

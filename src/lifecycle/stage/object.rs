@@ -10,7 +10,7 @@ use super::state::Manifest;
 use super::view::StageView;
 use super::wrapper::additions;
 use crate::api::{ModulePackage, Reason, StagePhase, labels};
-use crate::engine::{DesiredStage, Mode, Terraform, write_terraform};
+use crate::engine::{DesiredStage, Mode, Terraform};
 use crate::lifecycle::action::{Action, Changes, StageWrite};
 use crate::lifecycle::record::{Placement, StageChange};
 use crate::objects::Health;
@@ -20,6 +20,7 @@ use crate::objects::Health;
 pub fn placement(desired: &DesiredStage, package: &ModulePackage, may_apply: bool) -> StageChange {
     StageChange::Placed(Box::new(Placement {
         object: desired.key(),
+        engine: desired.engine,
         state: desired.state(),
         package: package.name_any(),
         renamed_to: Some(desired.shown_stage.clone()).filter(|name| *name != desired.stage),
@@ -52,7 +53,10 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
     };
     let (snapshot, current) = (view.snapshot, manifest.current.map(AsRef::as_ref));
     let is_recorded = !view.recorded.object.is_empty();
-    if is_recorded && view.recorded.key() != desired.key() {
+    // A stage that only changes its engine goes on using its input Secrets.
+    if is_recorded
+        && (&view.recorded.namespace, &view.recorded.object) != (&desired.namespace, &desired.name)
+    {
         decision = decision.with(delete_inputs(snapshot, &view.recorded.key()));
     }
     // An edit during the apply of a replacement drops the history that says so.
@@ -81,7 +85,7 @@ pub fn write_object(view: StageView, manifest: Manifest) -> StageDecision {
             None => is_recorded,
         },
         inputs: manifest.inputs,
-        object: write_terraform(desired.key(), current, object, &additions, snapshot.now),
+        object: desired.write(current, object, &additions, snapshot.now),
         is_first_run,
     };
     decision = decision

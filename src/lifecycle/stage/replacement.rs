@@ -12,7 +12,7 @@ use super::state::Manifest;
 use super::view::StageView;
 use crate::api::{Replacement, is_resource_address, labels};
 use crate::base::identity::hash;
-use crate::engine::{Approval, DesiredStage, Mode, Terraform, add_replacement};
+use crate::engine::{Approval, DesiredStage, Mode, Terraform};
 use crate::lifecycle::record::RecordDraft;
 use crate::lifecycle::snapshot::Snapshot;
 
@@ -60,7 +60,7 @@ pub fn wanted_manifest<'v>(
         mode,
     );
     if let Some(request) = open_replacement(snapshot, record, desired, current) {
-        add_replacement(&mut manifest.object, &request);
+        desired.add_replacement(&mut manifest.object, &request);
     }
     manifest
 }

@@ -80,7 +80,8 @@ fn needs_gate(
 ) -> bool {
     let recorded = record.stage(&desired.stage);
     let is_reviewed = recorded.is_some_and(|it| it.adoption == Some(Adoption::Reviewed));
-    if (desired.adopted && !is_reviewed)
+    if !desired.engine.can_auto_apply()
+        || (desired.adopted && !is_reviewed)
         || recorded.is_some_and(|it| it.apply_interrupted)
         || why_unreviewed(snapshot, record, recorded).is_some()
     {
@@ -136,7 +137,7 @@ pub fn reconcile_wanted(
     upkeep.record(view.name(), placed);
     upkeep.append(follow_imports(view.snapshot, desired, Some(terraform)));
     // The source is kept in place, but a registry that is down does not undo what was applied.
-    let source = wait_for_source(view.snapshot, package, &desired.namespace);
+    let source = wait_for_source(view.snapshot, package, &desired.key());
     upkeep
         .actions
         .extend(source.and_then(|it| it.write).map(Action::WriteSource));
@@ -170,7 +171,7 @@ fn classify<'v>(
     if let Some(revoked) = revocation(package) {
         return StageState::Blocked(revoked);
     }
-    let source_wait = || wait_for_source(snapshot, package, &desired.namespace);
+    let source_wait = || wait_for_source(snapshot, package, &desired.key());
     match comparison {
         Comparison::NotOurs => StageState::Blocked(snapshot.conflict(&desired.key())),
         Comparison::Unlocking => StageState::Unlocking,

@@ -30,7 +30,7 @@ pub fn additions(view: StageView, desired: &DesiredStage, mode: Mode) -> Additio
         let first_run = (desired.interval() / 2).min(MAX_FIRST_RUN);
         Some(snapshot.now.checked_add(first_run).unwrap_or(snapshot.now))
     };
-    let image = snapshot.observed.wrapper_image.as_deref();
+    let image = snapshot.observed.engines.image(desired.engine);
     Additions {
         wrapper: image.map(|image| desired.wrapper(image, needs_state_from)),
         unlists_state: snapshot.observed.unlists_states,
@@ -39,7 +39,7 @@ pub fn additions(view: StageView, desired: &DesiredStage, mode: Mode) -> Additio
 
 /// Returns whether the object's wrapper comes from another image than the controller's.
 pub fn has_other_image(view: StageView, terraform: &Terraform) -> bool {
-    terraform.wrapper.image.as_deref() != view.snapshot.observed.wrapper_image.as_deref()
+    terraform.wrapper.image.as_deref() != view.snapshot.observed.engines.image(terraform.engine)
 }
 
 /// Returns whether an object with another image should be planned now, because that may be why it is

@@ -8,6 +8,7 @@ use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 
 use super::world::{World, claim_key};
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::lifecycle::{
     Client, Entries, LiveRead, LogToPublish, Notification, Observed, Published, Reconciled,
     RetryState, reconcile,
@@ -95,7 +96,7 @@ impl Client for WorldClient<'_> {
             write.key
         );
         self.writes.push(write.clone());
-        if self.loses_requests && write.key.kind == Kind::Terraform {
+        if self.loses_requests && write.key.kind == TERRAFORM {
             return Err(WriteError::Unknown("a webhook is down"));
         }
         if self.is_dry_run {
@@ -171,7 +172,7 @@ impl World {
         };
         reconcile(&mut client, retry).now_or_never().unwrap();
         let writes = client.writes.iter();
-        writes.filter(|it| it.key.kind == Kind::Terraform).count()
+        writes.filter(|it| it.key.kind == TERRAFORM).count()
     }
 
     /// Returns the writes that a reconcile would make if the caches showed `cached`.

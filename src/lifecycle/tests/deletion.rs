@@ -8,6 +8,7 @@ use super::edits::{auto_approve, record};
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::{Composition, CompositionSpec, labels};
 use crate::lifecycle::step::{Decision, step};
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::objects::{Kind, Refusal, Verb, Write};
 
 const BUILT: [&str; 2] = ["create network", "create database"];
@@ -199,7 +200,7 @@ fn a_claim_with_no_record_and_no_composition_leaves_nothing_running_unrecorded()
     break_composition(&mut world);
     world.objects.retain(|key, _| key.kind != Kind::ClaimRecord);
     delete_claim(&mut world);
-    assert!(!world.objects.keys().any(|key| key.kind == Kind::Terraform));
+    assert!(!world.objects.keys().any(|key| key.kind == TERRAFORM));
     assert_eq!(record(&world)["standing"], "Retained");
     assert_eq!(world.journal, BUILT);
 }
@@ -219,7 +220,7 @@ fn objects_that_lost_their_status_are_still_destroyed() {
 #[test]
 fn stages_whose_objects_are_all_gone_are_still_destroyed_in_order() {
     let mut world = World::ready();
-    world.objects.retain(|key, _| key.kind != Kind::Terraform);
+    world.objects.retain(|key, _| key.kind != TERRAFORM);
     delete_claim(&mut world);
     assert_eq!(world.journal[2..], ["destroy database", "destroy network"]);
 }

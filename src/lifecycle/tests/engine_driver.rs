@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::engine::{ApiServer, Apply, Event, FakeEngine, Name, ObjectKind, is_deleting};
 use super::world::{World, parse};
 use crate::engine::Terraform;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::lifecycle::{Observed, Published};
 use crate::objects::{Key, Kind};
 use crate::plan::{Details, Plan};
@@ -22,7 +23,7 @@ use crate::plan::{Details, Plan};
 /// Converts the fake engine's kind to claimform's.
 fn kind_of(kind: ObjectKind) -> Kind {
     match kind {
-        ObjectKind::Terraform => Kind::Terraform,
+        ObjectKind::Terraform => TERRAFORM,
         ObjectKind::Source => Kind::Source,
         ObjectKind::Secret => Kind::Secret,
     }
@@ -138,8 +139,11 @@ impl World {
 
     /// Adds the values of the plans that these keys ask for.
     pub fn read_details(&self, observed: &mut Observed, keys: &BTreeSet<Key>) {
-        for key in keys.iter().filter(|it| it.kind == Kind::PlanDetails) {
-            let key = Kind::Terraform.key(&key.namespace, &key.name);
+        for key in keys
+            .iter()
+            .filter(|it| matches!(it.kind, Kind::PlanDetails(_)))
+        {
+            let key = TERRAFORM.key(&key.namespace, &key.name);
             if let Some(terraform) = observed.terraforms.get(&key) {
                 let (plan, details) = self.stored_plan(&key, terraform);
                 observed.plan_details.insert(plan.id, Arc::new(details));

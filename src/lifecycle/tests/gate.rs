@@ -9,7 +9,8 @@ use super::edits::{
     with_each_crash, without_database,
 };
 use super::world::{World, claim_key, terraform_key};
-use crate::objects::{Kind, Write};
+use crate::lifecycle::tests::world::TERRAFORM;
+use crate::objects::Write;
 
 const HOUR: Duration = Duration::from_hours(1);
 
@@ -257,7 +258,7 @@ fn a_leaving_stage_with_no_state_is_not_forgotten() {
 fn a_stage_that_applies_by_itself_is_not_built_again_when_its_state_is_lost() {
     let mut world = World::ready_with(auto_approve);
     let states = std::mem::take(&mut world.engine.cloud.states);
-    world.objects.retain(|key, _| key.kind != Kind::Terraform);
+    world.objects.retain(|key, _| key.kind != TERRAFORM);
     world.settle();
     assert_eq!(world.ready_condition()["reason"], "StateMissing");
     assert_eq!(world.journal.len(), 2);
@@ -289,10 +290,7 @@ fn a_refused_adoption_builds_nothing() {
         let metadata =
             json!({"namespace": namespace, "name": "legacy", "annotations": annotations});
         let legacy = json!({"metadata": metadata, "spec": {"suspend": true}});
-        world.apply(&Write::create(
-            Kind::Terraform.key(namespace, "legacy"),
-            legacy,
-        ));
+        world.apply(&Write::create(TERRAFORM.key(namespace, "legacy"), legacy));
         world.settle();
         assert_eq!(world.ready_condition()["reason"], "AdoptionRefused");
         assert_eq!(world.journal.len(), 0);

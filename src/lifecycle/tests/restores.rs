@@ -6,6 +6,7 @@ use super::edits::{annotate, auto_approve, record, recorded_stages, without_data
 use super::for_each::add_site;
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::labels;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::objects::Kind;
 
 const BUILT: [&str; 2] = ["create network", "create database"];
@@ -78,7 +79,7 @@ fn a_restored_claim_that_is_deleted_ahead_of_its_state_keeps_its_resources_on_re
         });
         world.settle();
         world.restore();
-        world.objects.retain(|key, _| key.kind != Kind::Terraform);
+        world.objects.retain(|key, _| key.kind != TERRAFORM);
         world.engine.cloud.states.clear();
         world.run_terraform();
         for turn in 0..moment {

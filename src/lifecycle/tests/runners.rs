@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::edits::{add_condition, without_database};
 use super::world::{World, terraform_key};
-use crate::engine::runner_pod_key;
 use crate::lifecycle::Entries;
 use crate::objects::Write;
 
@@ -52,7 +51,9 @@ fn a_periodic_run_that_has_lost_its_pod_shows_within_a_minute() {
         });
         add_condition(&mut world, "network", condition);
     }
-    let pod = runner_pod_key(&terraform_key("network"));
+    let pod = world.observed().terraforms[&terraform_key("network")]
+        .pod_key()
+        .unwrap();
     let metadata = json!({"namespace": pod.namespace, "name": pod.name});
     world.apply(&Write::create(pod.clone(), json!({"metadata": metadata})));
     let mut lost = world.clone();

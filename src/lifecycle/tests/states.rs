@@ -14,6 +14,7 @@ use super::readers::{ORDERS, add_reader};
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::labels;
 use crate::lifecycle::stage::StageState;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::objects::Kind;
 
 /// What happens to a claim, and the states that its stage `database` goes through because of it.
@@ -203,7 +204,7 @@ const CASES: &[Case] = &[
         name: "a deleted claim whose objects have all gone",
         before: World::ready,
         event: |world| {
-            world.objects.retain(|key, _| key.kind != Kind::Terraform);
+            world.objects.retain(|key, _| key.kind != TERRAFORM);
             world.delete(&claim_key());
         },
         states: "Applied WaitingForOutputs NeedsRepair ReadyToDestroy Destroying Gone",

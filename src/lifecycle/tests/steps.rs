@@ -13,6 +13,7 @@ use super::engine_driver::outputs_key;
 use super::world::{World, claim_key, identity, terraform_key};
 use crate::api::labels;
 use crate::lifecycle::observed::LastWriteError;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::objects::{Kind, Refusal, Verb, Write};
 
 /// Returns the verb and the kind of each write.
@@ -74,7 +75,7 @@ fn the_record_says_may_have_applied_before_the_object_exists() {
         summary(&writes)[..2],
         [
             (Verb::Replace, Kind::ClaimRecord),
-            (Verb::Create, Kind::Terraform)
+            (Verb::Create, TERRAFORM)
         ]
     );
     assert_eq!(writes[0].body["spec"]["stages"][0]["mayHaveApplied"], true);
@@ -250,7 +251,7 @@ fn a_retained_stage_needs_no_runner_but_lets_an_apply_end() {
         !world
             .objects
             .keys()
-            .any(|key| matches!(key.kind, Kind::Claim | Kind::Terraform))
+            .any(|key| matches!(key.kind, Kind::Claim | Kind::Terraform(_)))
     );
     assert_eq!(record(&world)["standing"], "Retained");
     assert_eq!(record(&world)["stages"][1]["applyInterrupted"], true);
@@ -343,10 +344,10 @@ fn a_destroy_is_enabled_then_recorded_then_started() {
     let mut world = World::ready();
     world.delete(&claim_key());
     let expected = [
-        (Verb::MergePatch, Kind::Terraform),
+        (Verb::MergePatch, TERRAFORM),
         (Verb::Replace, Kind::ClaimRecord),
-        (Verb::Delete, Kind::Terraform),
-        (Verb::MergePatch, Kind::Terraform),
+        (Verb::Delete, TERRAFORM),
+        (Verb::MergePatch, TERRAFORM),
         (Verb::ReplaceStatus, Kind::Claim),
     ];
     assert_eq!(summary(&world.writes_from(world.observed())), expected);

@@ -13,18 +13,22 @@ use serde_json::{Value, json};
 
 use super::engine::FakeEngine;
 use crate::api::{
-    ClaimHistorySpec, ClaimRecord, Composition, JsonMap, ModulePackage, PlanReportSpec, RunLog,
+    ClaimHistorySpec, ClaimRecord, Composition, Engine, JsonMap, ModulePackage, PlanReportSpec,
+    RunLog,
 };
 use crate::base::identity::{ClaimKey, Identity};
 use crate::blueprint::{Blueprint, Packages, Readable, Site};
 use crate::catalog::{SelectedRevision, Selection};
-use crate::engine::{RunnerPod, Source, Terraform};
+use crate::engine::{Engines, RunnerPod, Source, Terraform};
 use crate::lifecycle::observed::LastWriteError;
 use crate::lifecycle::{
     Entries, LastClaim, LiveRead, Notification, Observed, find_readers, moved_from,
 };
 use crate::objects::{Key, Kind, Write};
 use crate::render::{Found, Reference};
+
+/// The kind of the objects that the engine in memory runs.
+pub const TERRAFORM: Kind = Kind::Terraform(Engine::TofuController);
 
 const PACKAGE: &str = "
 metadata: {name: data}
@@ -129,7 +133,7 @@ pub fn identity() -> Identity {
 
 /// Returns the key of a stage's `Terraform` object.
 pub fn terraform_key(stage: &str) -> Key {
-    Kind::Terraform.key("runners", &identity().stage_object(stage))
+    TERRAFORM.key("runners", &identity().stage_object(stage))
 }
 
 impl World {
@@ -200,6 +204,7 @@ impl World {
         let mut composition: Value = serde_saphyr::from_str(COMPOSITION).unwrap();
         change(&mut composition["spec"]);
         let site = Site {
+            engines: Engine::ALL.into(),
             cluster_name: "local".into(),
             runner_namespace: "runners".into(),
             terraform_defaults: JsonMap::new(),
@@ -293,7 +298,7 @@ impl World {
                 &json!({"metadata": {"deletionTimestamp": deleted_at}}),
             ))),
             record,
-            terraforms: of_kind(Kind::Terraform)
+            terraforms: of_kind(TERRAFORM)
                 .map(|(key, object)| {
                     let mut views = self.views.as_ref().map(RefCell::borrow_mut);
                     let earlier = views.as_ref().and_then(|it| it.get(key));
@@ -320,7 +325,14 @@ impl World {
             prerequisites: BTreeMap::new(),
             plan_details: BTreeMap::new(),
             published: Vec::new(),
-            wrapper_image: self.wrapper_image.clone(),
+            engines: Arc::new(
+                Engines::new(
+                    &[Engine::TofuController],
+                    self.wrapper_image.as_deref(),
+                    None,
+                )
+                .unwrap(),
+            ),
             unlists_states: true,
             packages: self.packages.clone(),
             objects: self.readable.clone(),

@@ -45,10 +45,19 @@ impl<'a> Registry<'a> {
     /// Makes a client, and looks up its credentials. It uses plain HTTP if `insecure` is set or the
     /// registry is on this machine.
     pub fn new(reference: &'a Reference, insecure: bool) -> Self {
+        Self::with_credentials(reference, insecure, credentials::find(reference.host()))
+    }
+
+    /// Makes a client that has these credentials, or says this if it needs some.
+    pub fn with_credentials(
+        reference: &'a Reference,
+        insecure: bool,
+        credentials: Result<Login, Problem>,
+    ) -> Self {
         Self {
             reference,
             plain_http: insecure || reference.is_loopback(),
-            credentials: credentials::find(reference.host()),
+            credentials,
         }
     }
 
@@ -82,10 +91,10 @@ impl<'a> Registry<'a> {
         Ok(digest)
     }
 
-    /// Downloads the artifact, and returns the digest of its manifest and its archive. It verifies
+    /// Downloads the artifact, and returns its manifest and its archive. It verifies
     /// the manifest against the reference's digest, if there is one, and the archive against the
     /// manifest.
-    pub async fn pull(&self) -> Result<(String, Vec<u8>), Finding> {
+    pub async fn pull(&self) -> Result<(Blob, Vec<u8>), Finding> {
         let mut session = self.open("pull", Some(RESPONSE_TIMEOUT)).await?;
         let manifest = Blob::new(self.with_deadline(0, self.manifest(&mut session)).await?);
         let layer = artifact::layer_of(&manifest.bytes).map_err(|problem| self.error(problem))?;
@@ -106,7 +115,7 @@ impl<'a> Registry<'a> {
             let detail = format!("the layer is not the {size} bytes of {digest}");
             return Err(self.error(digest_mismatch(&detail)));
         }
-        Ok((manifest.digest, blob.bytes))
+        Ok((manifest, blob.bytes))
     }
 
     async fn manifest(&self, session: &mut Session<'_>) -> Result<Vec<u8>, Failure> {

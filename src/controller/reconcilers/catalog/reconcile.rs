@@ -339,7 +339,10 @@ impl CatalogReconciler {
         let records = stores.records.all();
         let mut stages = records.iter().flat_map(|record| &record.spec.stages);
         self.entries.values().any(|it| it.packages.contains(&name))
-            || stores.terraforms.has_indexed(&running(&source))
+            || stores
+                .terraforms
+                .caches()
+                .any(|it| it.has_indexed(&running(&source)))
             || stages.any(|it| it.package == name && it.departure != Some(Departure::Retained))
     }
 

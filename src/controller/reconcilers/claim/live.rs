@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::observe::{by_key, is_released, readers, unreadable};
 use super::records::{Records, naming};
-use crate::api::{ClaimRecord, labels};
+use crate::api::{ClaimRecord, Engine, labels};
 use crate::controller::runtime::cache::{Cache, Cached};
 use crate::controller::runtime::error::Error;
 use crate::controller::stores::Cluster;
@@ -45,12 +45,15 @@ pub async fn read_live(
             Kind::Namespace if !observed.is_gone && !first.name.is_empty() => {
                 observed.namespace = get(cluster, &stores.namespaces, "", &first.name).await?;
             }
-            Kind::Terraform => {
+            // Only a retained stage, which has no object, is decided for while its engine is off.
+            Kind::Terraform(engine) if cluster.engines.has(engine) => {
                 batch
-                    .read(&stores.terraforms, &mut observed.terraforms)
+                    .read(&stores.terraforms[engine], &mut observed.terraforms)
                     .await?;
             }
-            Kind::Source => batch.read(&stores.sources, &mut observed.sources).await?,
+            Kind::Source if cluster.engines.iter().any(Engine::uses_sources) => {
+                batch.read(&stores.sources, &mut observed.sources).await?
+            }
             Kind::Secret => batch.read(&stores.secrets, &mut observed.secrets).await?,
             Kind::Pod => batch.read(&stores.pods, &mut observed.pods).await?,
             Kind::PlanApproval => {
@@ -63,9 +66,9 @@ pub async fn read_live(
                 observed.imports = by_key(Kind::ClaimImport, imports);
             }
             Kind::ClaimImport => batch.read(&stores.imports, &mut observed.imports).await?,
-            Kind::Plan | Kind::PlanDetails => {
+            Kind::Plan(engine) | Kind::PlanDetails(engine) => {
                 for key in keys {
-                    add_plan(cluster, key, &mut observed).await?;
+                    add_plan(cluster, engine, key, &mut observed).await?;
                 }
             }
             Kind::Composition => {
@@ -75,6 +78,8 @@ pub async fn read_live(
             Kind::Claim
             | Kind::Namespace
             | Kind::ClaimRecord
+            | Kind::Terraform(_)
+            | Kind::Source
             | Kind::CompositionRevision
             | Kind::ModulePackage
             | Kind::ConfigMap
@@ -131,10 +136,16 @@ async fn read_record(cluster: &Cluster, observed: &mut Observed) -> Result<bool,
 }
 
 /// Reads the plan, or the values of the plan, that this key names, unless that has been done.
-async fn add_plan(cluster: &Cluster, key: &Key, observed: &mut Observed) -> Result<(), Error> {
-    let object = Kind::Terraform.key(&key.namespace, &key.name);
-    let is_read =
-        |plan: &Plan| key.kind == Kind::Plan || observed.plan_details.contains_key(&plan.id);
+async fn add_plan(
+    cluster: &Cluster,
+    engine: Engine,
+    key: &Key,
+    observed: &mut Observed,
+) -> Result<(), Error> {
+    let object = Kind::Terraform(engine).key(&key.namespace, &key.name);
+    let is_read = |plan: &Plan| {
+        key.kind == Kind::Plan(engine) || observed.plan_details.contains_key(&plan.id)
+    };
     if let Some(terraform) = observed.terraforms.get(&object)
         && !terraform.plan.get().is_some_and(|it| is_read(it))
     {

@@ -14,7 +14,6 @@ use crate::controller::runtime::cache::Cached;
 use crate::controller::runtime::wire::{TooDeep, is_whole};
 use crate::controller::stores::indexes::reading;
 use crate::controller::stores::{Cluster, Stores};
-use crate::engine::runner_pod_key;
 use crate::lifecycle::{LastClaim, LiveRead, Observed, Readers, find_readers};
 use crate::objects::{Key, Kind};
 
@@ -36,7 +35,7 @@ pub fn from_caches(cluster: &Cluster, key: &ClaimKey, claim: DynamicObject) -> O
     let mut terraforms = stores.unmanaged.indexed(&claim_key);
     terraforms.extend(stores.terraforms.indexed(identity.id()));
     let pods = terraforms.iter().filter_map(|terraform| {
-        let pod = runner_pod_key(&terraform.key());
+        let pod = terraform.pod_key()?;
         stores.pods.get(&pod.namespace, &pod.name)
     });
     let mut observed = Observed {
@@ -44,7 +43,7 @@ pub fn from_caches(cluster: &Cluster, key: &ClaimKey, claim: DynamicObject) -> O
         prerequisites: BTreeMap::new(),
         plan_details: BTreeMap::new(),
         published: Vec::new(),
-        wrapper_image: cluster.wrapper_image.clone(),
+        engines: Arc::clone(&cluster.engines),
         unlists_states: cluster.unlists_states,
         is_foreign: false,
         is_gone: false,
@@ -62,7 +61,7 @@ pub fn from_caches(cluster: &Cluster, key: &ClaimKey, claim: DynamicObject) -> O
         is_asked_for: (stores.kind_of(key))
             .is_some_and(|it| !it.cache.indexed(&key.path()).is_empty()),
         imports: by_key(Kind::ClaimImport, stores.imports.indexed(&claim_key)),
-        terraforms: by_key(Kind::Terraform, terraforms),
+        terraforms: terraforms.into_iter().map(|it| (it.key(), it)).collect(),
         approvals: BTreeMap::new(),
         secrets: by_key(Kind::Secret, stores.secrets.indexed(identity.id())),
         sources: BTreeMap::new(),

@@ -99,7 +99,7 @@ impl Previewer<'_> {
             Kind::Source.key(&namespace, &reserved.name)
         };
         let reserved = planner.reserve(&request.desired.name);
-        let object = Kind::Terraform.key(&namespace, &reserved.name);
+        let object = Kind::Terraform(request.desired.engine).key(&namespace, &reserved.name);
         let stage =
             match PreviewStage::new(&request.desired, object, &source.name, request.has_state) {
                 Ok(stage) => stage,

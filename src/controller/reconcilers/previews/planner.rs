@@ -15,7 +15,7 @@ use crate::controller::runtime::cache::Cached;
 use crate::controller::runtime::error::WriteError;
 use crate::controller::stores::Cluster;
 use crate::engine::preview::{PreviewStage, create_source, name_in, new_name};
-use crate::engine::{RunState, Source, SourceState, Terraform, runner_pod_key};
+use crate::engine::{RunState, Source, SourceState, Terraform};
 use crate::lifecycle::preview::{ClaimChange, EndedRun, PlanRequest, has_ended};
 use crate::objects::{Key, Kind};
 
@@ -87,7 +87,8 @@ impl Planner {
         while Timestamp::now() < deadline {
             let mut given_up = self.cluster.stores.unmanaged.all();
             given_up.retain(|it| {
-                it.run_state == RunState::Planning
+                it.pod_key().is_some()
+                    && it.run_state == RunState::Planning
                     && name_in(&it.key().name).is_some_and(|name| !self.is_in_use(name))
             });
             let taken = self.in_use.lock().values().filter(|it| **it).count();
@@ -110,9 +111,14 @@ impl Planner {
 
     /// Returns whether the object's run has ended, or its pod shows that it will not.
     fn has_ended(&self, change: &mut ClaimChange, terraform: &Terraform) -> bool {
-        let pod = runner_pod_key(&terraform.key());
-        let found = self.cluster.stores.pods.get(&pod.namespace, &pod.name);
-        change.proposed.pods = found.map(|it| (pod, it)).into_iter().collect();
+        let found = |pod: Key| {
+            Some((
+                self.cluster.stores.pods.get(&pod.namespace, &pod.name)?,
+                pod,
+            ))
+        };
+        let pod = terraform.pod_key().and_then(found);
+        change.proposed.pods = pod.map(|(pod, key)| (key, pod)).into_iter().collect();
         has_ended(change, terraform, Timestamp::now())
     }
 
@@ -145,8 +151,30 @@ impl Planner {
         Ok(name)
     }
 
-    /// Makes sure that the source holds the request's package.
+    /// Returns the object together with its run's report, if that comes in a Secret and has been made.
+    async fn with_report(&self, cached: &Terraform) -> Option<Terraform> {
+        let Cluster { api, stores, .. } = &*self.cluster;
+        let (key, object) = (cached.report_key()?, cached.key());
+        let secret = api
+            .get(&stores.secrets.resource, &key.namespace, &key.name)
+            .await
+            .ok()??;
+        let resource = &stores.unmanaged[cached.engine].resource;
+        let object = api
+            .get(resource, &object.namespace, &object.name)
+            .await
+            .ok()??;
+        Some(Terraform::read_with_report(
+            object,
+            &Secret::read(secret, None).ok()?,
+        ))
+    }
+
+    /// Makes sure that the source holds the request's package, if its engine needs one.
     pub async fn fetch(&self, request: &PlanRequest, key: &Key) -> Result<(), String> {
+        if !request.desired.engine.uses_sources() {
+            return Ok(());
+        }
         let (api, resource) = (&self.cluster.api, &self.cluster.stores.sources.resource);
         let (package, started) = (request.package.name_any(), Instant::now());
         loop {
@@ -192,9 +220,10 @@ impl Planner {
         let Cluster {
             api,
             stores,
-            wrapper_image,
+            engines,
             ..
         } = &*self.cluster;
+        let engine = stage.stage.engine;
         let mut copy = None;
         if let Some(key) = &stage.live_state {
             let found = api
@@ -206,12 +235,12 @@ impl Planner {
         for write in stage.writes(
             copy.as_ref(),
             request.destroys,
-            wrapper_image.as_deref(),
+            engines.image(engine),
             Timestamp::now(),
         ) {
             let resource = match write.key.kind {
                 Kind::Secret => &stores.secrets.resource,
-                _ => &stores.unmanaged.resource,
+                _ => &stores.unmanaged[engine].resource,
             };
             api.write(&write, resource)
                 .await
@@ -220,9 +249,14 @@ impl Planner {
         let (object, started) = (stage.stage.key(), Instant::now());
         while started.elapsed() < MAX_TIME_FOR_A_PLAN {
             tokio::time::sleep(POLL).await;
-            let Some(terraform) = stores.unmanaged.get(&object.namespace, &object.name) else {
+            let Some(terraform) = stores.unmanaged[engine].get(&object.namespace, &object.name)
+            else {
                 continue;
             };
+            let terraform = self
+                .with_report(&terraform)
+                .await
+                .map_or(terraform, Arc::new);
             if self.has_ended(change, &terraform) {
                 let mut plan = None;
                 if matches!(

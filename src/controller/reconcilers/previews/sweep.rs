@@ -11,11 +11,11 @@ use serde_json::json;
 
 use super::planner::Planner;
 use super::schedule::LIFETIME;
-use crate::api::labels;
+use crate::api::{Engine, labels};
 use crate::controller::runtime::error::Error;
 use crate::controller::stores::Stores;
+use crate::engine::RunState;
 use crate::engine::preview::name_in;
-use crate::engine::{RunState, runner_pod_key};
 
 /// The engine reports a run's result before it has finished with the pod. This is how long that may take.
 const CLEAN_UP: SignedDuration = SignedDuration::from_mins(1);
@@ -47,13 +47,19 @@ pub async fn sweep_all(planner: &Planner) -> Result<bool, Error> {
 pub async fn sweep(planner: &Planner, namespace: &str) -> Result<bool, Error> {
     let mut running = BTreeSet::new();
     let (api, stores) = (&planner.cluster.api, &planner.cluster.stores);
-    let (terraforms, leases) = (&stores.unmanaged.resource, ApiResource::erase::<Lease>(&()));
-    for resource in [
-        terraforms,
-        &stores.secrets.resource,
-        &stores.sources.resource,
-        &leases,
-    ] {
+    let (engines, leases) = (&planner.cluster.engines, ApiResource::erase::<Lease>(&()));
+    let terraforms = engines
+        .iter()
+        .map(|it| (&stores.unmanaged[it].resource, Some(it)));
+    let sources = engines
+        .iter()
+        .any(Engine::uses_sources)
+        .then_some(&stores.sources.resource);
+    let others = [Some(&stores.secrets.resource), sources, Some(&leases)];
+    let kinds: Vec<_> = terraforms
+        .chain(others.into_iter().flatten().map(|it| (it, None)))
+        .collect();
+    for (resource, engine) in kinds {
         let objects = match api.list_names(resource, namespace, None).await {
             // Only the chart's own namespaces grant the right to Leases, which hold nothing.
             Err(error) if error.is_lasting() => continue,
@@ -64,14 +70,14 @@ pub async fn sweep(planner: &Planner, namespace: &str) -> Result<bool, Error> {
             let Some(plan) = name_in(name).filter(|it| !planner.is_in_use(it)) else {
                 continue;
             };
-            if resource == terraforms && may_be_running(stores, &object) {
+            if engine.is_some_and(|it| may_be_running(stores, it, &object)) {
                 running.insert(plan.to_owned());
             }
             if running.contains(plan) {
                 continue;
             }
             api.delete(resource, &object).await?;
-            if resource == terraforms {
+            if engine.is_some() {
                 // The engine would start a runner just to let it go.
                 let patch = Patch::Merge(json!({"metadata": {"finalizers": null}}));
                 let objects = api.api(resource, namespace);
@@ -90,17 +96,18 @@ pub async fn sweep(planner: &Planner, namespace: &str) -> Result<bool, Error> {
 
 /// Returns whether the engine may still be talking to the object's runner. Deleting the object would
 /// delete that pod, and the engine would lose a worker until it is restarted.
-fn may_be_running(stores: &Stores, object: &ObjectMeta) -> bool {
+fn may_be_running(stores: &Stores, engine: Engine, object: &ObjectMeta) -> bool {
     let is_within = |time: Option<Timestamp>, limit| {
         time.is_some_and(|it| Timestamp::now().duration_since(it) < limit)
     };
     let [namespace, name] =
         [&object.namespace, &object.name].map(|it| it.as_deref().unwrap_or_default());
-    let is_running = stores
-        .unmanaged
+    let is_running = stores.unmanaged[engine]
         .get(namespace, name)
         .is_none_or(|terraform| {
-            let pod = runner_pod_key(&terraform.key());
+            let Some(pod) = terraform.pod_key() else {
+                return false;
+            };
             terraform.run_state == RunState::Planning
                 || (stores.pods.get(&pod.namespace, &pod.name).is_some()
                     && is_within(terraform.changed_at(), CLEAN_UP))

@@ -8,9 +8,11 @@ use kube::core::DynamicObject;
 use serde_json::Value;
 
 use super::conditions::{Conditions, time};
-use super::lock::read_lock;
-use super::written::is_unedited;
+use crate::api::StateLock;
+use crate::engine::failure::RunError;
 use crate::engine::mode::Approval;
+use crate::engine::object::lock::read_lock;
+use crate::engine::object::written::is_unedited;
 use crate::engine::run_state::RunState;
 
 impl Approval {
@@ -76,11 +78,14 @@ impl<'o> Status<'o> {
         } else if seen && not_ready && conditions.is("StateLocked", "True") {
             let id = self.fields["lock"]["pending"].as_str().unwrap_or_default();
             RunState::Locked {
-                lock: Box::new(read_lock(id, message)),
+                lock: Box::new(StateLock {
+                    id: id.to_owned(),
+                    ..read_lock(message)
+                }),
             }
         } else if seen && not_ready && reason != "ReplanRequested" {
             RunState::Failed {
-                message: message.to_owned(),
+                error: RunError::read(message).into(),
                 in_apply: reason == "TFExecApplyFailed",
             }
         } else if seen
@@ -89,7 +94,7 @@ impl<'o> Status<'o> {
             && conditions.status("HealthCheck") == "False"
         {
             RunState::Failed {
-                message: conditions.message("HealthCheck").to_owned(),
+                error: RunError::read(conditions.message("HealthCheck")).into(),
                 in_apply: true,
             }
         } else if !self.is_planned() {
@@ -160,7 +165,7 @@ impl<'o> Status<'o> {
                 "the last run failed, and is being tried again"
             };
             return Some(RunState::Failed {
-                message: message.to_owned(),
+                error: RunError::read(message).into(),
                 in_apply,
             });
         }

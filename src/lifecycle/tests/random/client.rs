@@ -12,6 +12,7 @@ use super::history::WriteFault;
 use super::simulation::Simulation;
 use super::watches::{Watches, show, version};
 use crate::lifecycle::tests::engine_driver::name_of;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::lifecycle::tests::world::claim_key;
 use crate::lifecycle::{
     Client, Entries, LogToPublish, Notification, Observed, Published, Reconciled, RetryState,
@@ -133,8 +134,8 @@ impl Client for SimulationClient<'_> {
             } else {
                 show(&mut view, key, object.unwrap_or(&Value::Null));
             }
-            let planned = Kind::Terraform.key(&key.namespace, &key.name);
-            if let (Kind::Plan, Some(terraform)) = (key.kind, view.terraforms.get(&planned)) {
+            let planned = TERRAFORM.key(&key.namespace, &key.name);
+            if let (Kind::Plan(_), Some(terraform)) = (key.kind, view.terraforms.get(&planned)) {
                 let saved = simulation.world.engine.plans.get(&name_of(&planned));
                 let id = simulation.world.read_plan(&planned, terraform).id.clone();
                 simulation

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::simulation::Simulation;
 use crate::lifecycle::tests::engine::{ApiServer, Event, FakeEngine, ObjectKind, inputs_secret};
 use crate::lifecycle::tests::engine_driver::name_of;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::objects::{Key, Kind};
 
 /// Returns the key of a `Terraform` object's input Secret, if it has one.
@@ -57,7 +58,7 @@ impl Simulation {
 
     /// Deletes what the object owned, if it has gone.
     pub fn collect_garbage(&mut self, key: &Key) {
-        if key.kind == Kind::Terraform {
+        if key.kind == TERRAFORM {
             FakeEngine::collect_garbage(&mut self.world, &name_of(key));
         }
     }

@@ -6,6 +6,7 @@ use proptest::sample::select;
 use proptest::{collection, option};
 
 use super::composition::Stage;
+use crate::lifecycle::tests::world::TERRAFORM;
 use crate::objects::Kind;
 
 /// One event in a history: an edit, an approval, a fault, or a period of work.
@@ -177,8 +178,8 @@ fn fault() -> impl Strategy<Value = Move> {
         Kind::Claim,
         Kind::Claim,
         Kind::ClaimRecord,
-        Kind::Terraform,
-        Kind::Terraform,
+        TERRAFORM,
+        TERRAFORM,
         Kind::Secret,
         Kind::PlanApproval,
         Kind::Source,

@@ -36,7 +36,7 @@ impl Simulation {
         self.check_text(&key.to_string(), &shown.to_string());
         let is_allowed = match key.kind {
             Kind::Claim | Kind::PlanApproval => key.namespace == "shop",
-            Kind::Terraform | Kind::Source => key.namespace == "runners",
+            Kind::Terraform(_) | Kind::Source => key.namespace == "runners",
             kind => may_contain_secrets || kind == Kind::ClaimRecord,
         };
         if !is_allowed {

@@ -272,7 +272,7 @@ impl Simulation {
         let generation = |object: &Value| object["metadata"]["generation"].clone();
         match key.kind {
             Kind::Claim if after["status"] != before["status"] => self.check_status(&after),
-            Kind::Terraform if !after.is_null() && generation(&after) != generation(before) => {
+            Kind::Terraform(_) if !after.is_null() && generation(&after) != generation(before) => {
                 self.log(format!(
                     "  {} {}",
                     generation(&after),

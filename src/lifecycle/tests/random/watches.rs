@@ -42,7 +42,7 @@ pub fn show(view: &mut Observed, key: &Key, object: &Value) {
     match key.kind {
         Kind::Claim => view.claim = object.map_or(view.claim.clone(), |it| Arc::new(parse(it))),
         Kind::ClaimRecord => view.record = object.map(|it| Arc::new(parse(it))),
-        Kind::Terraform => {
+        Kind::Terraform(_) => {
             let earlier = view.terraforms.get(key).map(AsRef::as_ref);
             let read = object.map(|it| Terraform::read(parse(it), earlier));
             set(&mut view.terraforms, key, read);

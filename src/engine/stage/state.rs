@@ -14,7 +14,7 @@ const FIELDS: &[(&str, Option<&str>)] = &[
 ];
 
 /// The key under which the default backend keeps a state in its Secret, compressed.
-pub(super) const STATE_KEY: &str = "tfstate";
+pub(in crate::engine) const STATE_KEY: &str = "tfstate";
 /// Every `init` of the default backend downloads all states in the namespace whose label `tfstate` is
 /// `true`, only to learn the names of its own workspaces. A state with this value is left out.
 const STATE_LABEL: (&str, &str) = ("tfstate", "claimform");
@@ -89,24 +89,23 @@ fn default_backend(suffix: &Value) -> Value {
 }
 
 /// Returns whether these settings keep the state in a Secret whose name they show.
-pub(super) fn is_in_a_secret(settings: &JsonMap) -> bool {
+pub(in crate::engine) fn is_in_a_secret(settings: &JsonMap) -> bool {
     let backend = settings.get("backendConfig").unwrap_or(&Value::Null);
     StateLocation::of(settings).saves_plans()
         && !settings.contains_key("backendConfigsFrom")
         && !backend["customConfiguration"].is_string()
 }
 
-/// Makes a `Terraform` object give a new state [`STATE_LABEL`]. A workspace other than the default
+/// Makes the spec of the named object give a new state [`STATE_LABEL`]. A workspace other than the default
 /// is found by the usual label, and so keeps it.
-pub(super) fn label_state(object: &mut Value) {
+pub(in crate::engine) fn label_state(spec: &mut Value, name: &Value) {
     let can_be_labelled = |spec: &JsonMap| is_in_a_secret(spec) && workspace(spec) == "default";
-    if !object["spec"].as_object().is_some_and(can_be_labelled) {
+    if !spec.as_object().is_some_and(can_be_labelled) {
         return;
     }
-    let name = object["metadata"]["name"].clone();
-    let backend = &mut object["spec"]["backendConfig"];
+    let backend = &mut spec["backendConfig"];
     if backend.is_null() {
-        *backend = default_backend(&name);
+        *backend = default_backend(name);
         backend["labels"] = json!({DEFAULT_SUFFIX: name});
     }
     if let Some(backend) = backend.as_object_mut()
@@ -117,13 +116,13 @@ pub(super) fn label_state(object: &mut Value) {
 }
 
 /// Returns the workspace that these settings name.
-pub(super) fn workspace(settings: &JsonMap) -> &str {
+pub(in crate::engine) fn workspace(settings: &JsonMap) -> &str {
     let name = settings.get("workspace").and_then(Value::as_str);
     name.unwrap_or("default")
 }
 
 /// Returns the name of the Secret in which the default backend keeps a state.
-pub(super) fn state_name(settings: &JsonMap, suffix: &str) -> String {
+pub(in crate::engine) fn state_name(settings: &JsonMap, suffix: &str) -> String {
     format!("tfstate-{}-{suffix}", workspace(settings))
 }
 

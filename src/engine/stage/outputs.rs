@@ -1,5 +1,8 @@
-//! Reads the Secret to which tofu-controller writes a module's outputs.
+//! The Secret to which a run writes a module's outputs.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
@@ -30,12 +33,41 @@ pub fn decode_outputs(secret: &Secret) -> JsonMap {
         .collect()
 }
 
+/// Turns what `tofu output -json` prints into the data that [`decode_outputs`] reads.
+pub fn encode_outputs(printed: JsonMap) -> BTreeMap<String, ByteString> {
+    let mut data = BTreeMap::new();
+    for (name, output) in printed {
+        let text = if let Value::String(text) = &output["value"] {
+            text.clone()
+        } else {
+            let type_ = ByteString(output["type"].to_string().into_bytes());
+            data.insert(format!("{name}{TYPE_SUFFIX}"), type_);
+            output["value"].to_string()
+        };
+        data.insert(name, ByteString(text.into_bytes()));
+    }
+    data
+}
+
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::ByteString;
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn outputs_keep_their_types_through_the_secret() {
+        let values =
+            json!({"port": 5432, "zip": "01234", "on": true, "ids": [{"a": null}], "no": ""});
+        let printed = values.as_object().unwrap().iter();
+        let printed =
+            printed.map(|(name, value)| (name.clone(), json!({"type": "any", "value": value})));
+        let secret = Secret {
+            data: Some(encode_outputs(printed.collect())),
+            ..Secret::default()
+        };
+        assert_eq!(Value::from(decode_outputs(&secret)), values);
+    }
 
     #[test]
     fn only_a_type_key_makes_an_output_json() {

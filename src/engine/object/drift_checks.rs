@@ -3,12 +3,12 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::runner_pod::RunUnderWay;
 use super::terraform::Terraform;
 use crate::api::labels;
 use crate::base::identity::hash;
 use crate::engine::history::{CheckRequest, Moment, RunHistory};
 use crate::engine::run_state::{Activity, LastApply, RunState};
+use crate::engine::run_under_way::RunUnderWay;
 
 /// The engine forgets a request whose runner it could not start, so that is made again after this long.
 const REPEAT_REQUEST_AFTER: SignedDuration = SignedDuration::from_mins(5);

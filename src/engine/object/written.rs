@@ -8,25 +8,12 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::injection::Wrapper;
-use super::interval::lengthen_interval;
-use super::kinds::terraform_resource;
-use super::pod::with_pod_defaults;
-use super::state::label_state;
 use crate::api::labels;
 use crate::base::identity::hash;
 use crate::objects::{Key, Kind, Write, has_labels_and_annotations};
 
 /// Takes the place of the hash on an object whose plans are destroy plans.
 const REMOVAL: &str = "removal";
-
-/// What the controller's own settings add to a `Terraform` object. None of it is an input.
-#[derive(Default)]
-pub struct Additions {
-    pub wrapper: Option<Wrapper>,
-    /// A new state gets a label that keeps other stages' runs from downloading it.
-    pub unlists_state: bool,
-}
 
 struct Note<'m> {
     hash: &'m str,
@@ -88,33 +75,30 @@ pub fn have_same_inputs(one: &ObjectMeta, other: &ObjectMeta) -> bool {
     hash(one).is_some() && hash(one) == hash(other)
 }
 
-/// Returns the object as it is sent. What is added here stays out of the hash, so that a release
+/// Returns the object as it is sent. What `complete` adds stays out of the hash, so that a release
 /// which adds something else makes no object outdated.
-fn complete(manifest: Value, additions: &Additions, generation: i64, now: Timestamp) -> Value {
+fn sent(
+    mut manifest: Value,
+    complete: impl FnOnce(&mut Value),
+    generation: i64,
+    now: Timestamp,
+) -> Value {
     let hash = spec_hash(&manifest);
-    let mut object = with_pod_defaults(manifest);
-    if object["kind"] == terraform_resource().kind {
-        lengthen_interval(&mut object);
-    }
-    if additions.unlists_state {
-        label_state(&mut object);
-    }
-    if let Some(wrapper) = &additions.wrapper {
-        wrapper.add_to(&mut object);
-    }
-    with_note(object, &hash, generation, now)
+    complete(&mut manifest);
+    with_note(manifest, &hash, generation, now)
 }
 
-/// Returns the write that creates the object, or gives the `current` one this manifest.
+/// Returns the write that creates the object, or gives the `current` one this manifest. `complete`
+/// adds what is no input.
 pub fn write(
     key: Key,
     current: Option<&ObjectMeta>,
     manifest: Value,
-    additions: &Additions,
+    complete: impl FnOnce(&mut Value),
     now: Timestamp,
 ) -> Write {
     let Some(meta) = current else {
-        return Write::create(key, complete(manifest, additions, 1, now));
+        return Write::create(key, sent(manifest, complete, 1, now));
     };
     let same_spec = note_of(meta).filter(|note| note.hash == spec_hash(&manifest));
     if same_spec.is_some() && is_unedited(meta) {
@@ -128,47 +112,40 @@ pub fn write(
     let generation = meta.generation.unwrap_or_default();
     let is_ahead = same_spec.is_some_and(|note| note.generation > generation);
     let generation = if is_ahead { generation } else { generation + 1 };
-    Write::replace(
-        key.kind,
-        meta,
-        complete(manifest, additions, generation, now),
-    )
+    Write::replace(key.kind, meta, sent(manifest, complete, generation, now))
 }
 
-/// Returns the write that gives a `Terraform` object this manifest and another wrapper.
-pub fn rewrite(meta: &ObjectMeta, manifest: Value, additions: &Additions, now: Timestamp) -> Write {
+/// Returns the write that gives an object this manifest, for the sake of what `complete` adds.
+pub fn rewrite(
+    kind: Kind,
+    meta: &ObjectMeta,
+    manifest: Value,
+    complete: impl FnOnce(&mut Value),
+    now: Timestamp,
+) -> Write {
     let generation = meta.generation.unwrap_or_default() + 1;
-    Write::replace(
-        Kind::Terraform,
-        meta,
-        complete(manifest, additions, generation, now),
-    )
+    Write::replace(kind, meta, sent(manifest, complete, generation, now))
 }
 
-/// Patches a `Terraform` object without that counting as an edit. A patch that has a `spec` must
-/// change it.
-pub fn patch(meta: &ObjectMeta, mut patch: Value, now: Timestamp) -> Write {
+/// Patches an object without that counting as an edit. A patch that has a `spec` must change it.
+pub fn patch(kind: Kind, meta: &ObjectMeta, mut patch: Value, now: Timestamp) -> Write {
     if let Some(note) = note_of(meta).filter(|_| is_unedited(meta) && patch["spec"].is_object()) {
         patch = with_note(patch, note.hash, note.generation + 1, now);
     }
-    Write::patch(Kind::Terraform, meta, patch)
+    Write::patch(kind, meta, patch)
 }
 
 /// Patches it so that it counts as edited. The note gets generation 0, because a restored copy
 /// starts again at generation 1 and could come to match any other.
-pub fn edit(meta: &ObjectMeta, mut patch: Value) -> Write {
+pub fn edit(kind: Kind, meta: &ObjectMeta, mut patch: Value) -> Write {
     if let Some(note) = note_of(meta) {
         patch = with_note(patch, note.hash, 0, note.at);
     }
-    Write::patch(Kind::Terraform, meta, patch)
+    Write::patch(kind, meta, patch)
 }
 
 /// Patches it so that it matches no rendering. A stage that comes back is then written whole.
-pub fn begin_removal(meta: &ObjectMeta, patch: Value, now: Timestamp) -> Write {
+pub fn begin_removal(kind: Kind, meta: &ObjectMeta, patch: Value, now: Timestamp) -> Write {
     let generation = meta.generation.unwrap_or_default() + 1;
-    Write::patch(
-        Kind::Terraform,
-        meta,
-        with_note(patch, REMOVAL, generation, now),
-    )
+    Write::patch(kind, meta, with_note(patch, REMOVAL, generation, now))
 }

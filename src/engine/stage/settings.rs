@@ -72,6 +72,14 @@ pub fn defaults() -> JsonMap {
     ])
 }
 
+/// Returns the annotations that keep autoscalers from evicting a pod in which OpenTofu runs.
+pub(in crate::engine) fn eviction_annotations() -> Value {
+    serde_json::json!({
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+        "karpenter.sh/do-not-disrupt": "true",
+    })
+}
+
 /// Fails if claimform manages this field itself, so that no layer may set it.
 pub fn refuse_managed(field: &str) -> Result<(), Problem> {
     match MANAGED.iter().find(|(managed, _)| *managed == field) {
@@ -161,7 +169,7 @@ pub fn env_faults(layer: &JsonMap, path: &FieldPath) -> Vec<Fault> {
 }
 
 /// Returns why the runner refuses this variable's name, or this prefix of names, if it does.
-fn refused_env(given: &str, is_whole_name: bool) -> Option<Problem> {
+pub fn refused_env(given: &str, is_whole_name: bool) -> Option<Problem> {
     for (names, remedy) in REFUSED_ENV {
         for name in *names {
             let shown = if name.ends_with('_') && given.starts_with(name) {
@@ -229,7 +237,7 @@ pub fn merge(base: &mut JsonMap, over: JsonMap) {
 }
 
 /// Merges one value into another, by the rules of [`merge`].
-pub(super) fn merge_value(base: &mut Value, over: Value) {
+pub(in crate::engine) fn merge_value(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => merge(base, over),
         (Value::Array(base), Value::Array(over)) if all_named(base) && all_named(&over) => {

@@ -4,8 +4,8 @@ use k8s_openapi::jiff::{civil, tz::TimeZone};
 
 use crate::api::StateLock;
 
-/// Reads the `Lock Info` block of an error message.
-pub(super) fn read_lock(id: &str, message: &str) -> StateLock {
+/// Reads the `Lock Info` block of an error message. Its `id` is empty if it has none.
+pub fn read_lock(message: &str) -> StateLock {
     const LONGEST_FIELD: usize = 200;
     let field = |name: &str| -> String {
         let mut lines = message.lines();
@@ -21,7 +21,7 @@ pub(super) fn read_lock(id: &str, message: &str) -> StateLock {
             TimeZone::UTC.to_timestamp(time).ok()
         });
     StateLock {
-        id: id.to_owned(),
+        id: field("ID:"),
         holder: field("Who:"),
         operation: field("Operation:")
             .trim_start_matches("OperationType")
@@ -50,7 +50,7 @@ mod tests {
             operation: "apply".into(),
             since: "2030-01-01T10:00:00.26Z".parse().ok(),
         };
-        assert_eq!(read_lock("abc", message), expected);
-        assert_eq!(read_lock("", "it is locked"), StateLock::default());
+        assert_eq!(read_lock(message), expected);
+        assert_eq!(read_lock("it is locked"), StateLock::default());
     }
 }

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::injection::written_settings;
-use super::manifest::inputs_secret;
+use super::inputs::inputs_secret;
+use super::wrapper::written_settings;
 use crate::engine::desired::DesiredStage;
 use crate::engine::prerequisite::Prerequisite;
 use crate::objects::{Key, Kind};
 
-const DEFAULT_ACCOUNT: &str = "tf-runner";
+/// The service account of a stage that names none.
+pub const DEFAULT_ACCOUNT: &str = "tf-runner";
 
 impl DesiredStage {
     /// Returns the objects without which its runner cannot start, or its run would fail.
@@ -23,7 +24,7 @@ impl DesiredStage {
 
 /// Returns the Secrets that the spec of an object in this namespace names, each with whether it is
 /// optional.
-pub(super) fn named_secrets(namespace: &str, spec: &Value) -> Vec<(Key, bool)> {
+pub(in crate::engine) fn named_secrets(namespace: &str, spec: &Value) -> Vec<(Key, bool)> {
     // These are optional only for the pod, and the wrapper insists on them.
     let sources = written_settings(spec).env_sources;
     let is_checked = |key: &Key| sources.iter().any(|it| it.is_secret && it.name == key.name);

@@ -1,32 +1,42 @@
-//! The Secrets in which tofu-controller saves an object's last plan.
+//! The Secrets in which a run saves an object's last plan.
 
 use std::io::{BufReader, Read};
 
 use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::Secret;
+use kube::core::ObjectMeta;
 use sha2::{Digest, Sha256};
 
-use super::plan_names::{part_name, plan_name, saved_plan_names};
 use super::terraform::Terraform;
 use crate::base::identity::hash;
+use crate::engine::stage::plan_names::{PLAN_KEY, part_name, plan_names};
 use crate::engine::wrapper::PlanHeader;
 use crate::objects::{Key, Kind};
 use crate::plan::{self, Details, Plan};
 
-const DATA_KEY: &str = "tfplan";
 const MAX_PLAN_BYTES: u64 = 256 << 20;
 
 fn unzipped(plan: &[u8]) -> BufReader<impl Read> {
     BufReader::new(GzDecoder::new(plan).take(MAX_PLAN_BYTES))
 }
 
+/// Returns the id of the compressed plan that this generation of an object has made from this source.
+/// tofu-controller's own id depends on the package's digest alone, so it cannot be used.
+pub fn plan_id(object: &ObjectMeta, generation: i64, source: &str, plan: &[u8]) -> String {
+    hash(&[
+        object.uid.as_deref().unwrap_or_default(),
+        &generation.to_string(),
+        source,
+        &data_encoding::HEXLOWER.encode(&Sha256::digest(plan)),
+    ])
+}
+
 impl Terraform {
     /// Returns the keys of the Secrets that hold the binary plan and its JSON form.
     pub fn plan_keys(&self) -> [Key; 2] {
         let (state, object) = (self.state.0.unpack(), self.key());
-        let binary = plan_name(state.get("workspace"), &object.name);
-        let json = format!("{binary}.json");
-        [binary, json].map(|name| Kind::Secret.key(&object.namespace, &name))
+        plan_names(state.get("workspace"), &object.name)
+            .map(|name| Kind::Secret.key(&object.namespace, &name))
     }
 
     /// Returns the key of one part of a plan. A plan of more than 1 MiB is saved in parts, and then
@@ -35,28 +45,16 @@ impl Terraform {
         Kind::Secret.key(&whole.namespace, &part_name(&whole.name, number))
     }
 
-    /// Returns the keys of the Secrets, one of which the saved plan cannot be applied without.
-    pub fn saved_plan_keys(&self) -> [Key; 2] {
-        let (state, object) = (self.state.0.unpack(), self.key());
-        let names = saved_plan_names(state.get("workspace"), &object.name);
-        names.map(|name| Kind::Secret.key(&object.namespace, &name))
-    }
-
     /// Reads the plan from the parts of its two forms. Its values come apart, so that it can be
     /// cached without them.
     pub fn read_plan(&self, binary: &[Secret], json: &[Secret]) -> (Plan, Details) {
         let first_part = binary.first().map(|it| it.metadata.clone());
         let stored_in = first_part.and_then(|it| it.name.zip(it.uid));
         let (binary, json) = (self.join(binary), self.join(json));
-        // tofu-controller's own id depends on the package's digest alone, so it cannot be used.
-        let id = hash(&[
-            self.meta.uid.as_deref().unwrap_or_default(),
-            &self.meta.generation.unwrap_or_default().to_string(),
-            &self.source,
-            &data_encoding::HEXLOWER.encode(&Sha256::digest(&binary)),
-        ]);
+        let generation = self.meta.generation.unwrap_or_default();
+        let id = plan_id(&self.meta, generation, &self.source, &binary);
         let read = if binary.is_empty() || json.is_empty() {
-            Err("tofu-controller has stored no readable copy of it".to_owned())
+            Err("its run has stored no readable copy of it".to_owned())
         } else {
             // The parser's own message could quote a value.
             plan::read(unzipped(&json)).map_err(|_| {
@@ -86,7 +84,7 @@ impl Terraform {
             owners.any(|owner| Some(&owner.uid) == self.meta.uid.as_ref())
         };
         let own = parts.iter().filter(is_its_own);
-        let data = own.filter_map(|secret| secret.data.as_ref()?.get(DATA_KEY));
+        let data = own.filter_map(|secret| secret.data.as_ref()?.get(PLAN_KEY));
         data.flat_map(|bytes| &bytes.0).copied().collect()
     }
 }
@@ -99,11 +97,11 @@ mod tests {
 
     #[test]
     fn a_plan_is_joined_from_its_own_chunks_and_its_id_follows_its_bytes() {
-        let object = json!({"metadata": {"uid": "mine", "generation": 1}});
-        let terraform = Terraform::read(serde_json::from_value(object).unwrap(), None);
+        let meta = serde_json::from_value(json!({"uid": "mine", "generation": 1})).unwrap();
+        let terraform = Terraform::with_spec(crate::api::Engine::default(), meta, &json!({}));
         let chunk = |owner: &str, bytes: &[u8]| -> Secret {
             let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": owner});
-            let data = json!({DATA_KEY: data_encoding::BASE64.encode(bytes)});
+            let data = json!({PLAN_KEY: data_encoding::BASE64.encode(bytes)});
             serde_json::from_value(json!({"metadata": {"ownerReferences": [owner]}, "data": data}))
                 .unwrap()
         };

@@ -1,14 +1,40 @@
-//! Cuts tofu-controller's error text down to its causes.
+//! Cuts a run's error text down to its causes.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::engine::failure::Diagnostic;
+use crate::engine::failure::{Diagnostic, RunError};
+use crate::engine::wrapper::Refusal;
+
+/// Errors after which OpenTofu exits in the usual way, with resources that its state lacks.
+const STATE_NOT_SAVED: &[&str] = &[
+    "Failed to save state",
+    "Failed to persist state",
+    "Plugin did not respond",
+    "Plugin error",
+    "Request cancelled",
+    "Two interrupts received",
+];
+
+impl RunError {
+    /// Reads the error output of a run.
+    pub fn read(text: &str) -> Self {
+        Self {
+            diagnostics: diagnostics(text),
+            refusal: Refusal::find_in(text),
+        }
+    }
+}
+
+/// Returns whether an apply that has exited with status 1 and this error has saved its state.
+pub fn is_ordinary_failure(error: &str) -> bool {
+    error.contains("Error: ") && !STATE_NOT_SAVED.iter().any(|words| error.contains(words))
+}
 
 /// Returns the errors in the text. Source excerpts and the values that OpenTofu prints beneath them
 /// are dropped: they can hold credentials that we never see, and so cannot mask.
-pub fn diagnostics(message: &str) -> Vec<Diagnostic> {
+fn diagnostics(message: &str) -> Vec<Diagnostic> {
     let lines: Vec<&str> = message.lines().map(without_frame).collect();
     let Some(first) = lines.iter().position(|line| line.contains("Error: ")) else {
         return vec![Diagnostic {

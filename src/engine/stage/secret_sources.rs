@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
-use super::manifest::inputs_secret;
+use super::inputs::inputs_secret;
 use crate::api::JsonMap;
 use crate::base::fault::FieldPath;
 
@@ -81,7 +81,7 @@ fn unrendered_items<'l>(layer: &'l JsonMap, field: &str) -> &'l [Value] {
 
 /// Returns the names of the Secrets whose values reach the module of this `Terraform.spec`, apart
 /// from claimform's own input Secret.
-pub(super) fn secret_sources(spec: &Value) -> Vec<String> {
+pub(in crate::engine) fn secret_sources(spec: &Value) -> Vec<String> {
     let items = |field: &str| spec[field].as_array().into_iter().flatten();
     let variables = items("varsFrom").filter(|source| source["kind"] == "Secret");
     let files = items("fileMappings").filter(|file| file["location"] == "workspace");

@@ -8,11 +8,10 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::commands::write_terraform;
-use super::manifest::inputs_name;
-use super::source::source_manifest;
-use super::state::{state_name, workspace};
-use super::written::Additions;
+use super::stage::inputs::inputs_name;
+use super::stage::state::{state_name, workspace};
+use super::stage::wrapper::Additions;
+use super::tofu_controller::source_manifest;
 use crate::api::ModulePackage;
 use crate::base::identity::hash;
 use crate::engine::desired::DesiredStage;
@@ -151,18 +150,18 @@ impl PreviewStage {
                 json!({"metadata": metadata(name), "data": data}),
             ));
         }
-        let mut manifest = stage.terraform(
+        let mut planned = stage.clone();
+        if destroys {
+            planned.settings.remove("targets");
+            planned.settings.insert("destroy".to_owned(), true.into());
+        }
+        let mut manifest = planned.terraform(
             inputs.as_ref().map(|(name, _)| name.as_str()),
             Mode::PlanOnly,
         );
         manifest["metadata"] = metadata(&stage.name);
-        if let Some(spec) = manifest["spec"].as_object_mut().filter(|_| destroys) {
-            spec.remove("targets");
-            spec.insert("destroy".to_owned(), true.into());
-        }
         let wrapper = wrapper_image.map(|image| stage.wrapper(image, None).without_owner());
-        writes.push(write_terraform(
-            stage.key(),
+        writes.push(stage.write(
             None,
             manifest,
             &Additions {
@@ -178,8 +177,10 @@ impl PreviewStage {
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
+    use std::sync::Arc;
 
     use super::*;
+    use crate::api::{Engine, ModulePackageSpec};
     use crate::base::identity::{ClaimKey, Identity};
     use crate::engine::owner::Owner;
 
@@ -201,6 +202,8 @@ mod tests {
             shown_stage: "db".to_owned(),
             mode: Mode::AutoApply,
             adopted: false,
+            engine: Engine::default(),
+            package: Arc::new(ModulePackage::new("package", ModulePackageSpec::default())),
             namespace: "runners".to_owned(),
             name: "live".to_owned(),
             source: "package".to_owned(),
@@ -212,7 +215,7 @@ mod tests {
             var_files: Vec::new(),
             files: BTreeMap::new(),
         };
-        let object = Kind::Terraform.key("previews", &new_name(&["a"]));
+        let object = Kind::Terraform(live.engine).key("previews", &new_name(&["a"]));
         let stage = PreviewStage::new(&live, object, "source", has_state).unwrap();
         let copied = stage.live_state.as_ref().map(|_| Secret::default());
         let writes = stage.writes(copied.as_ref(), false, Some("image"), Timestamp::UNIX_EPOCH);

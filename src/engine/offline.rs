@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::manifest::inputs_name;
-use super::pod::with_pod_defaults;
-use crate::engine::desired::DesiredStage;
+use super::desired::DesiredStage;
+use super::stage::inputs::inputs_name;
+use super::tofu_controller::add_pod_defaults;
+use crate::api::Engine;
 
 /// The remedy for a file of `--terraform-defaults` that does not hold a map.
 pub const SETTINGS_HINT: &str = "give fields of `Terraform.spec`, such as `interval: 30m`";
@@ -15,14 +16,21 @@ impl DesiredStage {
     pub fn initial_manifests(&self) -> Vec<Value> {
         let inputs = self.initial_inputs_name();
         let secret = inputs.as_deref().map(|name| self.inputs_secret(name));
-        let terraform = with_pod_defaults(self.terraform(inputs.as_deref(), self.mode));
+        let mut terraform = self.terraform(inputs.as_deref(), self.mode);
+        if self.engine == Engine::TofuController {
+            add_pod_defaults(&mut terraform["spec"]);
+        }
         secret.into_iter().chain([terraform]).collect()
     }
 
-    /// Returns the `spec` of the stage's first `Terraform` object, without the pod's defaults.
+    /// Returns the `spec` of the stage's first `Terraform` object, without the pod's defaults. For
+    /// terraform-operator it is the spec in the object's job, so that a test holds on both engines.
     pub fn initial_spec(&self) -> Value {
         let inputs = self.initial_inputs_name();
-        self.terraform(inputs.as_deref(), self.mode)["spec"].take()
+        match self.engine {
+            Engine::TofuController => self.terraform(inputs.as_deref(), self.mode)["spec"].take(),
+            Engine::TerraformOperator => self.run_spec(inputs.as_deref(), self.mode).into(),
+        }
     }
 
     fn initial_inputs_name(&self) -> Option<String> {

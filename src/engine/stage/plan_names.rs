@@ -1,9 +1,19 @@
-//! Names the Secrets in which tofu-controller saves a plan.
+//! Names the Secrets in which a run saves its plan.
 
 use serde_json::Value;
 
+/// The key under which each of those Secrets holds its part of the compressed plan.
+pub const PLAN_KEY: &str = "tfplan";
+
+/// Returns the names of the Secrets that hold an object's binary plan and its JSON form.
+pub fn plan_names(workspace: Option<&Value>, object: &str) -> [String; 2] {
+    let binary = plan_name(workspace, object);
+    let json = format!("{binary}.json");
+    [binary, json]
+}
+
 /// Returns the name of the Secret that holds an object's binary plan, if that fits into one.
-pub fn plan_name(workspace: Option<&Value>, object: &str) -> String {
+fn plan_name(workspace: Option<&Value>, object: &str) -> String {
     let workspace = workspace.and_then(Value::as_str);
     format!("tfplan-{}-{object}", workspace.unwrap_or("default"))
 }
