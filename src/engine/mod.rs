@@ -49,7 +49,7 @@ pub use stage::state::{StateLocation, shared_state_key};
 pub use stage::stored_state::StoredState;
 pub use stage::wrapper::Additions;
 pub use stage::{plan_names, settings};
-pub use terraform_operator::{job, order, report};
+pub use terraform_operator::{job, order, report, task_pod};
 pub use tofu_controller::{
     RUNNER_POD_LABEL, RunnerPod, Source, SourceState, installation, runner, source_key,
     source_manifest, source_resource, write_source,

@@ -1,74 +1,10 @@
 //! Tests that a plan which the gate stops is applied only after an approval of that same plan.
 
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Object, SANDBOX, TestEnv, add_package, assert_mentions, condition, eventually, phases,
-    stdout_of,
+    Object, SANDBOX, TestEnv, add_package, assert_mentions, condition, eventually, stdout_of,
 };
-
-fn id_of(claim: &Object) -> Value {
-    claim.get()["status"]["id"].clone()
-}
-
-#[test]
-fn an_edit_in_place_applies_and_each_replacement_waits() {
-    let env = TestEnv::new("gate");
-    let claim = env.ready_claim(json!({}));
-    let id = id_of(&claim);
-
-    env.claim("orders", json!({"size": 30, "subnets": ["a"]}));
-    let edited = claim.until_ready();
-    assert_eq!(edited["status"]["seen"]["subnet_ids"], json!(["subnet-a"]));
-    assert_eq!(
-        (&edited["status"]["seen"]["size"], &edited["status"]["id"]),
-        (&json!(30), &id)
-    );
-
-    claim.patch(json!({"spec": {"engine": "mysql-8675309"}}));
-    let waiting = claim.until_reason("AwaitingApproval");
-    let plan = claim.until_plan();
-    assert_eq!(
-        plan,
-        json!({
-            "id": plan["id"], "cause": "update", "add": 1, "change": 0, "destroy": 1, "forget": 0,
-            "imports": 0, "vanished": 0,
-            "triggers": ["edit"], "shape": "co7xnpvpl5mgmtqj", "since": plan["since"],
-            "resources": [{"address": "terraform_data.database", "action": "replace"}],
-        })
-    );
-    assert_eq!(
-        phases(&waiting),
-        ["network Ready", "database AwaitingApproval"]
-    );
-    assert_mentions(
-        &condition(&waiting, "Reconciling")["message"],
-        &[
-            "replaces 1 resource",
-            "claimform approve -n gate store.gate.example.com/orders",
-        ],
-    );
-    assert!(!waiting["status"].to_string().contains("8675309"));
-    assert_eq!((id_of(&claim), env.journal().len()), (id.clone(), 3));
-
-    let approval = env.approve(&plan);
-    let replaced = claim.until_ready()["status"]["id"].clone();
-    assert_ne!(replaced, id);
-    assert_eq!(env.journal()[3..], ["destroy database", "create database"]);
-    assert_eq!(approval.get()["status"]["used"], true);
-
-    // This plan has the same digest, so tofu-controller's own approval would let it through.
-    claim.patch(json!({"spec": {"engine": "oracle"}}));
-    assert_ne!(claim.until_plan()["id"], plan["id"]);
-    assert_eq!((id_of(&claim), env.journal().len()), (replaced, 5));
-
-    // Deleting the claim needs no approval, even while a plan is waiting.
-    claim.delete();
-    claim.until_gone();
-    assert_eq!(env.journal()[5], "destroy database");
-    assert_eq!(approval.find(), None);
-}
 
 #[test]
 fn an_approval_covers_one_plan_once_in_its_own_namespace() {
@@ -169,38 +105,6 @@ fn a_rule_sees_the_plan_and_one_that_fails_approves_nothing() {
 }
 
 #[test]
-fn a_removed_stage_gets_a_destroy_plan_that_waits_for_approval() {
-    let mut env = TestEnv::new("leaving");
-    env.spec["stages"][0]["when"] = "has(claim.spec.subnets)".into();
-    let claim = env.ready_claim(json!({"subnets": []}));
-    let leave = || {
-        env.claim("orders", json!({}));
-        claim.until_plan()
-    };
-    let plan = leave();
-    assert_eq!(
-        (&plan["cause"], &plan["destroy"]),
-        (&json!("remove"), &json!(1))
-    );
-    assert_eq!(
-        phases(&claim.get()),
-        ["network AwaitingApproval", "database Ready"]
-    );
-
-    env.claim("orders", json!({"subnets": []}));
-    claim.until_ready();
-    assert_eq!(env.journal(), ["create network", "create database"]);
-
-    env.approve(&leave());
-    assert_eq!(
-        phases(&claim.until_ready()),
-        ["network Skipped", "database Ready"]
-    );
-    assert_eq!(env.journal()[2..], ["destroy network"]);
-    assert_eq!(env.terraforms().len(), 1);
-}
-
-#[test]
 fn turning_on_auto_approve_does_not_apply_a_plan_that_was_waiting() {
     let mut env = TestEnv::new("opened");
     let both = env.spec["stages"].clone();
@@ -235,34 +139,6 @@ fn a_claim_that_was_never_approved_goes_with_nothing_run() {
     assert_eq!(
         json!([env.journal(), env.records(), env.terraforms()]),
         json!([[], [], []])
-    );
-}
-
-#[test]
-fn the_plan_that_is_applied_is_the_one_that_was_shown() {
-    let mut env = TestEnv::new("saved").with_probe();
-    env.spec["autoApprove"] = false.into();
-    env.spec["stages"] = json!([{"name": "stamp", "module": "stamp"}]);
-    env.spec["status"] = json!({"plannedAt": "$.stages.stamp.outputs.planned_at"});
-    env.serve();
-    let claim = env.claim("orders", json!({}));
-    let plan = claim.until_plan();
-    let shown_at = Timestamp::now().as_second();
-    eventually("the next second", || {
-        (Timestamp::now().as_second() > shown_at)
-            .then_some(())
-            .ok_or("this one")
-    });
-
-    env.approve(&plan);
-    let planned_at: Timestamp = claim.until_ready()["status"]["plannedAt"]
-        .as_str()
-        .unwrap()
-        .parse()
-        .unwrap();
-    assert!(
-        planned_at.as_second() <= shown_at,
-        "it was planned again at {planned_at}"
     );
 }
 

@@ -146,34 +146,3 @@ fn another_claim_is_read_once_it_is_ready_and_a_config_map_may_be_optional() {
     env.claim("later", json!({})).until_ready();
     assert_eq!(claim.get(), before);
 }
-
-#[test]
-fn files_arrive_as_text_and_vars_win_over_var_files() {
-    let mut env = TestEnv::new("files");
-    env.spec["stages"] = json!([{
-        "name": "reader", "module": "reader",
-        "varFiles": ["envs/prod.tfvars"],
-        "vars": {"plain": "from vars", "hidden": "from a Secret"},
-        "files": {"conf/my-app.txt": "note={{ claim.spec.note }}\n"},
-    }]);
-    env.spec["status"] = json!({"seen": "$.stages.reader.outputs.seen"});
-    env.spec.as_object_mut().unwrap().remove("connectionSecret");
-    let claim = env.ready_claim(json!({"note": "${1+1} {{ id }} é"}));
-    assert_eq!(
-        claim.get()["status"]["seen"],
-        json!({
-            "region": "from the file", "plain": "from vars", "hidden": "from a Secret",
-            "file": "note=${1+1} {{ id }} é\n",
-        })
-    );
-    claim.patch(json!({"spec": {"note": "edited"}}));
-    assert_eq!(
-        claim.until_ready()["status"]["seen"]["file"],
-        "note=edited\n"
-    );
-    // The destroy plan needs the files too.
-    claim.delete();
-    claim.until_gone();
-    assert_eq!(env.input_secrets(), [Value::Null; 0]);
-    assert_eq!(env.records(), [Value::Null; 0]);
-}

@@ -28,6 +28,11 @@ mod inputs;
 mod install;
 mod interrupted_applies;
 mod moves;
+#[path = "lives/mod.rs"]
+mod on_terraform_operator;
+#[path = "lives/mod.rs"]
+#[allow(clippy::duplicate_mod, reason = "these tests run once for each engine")]
+mod on_tofu_controller;
 mod operations;
 mod ownership;
 mod providers;
@@ -43,9 +48,12 @@ mod state;
 mod status_and_approve;
 mod support;
 mod suspension;
+mod terraform_operator;
 mod unreadable_claims;
 mod upgrade;
 mod wrapper;
+
+use catalog::entry;
 
 /// Tells `support` that the sandbox has no node, so the controller runs as a local process.
 const ON_NODE: bool = false;

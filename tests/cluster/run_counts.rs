@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Object, TestEnv, assert_mentions, condition, eventually, phases};
+use crate::support::{Object, TestEnv, assert_mentions, condition, eventually};
 
 fn runs(terraform: &Object) -> Value {
     terraform.until_planned()["metadata"]["generation"].clone()
@@ -70,31 +70,6 @@ fn a_failing_apply_backs_off() {
     assert_eq!(runs(&terraform), 6);
     env.claim("orders", json!({}));
     claim.until_ready();
-}
-
-#[test]
-fn drift_goes_through_the_gate() {
-    let mut env = TestEnv::new("drift").with_probe();
-    env.spec["autoApprove"] = "plan.cause != 'drift' || has(claim.metadata.labels.repair)".into();
-    env.spec["terraform"] = json!({"interval": "3s"});
-    let claim = env.ready_claim(json!({}));
-    let repaired = || eventually("the file back", || fs::read_to_string(env.probe_file()));
-
-    fs::remove_file(env.probe_file()).unwrap();
-    let plan = claim.until_plan();
-    let drifted = claim.until_reason("Drifted");
-    assert_eq!((&plan["cause"], &plan["add"]), (&json!("drift"), &json!(1)));
-    assert_eq!(phases(&drifted), ["probe Drifted"]);
-    assert_eq!(condition(&drifted, "Ready")["status"], "True");
-    assert_eq!(drifted["status"]["content"], "first");
-    assert!(!env.probe_file().exists());
-    env.approve(&plan);
-    assert_eq!(repaired(), "first");
-    claim.until_ready();
-
-    claim.patch(json!({"metadata": {"labels": {"repair": "yes"}}}));
-    fs::remove_file(env.probe_file()).unwrap();
-    assert_eq!(repaired(), "first");
 }
 
 #[test]

@@ -76,3 +76,34 @@ fn variable_faults(stage: &Stage, code: &StageCode) -> Vec<Fault> {
     }
     faults
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::blueprint::testing::{assert_sole_fault, compile};
+
+    #[test]
+    fn a_setting_that_the_engine_would_not_follow_is_a_fault_in_any_layer() {
+        let pod = "runnerPodTemplate: {spec: {nodeSelector: {tier: '{{ claim.spec.tier }}'}}}";
+        for (fields, defaults, field) in [
+            (
+                "terraform: {healthChecks: []}",
+                "",
+                "spec.terraform.healthChecks",
+            ),
+            (
+                "",
+                "tfstate: {forceUnlock: auto}",
+                "--terraform-defaults.tfstate.forceUnlock",
+            ),
+            (
+                &format!("stages: [{{name: a, terraform: {{{pod}}}}}]"),
+                "",
+                "spec.stages[0].terraform.runnerPodTemplate.spec.nodeSelector",
+            ),
+        ] {
+            assert!(compile(fields, defaults).is_ok(), "{fields}");
+            let faults = compile(&format!("engine: terraform-operator, {fields}"), defaults);
+            assert_sole_fault(fields, &faults.err().unwrap(), field, "does not support");
+        }
+    }
+}

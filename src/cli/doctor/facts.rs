@@ -4,6 +4,7 @@ use kube::core::discovery::v2::APIGroupDiscoveryList;
 use serde_json::Value;
 
 use super::network::Peer;
+use crate::api::Engine;
 use crate::base::fault::Problem;
 use crate::engine::installation::Deployment;
 
@@ -20,7 +21,12 @@ pub struct Facts {
     pub missing_policies: Fact<Vec<&'static str>>,
     /// The image that runners must pull, or `None` if they need none of ours.
     pub image: Fact<Option<Image>>,
+    /// The engines that are in use. The facts about any other do not count.
+    pub engines: Vec<Engine>,
     pub engine: Controller,
+    pub operator: Controller,
+    /// Whether a volume whose claim names no `StorageClass` gets one.
+    pub has_default_storage: Fact<bool>,
     pub source_controller: Controller,
     /// The sources that claimform has made for its packages.
     pub sources: Fact<Vec<Value>>,
@@ -54,11 +60,14 @@ impl Image {
         }
     }
 
-    /// Returns the image that claimform's controller gives runners, unless its wrapper is off.
-    pub fn of(claimform: &Deployment) -> Option<Self> {
+    /// Returns the image that claimform's controller gives the pods of this engine, if it gives any.
+    pub fn of(claimform: &Deployment, engine: Engine) -> Option<Self> {
         let container = &claimform.container;
         let own = claimform.flag("pod-name").and(container["image"].as_str());
-        let reference = claimform.flag("wrapper-image").or(own)?;
+        let reference = match engine {
+            Engine::TofuController => claimform.flag("wrapper-image").or(own)?,
+            Engine::TerraformOperator => claimform.flag("task-image")?,
+        };
         Some(Self::new(
             reference.into(),
             container["imagePullPolicy"].as_str(),
@@ -81,6 +90,8 @@ pub struct Runner {
     pub service: Fact<Option<Value>>,
     /// Why the API server would refuse `pod`, if it would.
     pub refusal: Fact<Option<String>>,
+    /// The same for one of terraform-operator's task pods.
+    pub task_refusal: Fact<Option<String>>,
 }
 
 impl Runner {

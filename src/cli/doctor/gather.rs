@@ -8,6 +8,7 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBindin
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Service, ServiceAccount};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::api::{apps, rbac};
 use kube::Resource;
 use kube::api::{Api, ApiResource, DynamicObject, ListParams, PostParams};
@@ -19,16 +20,37 @@ use crate::api::{Composition, Engine, labels};
 use crate::base::fault::Problem;
 use crate::cli::claims::{Cluster, RequestError};
 use crate::engine::installation::{self, Deployment, ENGINE, RUNNER, SOURCE_CONTROLLER};
-use crate::engine::source_resource;
+use crate::engine::{source_resource, task_pod};
 use crate::schema::is_dns_label;
 
 const DEFAULT_RUNNER_NAMESPACE: &str = "claimform-runners";
 const NAMESPACES_AT_ONCE: usize = 4;
 
 /// Gathers the facts about these runner namespaces, or about all of them if none is given.
-pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -> Facts {
+pub async fn facts(
+    cluster: &Cluster,
+    given: &[String],
+    mut engines: Vec<Engine>,
+    image: Option<String>,
+) -> Facts {
     let sources = list(cluster, &source_resource(), None, labels::SOURCE).await;
     let claimform = claimform(cluster).await;
+    if engines.is_empty() {
+        let names = claimform
+            .iter()
+            .flatten()
+            .filter_map(|it| it.flag("engines"));
+        engines.extend(
+            names
+                .flat_map(|it| it.split(','))
+                .filter_map(|it| it.parse::<Engine>().ok()),
+        );
+    }
+    if engines.is_empty() {
+        engines.push(Engine::default());
+    }
+    // The pod and the image of this engine stand for the runners in the checks that all engines share.
+    let probed = engines.iter().copied().min().unwrap_or_default();
     let mut namespaces: BTreeSet<String> = given.iter().cloned().collect();
     let mut incomplete = None;
     if given.is_empty() {
@@ -55,16 +77,28 @@ pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -
     let installed = claimform.as_ref().map(Option::as_ref).map_err(Clone::clone);
     let image = match image {
         Some(reference) => Ok(Some(Image::new(reference, None))),
-        None => installed.map(|it| it.and_then(Image::of)),
+        None => installed.map(|it| it.and_then(|it| Image::of(it, probed))),
     };
     let runners = namespaces.iter().map(|namespace| {
         let engine = engine.deployment.iter().flatten().next();
         let wrapper = image.iter().flatten().next().map(|it| &*it.reference);
         let defaults = defaults.as_ref().unwrap_or(&Value::Null);
+        let task_image = claimform
+            .iter()
+            .flatten()
+            .find_map(|it| it.flag("task-image"));
+        let task = task_pod(namespace, defaults, task_image.or(wrapper));
+        let pod = match probed {
+            Engine::TofuController => {
+                installation::runner_pod(namespace, defaults, engine, wrapper)
+            }
+            Engine::TerraformOperator => task.clone(),
+        };
         runner(
             cluster,
             namespace,
-            installation::runner_pod(namespace, defaults, engine, wrapper),
+            pod,
+            engines.contains(&Engine::TerraformOperator).then_some(task),
         )
     });
     let mut runners: Vec<_> = stream::iter(runners)
@@ -98,6 +132,18 @@ pub async fn facts(cluster: &Cluster, given: &[String], image: Option<String>) -
         .await,
         is_ipv6: api_service.map(|it| it.is_some_and(|it| it["spec"]["ipFamilies"][0] == "IPv6")),
         missing_policies: missing_policies(cluster).await,
+        operator: controller(
+            cluster,
+            (
+                &Engine::TerraformOperator.to_string(),
+                Engine::TerraformOperator.resource(),
+            ),
+            &deployments,
+            &namespaces,
+        )
+        .await,
+        has_default_storage: has_default_storage(cluster).await,
+        engines,
         claimform,
         image,
         engine,
@@ -131,6 +177,16 @@ async fn missing_policies(cluster: &Cluster) -> Fact<Vec<&'static str>> {
         missing.extend(found.is_none().then_some(name));
     }
     Ok(missing)
+}
+
+async fn has_default_storage(cluster: &Cluster) -> Fact<bool> {
+    let is_default = |it: &Value| {
+        it["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
+    };
+    Ok(list(cluster, &kind::<StorageClass>(), None, "")
+        .await?
+        .iter()
+        .any(is_default))
 }
 
 /// Reads the chart's `terraformDefaults`. They are null if there are none.
@@ -279,7 +335,20 @@ async fn peer(cluster: &Cluster, namespace: &str, pod: &Value) -> Fact<Peer> {
     })
 }
 
-async fn runner(cluster: &Cluster, namespace: &str, pod: Value) -> Runner {
+/// Returns why the API server would refuse the pod, if it would.
+async fn refusal(cluster: &Cluster, pod: &Value) -> Fact<Option<String>> {
+    match create::<Pod>(cluster, pod, true).await {
+        Ok(_) => Ok(None),
+        // Admission and RBAC both answer 403, and only the first is about the pod.
+        Err(RequestError::Answered {
+            code: 400 | 403 | 422,
+            message,
+        }) if !message.contains("cannot create resource") => Ok(Some(message)),
+        Err(error) => Err(error.explain("try a pod with a dry run", &cluster.server)),
+    }
+}
+
+async fn runner(cluster: &Cluster, namespace: &str, pod: Value, task: Option<Value>) -> Runner {
     let account = pod["spec"]["serviceAccountName"].as_str().unwrap_or(RUNNER);
     let may = async |scope: &str, group: &str, resource: &str, verb: &str| {
         let right = json!({"namespace": scope, "group": group, "resource": resource, "verb": verb});
@@ -294,15 +363,6 @@ async fn runner(cluster: &Cluster, namespace: &str, pod: Value) -> Runner {
                 Fact::Ok((!is_allowed).then(|| format!("{verb} {resource}")))
             })
         });
-    let refusal = match create::<Pod>(cluster, &pod, true).await {
-        Ok(_) => Ok(None),
-        // Admission and RBAC both answer 403, and only the first is about the pod.
-        Err(RequestError::Answered {
-            code: 400 | 403 | 422,
-            message,
-        }) if !message.contains("cannot create resource") => Ok(Some(message)),
-        Err(error) => Err(error.explain("try a pod with a dry run", &cluster.server)),
-    };
     let phase = |it: Value| {
         it["status"]["phase"]
             .as_str()
@@ -323,7 +383,11 @@ async fn runner(cluster: &Cluster, namespace: &str, pod: Value) -> Runner {
         reads_all_secrets: may("", "", "secrets", "get").await,
         peer: peer(cluster, namespace, &pod).await,
         service: get::<Service>(cluster, Some(namespace), RUNNER).await,
-        refusal,
+        refusal: refusal(cluster, &pod).await,
+        task_refusal: match task {
+            Some(task) => refusal(cluster, &task).await,
+            None => Ok(None),
+        },
         pod,
     }
 }

@@ -8,6 +8,7 @@ use super::facts::{Controller, Facts, Image, Runner};
 use super::network::{self, Direction, Peer};
 use super::report::Check;
 use super::report::Verdict::{self, Failed, NotChecked, Passed, Skipped, Warning};
+use crate::api::Engine;
 use crate::base::fault::Problem;
 use crate::cli::claims::Commands;
 use crate::engine::how_to_install;
@@ -18,6 +19,7 @@ use crate::engine::installation::{
 
 /// The name of the probe pod's container.
 pub const PROBE: &str = "probe";
+const OPERATOR: &str = "terraform-operator";
 const OLDEST_KUBERNETES: (u64, u64) = (1, 31);
 const ADD_TO_CHART: &str =
     "name the namespace in the chart's runner.namespace or extraRunners, and run helm upgrade";
@@ -36,17 +38,30 @@ pub fn all(facts: &Facts, commands: &Commands) -> Vec<Check> {
         ));
     };
     add("kubernetes", None, kubernetes(facts));
-    add("flux-crds", None, flux_crds(facts));
-    for (name, found) in [
-        (SOURCE_CONTROLLER, &facts.source_controller),
-        (ENGINE, &facts.engine),
-    ] {
-        add(name, None, controller(name, found, facts, commands));
+    let [has_flux, has_operator] =
+        [Engine::TofuController, Engine::TerraformOperator].map(|it| facts.engines.contains(&it));
+    if has_flux {
+        add("flux-crds", None, flux_crds(facts));
+        for (name, found) in [
+            (SOURCE_CONTROLLER, &facts.source_controller),
+            (ENGINE, &facts.engine),
+        ] {
+            add(name, None, controller(name, found, facts, commands));
+        }
     }
-    if !matches!(facts.engine.deployment, Ok(None)) {
+    if has_flux && !matches!(facts.engine.deployment, Ok(None)) {
         add("engine-version", None, engine_version(facts));
         add("source-network", None, source_network(facts));
         add("package-size", None, package_size(facts));
+    }
+    if has_operator {
+        add("operator-crd", None, operator_crd(facts));
+        add(
+            OPERATOR,
+            None,
+            controller(OPERATOR, &facts.operator, facts, commands),
+        );
+        add("task-volumes", None, task_volumes(facts));
     }
     add("claimform", None, claimform(facts, commands));
     if let Some(problem) = &facts.incomplete {
@@ -57,9 +72,14 @@ pub fn all(facts: &Facts, commands: &Commands) -> Vec<Check> {
         add("namespace", here, namespace(facts, runner));
         if runner.can_have_pods() {
             add("runner-rights", here, rights(runner));
-            add("runner-network", here, runner_network(facts, runner));
-            add("runner-dns", here, runner_dns(facts, runner));
-            add("pod-admission", here, admission(runner));
+            if has_flux {
+                add("runner-network", here, runner_network(facts, runner));
+                add("runner-dns", here, runner_dns(facts, runner));
+                add("pod-admission", here, admission(runner));
+            }
+            if has_operator {
+                add("task-admission", here, task_admission(runner));
+            }
         }
     }
     checks
@@ -130,6 +150,39 @@ fn flux_crds(facts: &Facts) -> Judged {
         ));
     }
     Ok(failed(not_served(&missing), remedies.join(", and ")))
+}
+
+fn operator_crd(facts: &Facts) -> Judged {
+    let missing = unserved(facts, vec![Engine::TerraformOperator.resource()])?;
+    Ok(match missing.first() {
+        Some(kind) => failed(not_served(&missing), how_to_install(kind)),
+        None => Passed(format!("the kind of {OPERATOR} is served")),
+    })
+}
+
+fn task_volumes(facts: &Facts) -> Judged {
+    if facts.has_default_storage.clone()? {
+        return Ok(Passed(
+            "a default StorageClass gives each stage its volume".into(),
+        ));
+    }
+    Ok(Warning(Problem::new(
+        "no StorageClass is the default, so a stage's pods wait until someone provides their volume",
+        "mark one with the annotation storageclass.kubernetes.io/is-default-class=true",
+    )))
+}
+
+fn task_admission(runner: &Runner) -> Judged {
+    Ok(match runner.task_refusal.clone()? {
+        None => Passed("a dry run admits a pod like a task's".into()),
+        Some(message) => failed(
+            format!("a task's pod would be refused: {message}"),
+            format!(
+                "{OPERATOR} gives its pods no other security settings and no resources, so use the \
+                 Pod Security level baseline, and a LimitRange for what a quota asks"
+            ),
+        ),
+    })
 }
 
 fn readiness(deployment: &Deployment, commands: &Commands) -> Verdict {

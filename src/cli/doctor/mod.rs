@@ -20,7 +20,8 @@ use super::claims::{Cluster, ContextArgs};
 use super::failure::Failure;
 use super::print;
 use super::runtime::block_on;
-use super::site::namespace;
+use super::site::{engine, namespace};
+use crate::api::Engine;
 
 /// The arguments of `claimform doctor`.
 #[derive(clap::Args)]
@@ -28,6 +29,9 @@ pub struct Args {
     /// Check only this runner namespace; may be repeated [default: all that the cluster names]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     runner_namespace: Vec<String>,
+    /// The engines to check for [default: those of the installed controller, or tofu-controller]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = engine)]
+    engines: Vec<Engine>,
     /// The claimform image that runners must be able to pull [default: the installed one]
     #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: Option<String>,
@@ -54,7 +58,7 @@ enum Format {
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     block_on(async {
         let cluster = Cluster::connect(args.context.into()).await?;
-        let facts = gather::facts(&cluster, &args.runner_namespace, args.image).await;
+        let facts = gather::facts(&cluster, &args.runner_namespace, args.engines, args.image).await;
         let mut checks = judge::all(&facts, &cluster.commands);
 
         // The probes come last, because from then on Ctrl-C no longer ends the process at once.

@@ -9,6 +9,7 @@ use super::network::{self, Peer};
 use super::report::Outcome::{self, Failed, NotChecked, Passed, Skipped, Warning};
 use super::report::{self, Check};
 use super::{judge, probe};
+use crate::api::Engine;
 use crate::base::fault::Problem;
 use crate::cli::claims::Commands;
 use crate::engine::installation::{self, Deployment, ENGINE, SOURCE_CONTROLLER};
@@ -74,6 +75,8 @@ fn healthy() -> Facts {
     let ours = crate::api::crds().into_iter().map(|crd| crd.spec);
     let kinds = (theirs.map(|it| (it.group, it.version, it.plural)))
         .chain(ours.map(|it| (it.group, it.versions[0].name.clone(), it.names.plural)));
+    let operator = Engine::TerraformOperator.resource();
+    let kinds = kinds.chain([(operator.group, operator.version, operator.plural)]);
     let groups = kinds.map(|(group, version, plural)| {
         json!({
             "metadata": {"name": group},
@@ -99,6 +102,9 @@ fn healthy() -> Facts {
         source_controller: controller(SOURCE_CONTROLLER, "flux-system", "", &[]),
         sources: Ok(vec![json!({"status": {"artifact": {"size": 4_000_000}}})]),
         is_ipv6: Ok(false),
+        engines: vec![Engine::TofuController],
+        operator: controller("terraform-operator", "tf-system", "", &[]),
+        has_default_storage: Ok(true),
         incomplete: None,
         missing_policies: Ok(Vec::new()),
         runners: vec![Runner {
@@ -110,6 +116,7 @@ fn healthy() -> Facts {
             peer: Ok(peer("runners", pod.clone(), &[policy])),
             service: Ok(None),
             refusal: Ok(None),
+            task_refusal: Ok(None),
             pod,
         }],
     }
@@ -401,7 +408,12 @@ fn the_probe_is_placed_as_a_runner_is_and_always_pulls() {
     let mut runner = healthy().runners.remove(0);
     runner.pod = installation::runner_pod("runners", &defaults, None, Some("wrapper"));
     assert_eq!(runner.pod["spec"]["initContainers"][0]["image"], "wrapper");
-    let installed = |image, args| Image::of(&deployment("claimform", image, args).unwrap());
+    let installed = |image, args| {
+        Image::of(
+            &deployment("claimform", image, args).unwrap(),
+            Engine::TofuController,
+        )
+    };
     assert!(installed("a/claimform:1", &[]).is_none());
     let given = installed("a/claimform:1", &["--wrapper-image", "b", "--pod-name=p"]).unwrap();
     assert_eq!(given.reference, "b");
@@ -452,4 +464,32 @@ fn a_probe_passes_only_if_it_pulled_and_ran() {
     let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     let problem = judge::unfinished_probe(&json!({"status": {"conditions": [condition]}}));
     assert!(problem.cause.ends_with("Unschedulable"));
+}
+
+#[test]
+fn only_the_engines_in_use_are_checked() {
+    let break_both = |it: &mut Facts| {
+        (it.engine.deployment, it.operator.deployment) = (Ok(None), Ok(None));
+        it.has_default_storage = Ok(false);
+        it.runners[0].task_refusal = Ok(Some("violates PodSecurity".into()));
+    };
+    expect(|it| it.engines = Engine::ALL.into(), &[]);
+    expect(
+        |it| {
+            break_both(it);
+            it.engines = vec![Engine::TerraformOperator];
+        },
+        &[
+            ("terraform-operator", Failed, "install terraform-operator"),
+            ("task-volumes", Warning, "is-default-class"),
+            ("task-admission", Failed, "baseline"),
+        ],
+    );
+    let names: Vec<_> = checks(break_both).iter().map(|it| it.name).collect();
+    assert!(
+        names
+            .iter()
+            .all(|it| !it.contains("task") && !it.contains("operator")),
+        "{names:?}"
+    );
 }

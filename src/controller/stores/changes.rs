@@ -18,7 +18,7 @@ use crate::controller::runtime::error::Error;
 use crate::controller::runtime::queue::Priority;
 use crate::engine::{RunnerPod, Source, Terraform, adopter};
 
-/// The engine reads a state's outputs between reporting a result and reporting the end of the run.
+/// Between a run's result and its end, an engine reads the state's outputs or starts its other pods.
 const MAX_WAIT_FOR_END_OF_RUN: Duration = Duration::from_secs(5);
 
 /// Tells the catalog that one of its objects has changed.

@@ -8,6 +8,7 @@ use super::plan_names::saved_plan_names;
 use crate::engine::desired::DesiredStage;
 use crate::engine::mode::Mode;
 use crate::engine::owner::SecretRole;
+use crate::engine::prerequisite::EnvSource;
 use crate::engine::wrapper::{SETTINGS_VARIABLE, Settings};
 
 /// What the controller's own settings add to a `Terraform` object. None of it is an input.
@@ -87,4 +88,42 @@ pub fn written_settings(spec: &Value) -> Settings {
 pub fn item_field<'s>(spec: &'s Value, list: &str, name: &str, field: &str) -> Option<&'s str> {
     let mut items = spec["runnerPodTemplate"]["spec"][list].as_array()?.iter();
     items.find(|it| it["name"] == name)?[field].as_str()
+}
+
+/// Returns the items of one of a pod's lists.
+pub fn items_mut<'v>(pod: &'v mut Value, list: &str) -> impl Iterator<Item = &'v mut Value> {
+    let list = pod.get_mut(list).and_then(Value::as_array_mut);
+    list.into_iter().flatten()
+}
+
+/// Lets the pod start without the objects that its environment comes from, and returns those, for
+/// the wrapper to insist on. A pod that cannot start may hold one of the engine's workers until it
+/// can, whereas a run that fails frees its worker and says why.
+///
+/// Every runner may read Secrets, but one that `has_own_account` may lack the right to ConfigMaps.
+pub fn make_env_optional(pod: &mut Value, has_own_account: bool) -> Vec<EnvSource> {
+    let mut sources = Vec::new();
+    for (list, place, is_secret) in [
+        ("env", "/valueFrom/secretKeyRef", true),
+        ("env", "/valueFrom/configMapKeyRef", false),
+        ("envFrom", "/secretRef", true),
+        ("envFrom", "/configMapRef", false),
+    ] {
+        for item in items_mut(pod, list).filter(|_| is_secret || !has_own_account) {
+            let prefix = item["prefix"].as_str().unwrap_or_default().to_owned();
+            let Some(Value::Object(reference)) = item.pointer_mut(place) else {
+                continue;
+            };
+            if reference.insert("optional".to_owned(), true.into()) != Some(true.into()) {
+                let text = |field| Some(reference.get(field)?.as_str()?.to_owned());
+                sources.push(EnvSource {
+                    is_secret,
+                    name: text("name").unwrap_or_default(),
+                    key: text("key"),
+                    prefix,
+                });
+            }
+        }
+    }
+    sources
 }

@@ -14,8 +14,11 @@ use crate::engine::mode::Mode;
 use crate::engine::stage::prerequisites::DEFAULT_ACCOUNT;
 use crate::engine::stage::settings::{eviction_annotations, merge_value};
 use crate::engine::stage::state::label_state;
-use crate::engine::stage::wrapper::{Additions, variable};
-use crate::engine::wrapper::SETTINGS_VARIABLE;
+use crate::engine::stage::wrapper::{Additions, make_env_optional, variable};
+use crate::engine::wrapper::{SETTINGS_VARIABLE, Settings};
+
+/// The operator runs every task as this user and group.
+const TASK_USER: u32 = 2000;
 
 /// Returns the object's spec.
 pub fn spec(stage: &DesiredStage, inputs: Option<&str>, mode: Mode) -> JsonMap {
@@ -80,7 +83,12 @@ pub fn complete(
             "script": {"image": wrapper.image},
             "terraform": {"image": tagged},
         });
-        add_variable(object, &variable(SETTINGS_VARIABLE, &wrapper.settings));
+        // The operator lets every task read ConfigMaps.
+        let settings = Settings {
+            env_sources: make_env_optional(&mut object["spec"]["taskOptions"][0], false),
+            ..wrapper.settings.clone()
+        };
+        add_variable(object, &variable(SETTINGS_VARIABLE, &settings));
     }
     let order = Order {
         destroys_on_deletion: job.spec["destroyResourcesOnDeletion"] == true,
@@ -101,4 +109,24 @@ pub(super) fn start_run(
     body["spec"]["backend"] = format!("# run {}", version.unwrap_or("0")).into();
     order.at = Some(Moment::of(now));
     order.add_to(body);
+}
+
+/// Returns a pod like those that the operator makes, with the fields that admission depends on.
+pub fn task_pod(namespace: &str, defaults: &Value, image: Option<&str>) -> Value {
+    let account = defaults["serviceAccountName"]
+        .as_str()
+        .filter(|it| !it.contains('{'));
+    json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"generateName": "claimform-doctor-", "namespace": namespace},
+        "spec": {
+            "serviceAccountName": account.unwrap_or(DEFAULT_ACCOUNT),
+            "securityContext": {"fsGroup": TASK_USER},
+            "containers": [{
+                "name": "task",
+                "image": image.unwrap_or("task"),
+                "securityContext": {"runAsUser": TASK_USER, "runAsGroup": TASK_USER, "runAsNonRoot": true},
+            }],
+        },
+    })
 }

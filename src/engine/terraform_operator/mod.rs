@@ -19,6 +19,6 @@ mod tests;
 
 pub use kinds::{FINALIZER, terraform_resource};
 pub use limits::{package_problem, settings_faults, size_problem};
-pub use manifest::{add_variable, complete, spec};
+pub use manifest::{add_variable, complete, spec, task_pod};
 pub use read::{pod_problem, read};
 pub use task_image::TaskImage;

@@ -46,6 +46,14 @@ impl Pod {
     }
 }
 
+/// Returns whether the operator is still going through the pods of the present generation.
+fn has_pods_to_come(object: &DynamicObject) -> bool {
+    let stage = &object.data["status"]["stage"];
+    stage["generation"].as_i64() == object.metadata.generation
+        && stage["podType"].as_str().is_some_and(|it| !it.is_empty())
+        && stage["state"] != "failed"
+}
+
 /// Reads the object. `earlier` is the last view of the object of this name.
 pub fn read(object: &DynamicObject, earlier: Option<&Terraform>) -> Terraform {
     let (meta, spec) = (&object.metadata, &object.data["spec"]);
@@ -128,6 +136,7 @@ pub fn read(object: &DynamicObject, earlier: Option<&Terraform>) -> Terraform {
         is_unlocking: order.unlock.is_some() && !has_ended && !suspended,
         open_check: RunHistory::of(meta).open_check(checked_at),
         is_observed: has_ended,
+        is_finishing: has_ended && has_pods_to_come(object),
         is_retried: has_failed,
         reported_at: report.at.map(Moment::time).max(asked_at),
         ..unrun

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::prerequisite::EnvSource;
 use crate::engine::stage::settings;
 use crate::engine::stage::wrapper::{
-    InstalledWrapper, Wrapper, item_field, variable, written_settings,
+    InstalledWrapper, Wrapper, item_field, items_mut, make_env_optional, variable, written_settings,
 };
 use crate::engine::wrapper::{REPLACE_VARIABLE, SETTINGS_VARIABLE, Settings};
 
@@ -63,43 +62,6 @@ impl Wrapper {
         });
         settings::merge_value(pod, ours);
     }
-}
-
-fn items_mut<'v>(pod: &'v mut Value, list: &str) -> impl Iterator<Item = &'v mut Value> {
-    let list = pod.get_mut(list).and_then(Value::as_array_mut);
-    list.into_iter().flatten()
-}
-
-/// Lets the pod start without the objects that its environment comes from, and returns those, for
-/// the wrapper to insist on. A pod that cannot start would hold one of tofu-controller's workers
-/// until it could, whereas a run that fails frees its worker.
-///
-/// Every runner may read Secrets, but one that `has_own_account` may lack the right to ConfigMaps.
-fn make_env_optional(pod: &mut Value, has_own_account: bool) -> Vec<EnvSource> {
-    let mut sources = Vec::new();
-    for (list, place, is_secret) in [
-        ("env", "/valueFrom/secretKeyRef", true),
-        ("env", "/valueFrom/configMapKeyRef", false),
-        ("envFrom", "/secretRef", true),
-        ("envFrom", "/configMapRef", false),
-    ] {
-        for item in items_mut(pod, list).filter(|_| is_secret || !has_own_account) {
-            let prefix = item["prefix"].as_str().unwrap_or_default().to_owned();
-            let Some(Value::Object(reference)) = item.pointer_mut(place) else {
-                continue;
-            };
-            if reference.insert("optional".to_owned(), true.into()) != Some(true.into()) {
-                let text = |field| Some(reference.get(field)?.as_str()?.to_owned());
-                sources.push(EnvSource {
-                    is_secret,
-                    name: text("name").unwrap_or_default(),
-                    key: text("key"),
-                    prefix,
-                });
-            }
-        }
-    }
-    sources
 }
 
 impl InstalledWrapper {

@@ -27,7 +27,32 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(name: &str) -> Self {
-        let env = TestEnv::new(&format!("catalog-{name}")).with_runner_roles();
+        Self::with_env(name, &format!("catalog-{name}"))
+    }
+
+    /// Installs the entry's package, and its Composition under another name and in an API group of its
+    /// own, so that changing that affects no other test.
+    pub fn renamed(name: &str, new_name: &str) -> Self {
+        let mut entry = Self::with_env(name, new_name);
+        let mut push = SANDBOX.command("sh");
+        push.current_dir(entry.folder.path());
+        let script = format!("\"$0\" package push modules oci://$CLAIMFORM_REGISTRY/{new_name}:1");
+        let pushed = stdout_of(push.args(["-c", &script, env!("CARGO_BIN_EXE_claimform")]));
+        let mut composition = entry.file("composition.yaml");
+        let api_version = format!("{new_name}.example.com/v1");
+        composition["metadata"]["name"] = new_name.into();
+        composition["spec"]["package"] = Object::apply(&yaml_documents(&pushed)[0]).name.into();
+        composition["spec"]["claim"]["apiVersion"] = api_version.as_str().into();
+        Object::apply(&composition).until_reason("Served");
+        let mut claim = entry.file("claim.yaml");
+        claim["apiVersion"] = api_version.into();
+        fs::write(entry.folder.path().join("claim.yaml"), claim.to_string()).unwrap();
+        new_name.clone_into(&mut entry.name);
+        entry
+    }
+
+    fn with_env(name: &str, env: &str) -> Self {
+        let env = TestEnv::new(env).with_runner_roles();
         let folder = tempfile::tempdir().unwrap();
         let mut copy = SANDBOX.command("cp");
         stdout_of(copy.args([
@@ -69,6 +94,9 @@ impl Entry {
         let tracked = self.file("package.yaml");
         stdout_of(&mut self.section("Install"));
         assert_eq!(self.file("package.yaml"), tracked);
+        if let Some(engine) = self.env.spec.get("engine") {
+            self.adapt(|spec| spec["engine"] = engine.clone());
+        }
         self
     }
 

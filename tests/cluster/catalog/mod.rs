@@ -1,7 +1,7 @@
 //! Tests each entry of `compositions/` in the sandbox.
 
 mod app_token;
-mod entry;
+pub mod entry;
 mod flux_sync;
 mod hello;
 pub mod moto;

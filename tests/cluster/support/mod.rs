@@ -2,6 +2,7 @@
 
 mod api;
 pub mod chart;
+mod cloud;
 mod helm;
 mod plans;
 mod pool;
@@ -14,9 +15,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use api::{Object, may};
+pub use cloud::Cloud;
 pub use helm::Release;
-pub use plans::{is_planned, spec_without_hold};
-pub use pool::{SANDBOX, in_this_sandbox, use_the_stand_in};
+pub use plans::{is_planned, report_of, spec_without_hold};
+pub use pool::{SANDBOX, in_this_sandbox, use_engines, use_the_stand_in, uses_the_operator};
 pub use sandbox::{free_address, readiness, stderr_of, stdout_of};
 pub use test_env::{
     TestEnv, add_namespace, add_package, condition, phases, secret_text, settled_spec,

@@ -110,10 +110,18 @@ impl Object {
     }
 }
 
+/// Returns the last report of the tasks of one of terraform-operator's objects, or null.
+pub fn report_of(terraform: &Value) -> Value {
+    let text = terraform["metadata"]["annotations"]["claimform.dev/report"].as_str();
+    serde_json::from_str(text.unwrap_or("null")).unwrap()
+}
+
 /// Returns whether a `Terraform` object has planned its generation, or has been suspended after an apply.
 pub fn is_planned(terraform: &Value) -> bool {
     let (status, generation) = (&terraform["status"], &terraform["metadata"]["generation"]);
+    let report = report_of(terraform);
     status["lastPlannedGeneration"] == *generation
+        || (report["generation"] == *generation && report["outcome"] != "applying")
         || (terraform["spec"]["suspend"] == true && status["observedGeneration"] == *generation)
 }
 

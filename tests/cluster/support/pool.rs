@@ -97,7 +97,18 @@ pub fn use_engines(engines: &'static str) {
     }
 }
 
-pub(super) fn uses_the_operator() -> bool {
+/// Gives a test in a module named `on_terraform_operator` that engine. So a file of tests runs on both
+/// engines if it is included twice.
+fn use_the_modules_engine() {
+    let is_in_it = |name: &str| name.contains("on_terraform_operator::");
+    if !USES_THE_OPERATOR.get() && thread::current().name().is_some_and(is_in_it) {
+        use_engines("terraform-operator");
+    }
+}
+
+/// Returns whether the calling test's stages run on terraform-operator.
+pub fn uses_the_operator() -> bool {
+    use_the_modules_engine();
     USES_THE_OPERATOR.get()
 }
 
@@ -123,6 +134,7 @@ fn has_real_engine() -> bool {
 }
 
 fn current_index() -> usize {
+    use_the_modules_engine();
     let reserved = || RESERVATION.with(|it| it.get_or_init(Reservation::new).index);
     INHERITED.get().unwrap_or_else(reserved)
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Object, SANDBOX, chart, eventually};
+use super::{Object, SANDBOX, chart, eventually, uses_the_operator};
 
 /// One test's objects. Its claims are of the kind `Store` in the group `NAME.example.com`.
 pub struct TestEnv {
@@ -46,7 +46,7 @@ impl TestEnv {
         let runners = format!("{name}-runners");
         let journal = SANDBOX.directory.join(format!("{name}.journal"));
         fs::write(&journal, "").unwrap();
-        let spec = json!({
+        let mut spec = json!({
             "claim": {
                 "apiVersion": format!("{name}.example.com/v1"),
                 "kind": "Store",
@@ -81,6 +81,9 @@ impl TestEnv {
                 "url": "db://{{ stages.database.outputs.password | urlencode }}@{{ claim.metadata.name }}",
             }},
         });
+        if uses_the_operator() {
+            spec["engine"] = "terraform-operator".into();
+        }
         let env = Self {
             name: name.to_owned(),
             runners,
@@ -108,6 +111,15 @@ impl TestEnv {
             self.runners
         );
         chart::apply("runners.yaml", &setting);
+        self
+    }
+
+    /// Gives the runner namespace the chart's namespace for previews.
+    pub fn with_previews(self) -> Self {
+        chart::apply(
+            "runners.yaml",
+            &format!("runner.namespace={}", self.runners),
+        );
         self
     }
 
@@ -230,14 +242,14 @@ impl TestEnv {
         Object::at("v1", "Secret", Some(&self.runners), name)
     }
 
-    /// Returns the address of a `Terraform` object in the runner namespace.
+    /// Returns the address of a `Terraform` object of the Composition's engine, in the runner namespace.
     pub fn terraform_named(&self, name: &str) -> Object {
-        Object::at(
-            "infra.contrib.fluxcd.io/v1alpha2",
-            "Terraform",
-            Some(&self.runners),
-            name,
-        )
+        let api_version = if self.spec["engine"] == "terraform-operator" {
+            "tf.galleybytes.com/v1beta1"
+        } else {
+            "infra.contrib.fluxcd.io/v1alpha2"
+        };
+        Object::at(api_version, "Terraform", Some(&self.runners), name)
     }
 
     /// Lists the `Terraform` objects in the runner namespace.

@@ -271,7 +271,10 @@ fn is_current(object: &Value, kind: &str, reason: &str) -> bool {
 fn is_at_rest(terraform: &Value) -> bool {
     let status = &terraform["status"];
     let has_outputs = condition(terraform, "Ready")["reason"] == "TerraformOutputsWritten";
-    is_planned(terraform) && (has_outputs || status["plan"]["pending"].is_string())
+    let has_run_its_tasks = status["phase"] == "completed"
+        && status["stage"]["generation"] == terraform["metadata"]["generation"];
+    is_planned(terraform)
+        && (has_outputs || has_run_its_tasks || status["plan"]["pending"].is_string())
 }
 
 fn expect(object: &Value, holds: impl Fn(&Value) -> bool) -> Result<(), String> {

@@ -50,6 +50,20 @@ fn an_import_a_move_and_an_approved_deletion_end_the_same_after_any_such_fault()
     sweep(IMPORTED);
 }
 
+mod on_terraform_operator {
+    use super::{BUILT, IMPORTED, sweep};
+
+    #[test]
+    fn a_lifecycle_ends_the_same_after_a_crash_refusal_or_lost_reply_at_any_write() {
+        sweep(BUILT);
+    }
+
+    #[test]
+    fn an_import_a_move_and_an_approved_deletion_end_the_same_after_any_such_fault() {
+        sweep(IMPORTED);
+    }
+}
+
 fn sweep(phases: &'static [Phase]) {
     let _lock = SANDBOX.test_lock.write();
     let sweep = Sweep {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::lifecycle::Lifecycle;
-use super::writes::{ARBITRARY, deletes_a_plan, object_of};
+use super::writes::{ARBITRARY, deletes_a_plan, object_of, orders_an_apply};
 use crate::faults::proxy::Exchange;
 use crate::support::{Object, secret_text};
 
@@ -79,6 +79,7 @@ fn lasting_writes(log: &[Exchange]) -> Vec<String> {
         .filter(|write| {
             ["create", "delete"].contains(&write.verb)
                 || write.body["spec"]["approvePlan"] == "auto"
+                || orders_an_apply(&write.body)
         })
         // Deleting an object that is already being deleted does nothing.
         .filter(|write| {

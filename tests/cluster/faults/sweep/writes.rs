@@ -6,12 +6,12 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::faults::request::Request;
-use crate::support::{condition, phases};
+use crate::support::{condition, phases, report_of};
 
 /// Matches what rightly differs between lifecycles: their names, and hashes, ids and times.
 pub static ARBITRARY: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
-        r"(?<time>\d{4}-\d\d-\d\dT[\d:.]+Z|\b\d{10}\b)",
+        r"(?<time>\d{4}-\d\d-\d\dT[\d:.]+Z|\b\d{10}\b|# run \d+)",
         r"\blife\d{3}(-[a-z2-7]{10}\b)?",
         r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
         r"\b[a-z2-7]{16}\b",
@@ -44,12 +44,23 @@ pub fn describe(request: &Request) -> String {
             )
         }
         "events" => text(&body["reason"]),
-        "terraforms" => text(&body["spec"]["approvePlan"]),
+        "terraforms" => match &report_of(body)["outcome"] {
+            Value::Null if orders_an_apply(body) => "apply".to_owned(),
+            Value::Null => text(&body["spec"]["approvePlan"]),
+            Value::Object(outcome) => outcome.keys().cloned().collect(),
+            outcome => text(outcome),
+        },
         _ => String::new(),
     };
     format!("{} {detail}", object_of(request).trim_end())
         .trim_end()
         .to_owned()
+}
+
+/// Returns whether a write lets one of terraform-operator's tasks apply a plan.
+pub fn orders_an_apply(body: &Value) -> bool {
+    let order = body["metadata"]["annotations"]["claimform.dev/order"].as_str();
+    order.is_some_and(|it| it.contains(r#""apply""#))
 }
 
 /// Returns whether a write is a status update or an Event. How many of those a phase has depends on
@@ -73,11 +84,13 @@ pub fn deletes_a_plan(write: &str) -> bool {
 
 /// Returns whether a write may not come again even if every recording has made it. A log is written
 /// twice if the cache still has the Secret that it came from. A Composition's counts are written at a
-/// bounded rate, so the same ones may be shown twice, and those in mid-rollout not at all.
+/// bounded rate, so the same ones may be shown twice, and those in mid-rollout not at all. A task
+/// skips a destroy only if it looks at its object before that is resumed.
 pub fn depends_on_timing(write: &str) -> bool {
     let is_repeated = !write.ends_with(" #1");
     let is_count = write.starts_with("update compositions/status");
     deletes_a_plan(write)
+        || write.contains(" skipped #")
         || (write.starts_with("patch runlogs") && is_repeated)
         || (is_count && (is_repeated || write.contains("Progressing")))
 }
