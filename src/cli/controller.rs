@@ -139,7 +139,10 @@ fn serve(mut args: Args) -> Result<(), Failure> {
             )])
         })?;
         let wrapper_image = match (args.wrapper_image, args.pod_name) {
-            (None, Some(pod)) => Some(own_image(&client, &pod).await?),
+            // With no other engine than terraform-operator, the controller may not read pods.
+            (None, Some(pod)) if site.engines.contains(&Engine::TofuController) => {
+                Some(own_image(&client, &pod).await?)
+            }
             (image, _) => image,
         };
         let engines = engines(wrapper_image.as_deref())?;

@@ -104,6 +104,14 @@ impl Engine {
         }
     }
 
+    /// Returns why it would start no pod with these merged settings, which may still hold templates.
+    pub fn pod_problem(self, merged: &JsonMap) -> Option<Problem> {
+        match self {
+            Self::TofuController => None,
+            Self::TerraformOperator => terraform_operator::volume_problem(merged),
+        }
+    }
+
     /// Returns why it cannot fetch or verify the package as that asks.
     pub fn package_problem(self, package: &ModulePackage) -> Option<Problem> {
         match self {

@@ -169,10 +169,12 @@ impl Terraform {
     }
 
     /// Returns the write that its engine needs from us to get on, if there is one: a new `report` is
-    /// copied onto the object, or a run is tried again. `is_due` says whether a time has come.
+    /// copied onto the object, or a run is tried again. `is_due` says whether a time has come. Unless it
+    /// `may_run`, the write lets no run or apply begin.
     pub fn upkeep(
         &self,
         report: Option<&Secret>,
+        may_run: bool,
         redact: &dyn Fn(&str) -> String,
         is_due: impl FnOnce(Timestamp) -> bool,
         now: Timestamp,
@@ -180,8 +182,11 @@ impl Terraform {
         match self.engine {
             Engine::TofuController => None,
             Engine::TerraformOperator => report
-                .and_then(|it| self.copy_report(it, redact))
-                .or_else(|| is_due(self.operator_retry_at()?).then(|| self.retry_on_operator(now))),
+                .and_then(|it| self.copy_report(it, may_run, redact))
+                .or_else(|| {
+                    is_due(self.operator_retry_at().filter(|_| may_run)?)
+                        .then(|| self.retry_on_operator(now))
+                }),
         }
     }
 

@@ -75,6 +75,8 @@ pub enum StageChange {
     Reopened,
     /// It is wanted again, perhaps too late to cancel its destroy.
     WantedAgain,
+    /// It has no object, and the one that destroys it will be of this engine.
+    EngineReplaced(Engine),
     /// Its object has been repaired with this package.
     PackageReplaced(String),
     /// It cannot be destroyed until the claims that read this one have gone.
@@ -121,6 +123,7 @@ impl StageChange {
             | Self::FirstApplyNotMade
             | Self::Reopened
             | Self::WantedAgain
+            | Self::EngineReplaced(_)
             | Self::PackageReplaced(_)
             | Self::WaitsForReaders
             | Self::DestroyStarted
@@ -222,6 +225,7 @@ impl StageChange {
             Self::Importing(_) => stage.unreviewed = stage.unreviewed.or(Some(Unreviewed::Import)),
             Self::Reopened => (stage.departure, stage.retained_because) = (None, None),
             Self::WantedAgain => stage.has_resources = stage.expects_resources(),
+            Self::EngineReplaced(engine) => stage.engine = engine,
             Self::PackageReplaced(package) => stage.package = package,
             // Its object is about to go, which must not count as the success of a first apply.
             Self::DestroyStarted => {

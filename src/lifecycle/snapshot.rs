@@ -14,8 +14,8 @@ use super::mask::Mask;
 use super::observed::{Entries, Observed};
 use super::secrets;
 use crate::api::{
-    ClaimImport, ClaimStatus, Composition, JsonMap, PlanApproval, Reason, StageStatus, Standing,
-    labels,
+    ClaimImport, ClaimStatus, Composition, Engine, JsonMap, PlanApproval, Reason, StageStatus,
+    Standing, labels,
 };
 use crate::base::identity::split_key;
 use crate::blueprint::Blueprint;
@@ -108,6 +108,22 @@ impl<'s> Snapshot<'s> {
     /// Returns the `Terraform` object with this key, if it is this claim's.
     pub fn own_terraform(&self, key: &Key) -> Option<&'s Arc<Terraform>> {
         self.terraform(key).filter(|it| self.owner.owns(&it.meta))
+    }
+
+    /// Returns an object of the claim's that has this key's name and is another engine's. A restore can
+    /// bring one back, and it works on the same state. Only one that the caches have is found.
+    pub fn namesake(&self, key: &Key) -> Option<&'s Arc<Terraform>> {
+        let mut others = Engine::ALL
+            .iter()
+            .map(|it| Kind::Terraform(*it))
+            .filter(|it| *it != key.kind);
+        others.find_map(|kind| {
+            let other = kind.key(&key.namespace, &key.name);
+            self.observed
+                .terraforms
+                .get(&other)
+                .and_then(|_| self.own_terraform(&other))
+        })
     }
 
     /// Returns the source with this key.

@@ -74,6 +74,8 @@ pub fn render_stage(
 
     if let Some(state) = &target.adopted_state {
         state.pin(&mut settings);
+        let faults = stage.engine.settings_faults(&state.0.unpack(), &stage.path);
+        unresolved.faults.extend(faults);
     }
     let (sensitive_vars, plain_vars) = vars
         .into_iter()
@@ -133,6 +135,10 @@ pub fn render_settings(
     }
     use_bundled_providers(&mut merged, &code.package.spec);
     unresolved.faults.extend(stage.backend_fault(&merged));
+    let problem = stage.engine.pod_problem(&merged);
+    unresolved
+        .faults
+        .extend(problem.map(|it| it.at(&stage.path)));
     unresolved.into_result(merged)
 }
 

@@ -26,7 +26,9 @@
 {{- $seen = append $seen $namespace }}
 {{- if dig "createNamespace" true $runner }}
 {{- $level := get (dig "namespaceLabels" $.Values.runner.namespaceLabels $runner | default dict) "pod-security.kubernetes.io/enforce" }}
-{{- if and (eq $level "restricted") (hasPrefix "terraform-operator" (include "claimform.engines" $)) }}
+{{- /* Beside tofu-controller, the operator's Compositions can have a namespace of their own. */}}
+{{- $mustAdmitTasks := or (hasPrefix "terraform-operator" (include "claimform.engines" $)) (not $.Values.extraRunners) }}
+{{- if and (eq $level "restricted") (contains "terraform-operator" (include "claimform.engines" $)) $mustAdmitTasks }}
 {{- fail (printf "the runner namespace %s would enforce the restricted Pod Security level, which terraform-operator's pods do not meet; set pod-security.kubernetes.io/enforce to baseline in its namespaceLabels" $namespace) }}
 {{- end }}
 ---

@@ -11,11 +11,19 @@ use crate::engine::settings;
 /// found.
 pub fn stage_faults(stage: &Stage, code: Option<&StageCode>) -> Vec<Fault> {
     let mut faults = backend_faults(stage);
+    let mut merged = JsonMap::new();
     for layer in &stage.settings {
         if let Value::Object(fields) = layer.fields.source() {
             faults.extend(stage.engine.settings_faults(&fields, &layer.path));
+            settings::merge(&mut merged, fields);
         }
     }
+    faults.extend(
+        stage
+            .engine
+            .pod_problem(&merged)
+            .map(|it| it.at(&stage.path)),
+    );
     if let Some(code) = code {
         let problem = stage.engine.package_problem(&code.package);
         faults.extend(problem.map(|it| it.at(&stage.path)));
@@ -80,6 +88,22 @@ fn variable_faults(stage: &Stage, code: &StageCode) -> Vec<Fault> {
 #[cfg(test)]
 mod tests {
     use crate::blueprint::testing::{assert_sole_fault, compile};
+
+    #[test]
+    fn terraform_operator_needs_each_volume_mounted_by_some_layer() {
+        let pod = |field| format!("runnerPodTemplate: {{spec: {{{field}: [{{name: ca}}]}}}}");
+        let fields = format!(
+            "engine: terraform-operator, terraform: {{{}}}",
+            pod("volumes")
+        );
+        assert!(compile(&fields, &pod("volumeMounts")).is_ok());
+        assert_sole_fault(
+            &fields,
+            &compile(&fields, "").err().unwrap(),
+            "spec.stages[0]",
+            "`ca`",
+        );
+    }
 
     #[test]
     fn a_setting_that_the_engine_would_not_follow_is_a_fault_in_any_layer() {

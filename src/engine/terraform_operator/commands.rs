@@ -132,9 +132,11 @@ impl Terraform {
     pub(in crate::engine) fn copy_report(
         &self,
         secret: &Secret,
+        may_apply: bool,
         redact: &dyn Fn(&str) -> String,
     ) -> Option<Write> {
-        let mut report = Report::newer_in(secret, &self.meta)?;
+        let mut report = Report::newer_in(secret, &self.meta)
+            .filter(|it| may_apply || it.outcome != Outcome::Applying)?;
         if let Outcome::Failed(failure) = &mut report.outcome {
             for error in &mut failure.error.diagnostics {
                 let file = error.place.as_mut().map(|it| &mut it.0);

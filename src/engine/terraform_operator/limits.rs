@@ -1,6 +1,8 @@
 //! What terraform-operator cannot do. It is refused, since leaving it out would do something else
 //! than the platform team has asked for.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::job::Job;
@@ -122,4 +124,29 @@ pub fn size_problem(stage: &DesiredStage) -> Option<Problem> {
             "pass it less, or pass large values in `files`",
         )
     })
+}
+
+/// Returns a problem if the merged settings have a volume that is not mounted, or a mount with no
+/// volume, since the operator then starts no pod. There is none while a template decides that.
+pub fn volume_problem(merged: &JsonMap) -> Option<Problem> {
+    let pod = &merged.get("runnerPodTemplate")?["spec"];
+    let names = |list: &str| -> Option<BTreeSet<&str>> {
+        let items = if pod[list].is_null() {
+            &[][..]
+        } else {
+            pod[list].as_array()?
+        };
+        items
+            .iter()
+            .map(|it| it["name"].as_str().filter(|it| !it.contains('{')))
+            .collect()
+    };
+    let (volumes, mounts) = (names("volumes")?, names("volumeMounts")?);
+    let name = volumes.symmetric_difference(&mounts).next()?;
+    Some(Problem::new(
+        format!(
+            "`{name}` is in only one of the runner's `volumes` and `volumeMounts`, which terraform-operator refuses"
+        ),
+        "put it in both, or in neither",
+    ))
 }

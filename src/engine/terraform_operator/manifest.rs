@@ -14,7 +14,7 @@ use crate::engine::mode::Mode;
 use crate::engine::stage::prerequisites::DEFAULT_ACCOUNT;
 use crate::engine::stage::settings::{eviction_annotations, merge_value};
 use crate::engine::stage::state::label_state;
-use crate::engine::stage::wrapper::{Additions, make_env_optional, variable};
+use crate::engine::stage::wrapper::{Additions, items_mut, make_env_optional, variable};
 use crate::engine::wrapper::{SETTINGS_VARIABLE, Settings};
 
 /// The operator runs every task as this user and group.
@@ -30,6 +30,12 @@ pub fn spec(stage: &DesiredStage, inputs: Option<&str>, mode: Mode) -> JsonMap {
     ] {
         for field in fields.iter().filter(|it| !pod[part][it].is_null()) {
             options[field] = pod[part][field].clone();
+        }
+    }
+    // Kubernetes would expand `$(NAME)` and `$$`, and tofu-controller passes these values on as they are.
+    for value in items_mut(&mut options, "env").filter_map(|it| it.get_mut("value")) {
+        if let Value::String(text) = value {
+            *text = text.replace('$', "$$");
         }
     }
     let account = job.spec["serviceAccountName"].as_str();

@@ -18,7 +18,7 @@ mod task_image;
 mod tests;
 
 pub use kinds::{FINALIZER, terraform_resource};
-pub use limits::{package_problem, settings_faults, size_problem};
+pub use limits::{package_problem, settings_faults, size_problem, volume_problem};
 pub use manifest::{add_variable, complete, spec, task_pod};
 pub use read::{pod_problem, read};
 pub use task_image::TaskImage;

@@ -111,8 +111,7 @@ pub fn read(object: &DynamicObject, earlier: Option<&Terraform>) -> Terraform {
                 .map(Moment::time)
                 .or(asked_at)
                 .unwrap_or_default(),
-            // Its pod may have to wait for the volume until an earlier apply has ended.
-            has_had_a_pod: is_applying || !matches!(pod, Pod::NotStarted),
+            has_had_a_pod: !matches!(pod, Pod::NotStarted) || report.generation == generation,
             is_dropped: false,
         }),
         retry: (has_failed && order.apply.is_none()).then(|| Retry {
@@ -181,7 +180,10 @@ fn run_state(report: &Report, order: &Order, generation: i64) -> RunState {
 
 /// Returns the problem of a run whose pod has not started.
 pub fn pod_problem(terraform: &Terraform) -> Option<RunnerProblem> {
-    let run = terraform.run_under_way.filter(|it| !it.has_had_a_pod)?;
+    // A pod may have to wait for the volume until an earlier apply has ended.
+    let run = terraform
+        .run_under_way
+        .filter(|it| !it.has_had_a_pod && terraform.applying_since.is_none())?;
     let object = terraform.key();
     Some(RunnerProblem {
         since: run.since,

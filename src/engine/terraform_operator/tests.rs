@@ -156,7 +156,7 @@ impl Stored {
         let (now, redact) = (self.now, |text: &str| text.replace("hunter2", "***"));
         let write = self
             .read()
-            .upkeep(secret.as_ref(), &redact, |at| at <= now, now);
+            .upkeep(secret.as_ref(), true, &redact, |at| at <= now, now);
         write.inspect(|it| self.apply(it)).is_some()
     }
 
@@ -276,9 +276,11 @@ fn a_first_pod_that_dies_in_an_apply_is_an_interruption_and_a_later_one_that_fai
 
     // The next task finds the same, and that is no second interruption.
     stored.tell(|it| Command::EndApply(it.history()));
+    stored.now += SignedDuration::from_mins(10);
+    assert!(stored.keep_up(None), "its pod has not started");
     let mut found = Report::on(&stored.meta());
     found.interrupt();
-    stored.keep_up(Some(&found.then(3, PLANNED, stored.now)));
+    stored.keep_up(Some(&found.then(4, PLANNED, stored.now)));
     assert_eq!(stored.read().last_apply, died.last_apply);
 }
 
@@ -358,4 +360,13 @@ fn a_task_image_needs_a_tag_and_may_have_a_digest() {
     for wrong in ["", "task", "host:5000/task", &pinned.replace(":1.2", "")] {
         assert!(TaskImage::parse(wrong).is_err(), "{wrong}");
     }
+}
+
+#[test]
+fn a_variable_of_the_environment_is_not_expanded() {
+    let mut stage = stage(json!({}));
+    let pod = json!({"spec": {"env": [{"name": "A", "value": "$$ $(HOME)"}]}});
+    stage.settings.insert("runnerPodTemplate".to_owned(), pod);
+    let spec = &stage.terraform(None, Mode::Gated)["spec"];
+    assert_eq!(spec["taskOptions"][0]["env"][0]["value"], "$$$$ $$(HOME)");
 }

@@ -44,6 +44,11 @@ pub fn decide(snapshot: &Snapshot, record: RecordDraft) -> ClaimDecision {
         &decision.record,
         rendering.as_ref(),
     ));
+    decision.add(follow_engine(
+        snapshot,
+        &decision.record,
+        rendering.as_ref(),
+    ));
     if !leaves_before_its_stages(snapshot, &decision.record, rendering.as_ref()) {
         let remaining;
         (decision, remaining) = take_down(snapshot, decision, rendering.as_ref(), |_| true);
@@ -90,6 +95,33 @@ fn reopen_stages(
             if declared.is_some_and(|it| !matches!(it.outcome, Outcome::Skipped)) {
                 changes.record(&stage.name, StageChange::Reopened);
             }
+        }
+    }
+    changes
+}
+
+/// Gives the Composition's engine to each stage that is still to leave and has no object. Only that
+/// engine can be given a new one, and the stage's own may have been turned off since it was retained.
+fn follow_engine(
+    snapshot: &Snapshot,
+    record: &RecordDraft,
+    rendering: Option<&Rendering>,
+) -> Changes {
+    let mut changes = Changes::default();
+    for stage in record
+        .spec()
+        .stages
+        .iter()
+        .filter(|it| it.departure.is_none())
+    {
+        if let Some(declared) = rendering.and_then(|it| it.declared(&stage.name))
+            && declared.stage.engine != stage.engine
+            && snapshot.terraform(&stage.key()).is_none()
+        {
+            changes.record(
+                &stage.name,
+                StageChange::EngineReplaced(declared.stage.engine),
+            );
         }
     }
     changes

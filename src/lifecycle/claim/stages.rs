@@ -77,7 +77,15 @@ pub fn decide_stages(
     if accepts_moves {
         decision.record.accept_moves();
     }
-    decision.add(recover_stages(snapshot, &decision.record, Some(&rendering)));
+    let recovered = recover_stages(snapshot, &decision.record, Some(&rendering));
+    let has_recovered = !recovered.record.is_empty();
+    decision.add(recovered);
+    // Only now is it known where those stages are. If one would move, the next step stalls for consent.
+    let mut wanted = rendering.stages.iter().filter_map(RenderedStage::desired);
+    if has_recovered && wanted.any(|it| unaccepted_move(snapshot, &decision.record, it).is_some()) {
+        decision.actions.push(Action::SaveRecord);
+        return decision;
+    }
     let mut stages = Vec::new();
     for stage in &rendering.stages {
         let shown = match (stage.desired(), comparisons.remove(&stage.id)) {

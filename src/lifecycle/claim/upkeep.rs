@@ -33,7 +33,18 @@ pub fn keep_up(snapshot: &Snapshot, decision: &ClaimDecision) -> Vec<Action> {
         // A report that the cache lacks only comes later, so no live read need include it.
         let report = observed.secrets.get(&report).map(AsRef::as_ref);
         let is_due = |time| snapshot.has_elapsed(time, SignedDuration::ZERO);
-        let write = terraform.upkeep(report, &|text| view.redact(text), is_due, snapshot.now);
+        // A destroy may have been called off in a step that does not come to cancel it.
+        let is_destroying = (view.recorded.shown_name(), "Destroying");
+        let mut states = decision.stage_states.iter();
+        let may_run = !terraform.destroys_on_deletion
+            || states.any(|(name, state)| (name.as_str(), *state) == is_destroying);
+        let write = terraform.upkeep(
+            report,
+            may_run,
+            &|text| view.redact(text),
+            is_due,
+            snapshot.now,
+        );
         actions.extend(write.map(Action::Upkeep));
     }
     actions

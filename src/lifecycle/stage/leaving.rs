@@ -34,7 +34,13 @@ pub fn classify_leaving(view: StageView<'_>) -> StageState<'_> {
             .is_none();
     let name_is_taken = snapshot.terraform(&stage.key()).is_some();
     let terraform = snapshot.own_terraform(&stage.key());
+    let namesake = snapshot.namesake(&stage.key());
     match terraform {
+        _ if let Some(other) =
+            namesake.filter(|_| !terraform.is_some_and(|it| it.is_deleting())) =>
+        {
+            StageState::Retaining(other)
+        }
         None if has_started || !stage.may_have_applied => StageState::Gone,
         None if is_retained || name_is_taken => StageState::Retained,
         Some(terraform) if is_retained => StageState::Retaining(terraform),

@@ -187,7 +187,8 @@ fn classify<'v>(
             // The object in its old place must go first, so that two never work on one state.
             let old_place = view.record.stage(view.name()).map(RecordedStage::key);
             let old_place = old_place.filter(|key| *key != desired.key());
-            match old_place.and_then(|key| snapshot.own_terraform(&key)) {
+            let old_object = old_place.and_then(|key| snapshot.own_terraform(&key));
+            match old_object.or_else(|| snapshot.namesake(&desired.key())) {
                 Some(old_object) => StageState::Retaining(old_object),
                 None if let Some(missing) = missing_prerequisite(snapshot, desired) => {
                     StageState::Blocked(missing)
@@ -195,6 +196,9 @@ fn classify<'v>(
                 None if manifest.current.is_none() => StageState::Absent(manifest),
                 None => StageState::Outdated(manifest),
             }
+        }
+        Comparison::Current(_) if let Some(other) = snapshot.namesake(&desired.key()) => {
+            StageState::Retaining(other)
         }
         Comparison::Current(terraform) => {
             if terraform.run_state == RunState::NoSource

@@ -8,6 +8,7 @@ mod drift_checks;
 mod edits;
 mod engine;
 mod engine_driver;
+mod engines;
 mod first_apply;
 mod for_each;
 mod gate;

@@ -98,6 +98,8 @@ pub struct World {
     /// What a look-up of a runner's Secret or ConfigMap finds, by its name. Service accounts exist.
     pub prerequisites: BTreeMap<String, Entries>,
     pub wrapper_image: Option<Arc<str>>,
+    /// The engines that are turned on. Only the objects of tofu-controller are ever run.
+    pub engines: &'static [Engine],
     /// Each `RunLog` that has been written.
     pub logs: Vec<RunLog>,
     /// The `PlanReport`s that exist, by name.
@@ -162,6 +164,7 @@ impl World {
             has_drift_turn: true,
             prerequisites: BTreeMap::new(),
             wrapper_image: Some("claimform:1".into()),
+            engines: Engine::ALL,
             logs: Vec::new(),
             reports: BTreeMap::new(),
             history: ClaimHistorySpec::default(),
@@ -298,18 +301,21 @@ impl World {
                 &json!({"metadata": {"deletionTimestamp": deleted_at}}),
             ))),
             record,
-            terraforms: of_kind(TERRAFORM)
-                .map(|(key, object)| {
-                    let mut views = self.views.as_ref().map(RefCell::borrow_mut);
-                    let earlier = views.as_ref().and_then(|it| it.get(key));
-                    let terraform = Terraform::read(parse(object), earlier);
-                    views
-                        .as_mut()
-                        .map(|it| it.insert(key.clone(), terraform.clone()));
-                    self.read_plan(key, &terraform);
-                    (key.clone(), Arc::new(terraform))
-                })
-                .collect(),
+            terraforms: (self
+                .engines
+                .iter()
+                .flat_map(|it| of_kind(Kind::Terraform(*it))))
+            .map(|(key, object)| {
+                let mut views = self.views.as_ref().map(RefCell::borrow_mut);
+                let earlier = views.as_ref().and_then(|it| it.get(key));
+                let terraform = Terraform::read(parse(object), earlier);
+                views
+                    .as_mut()
+                    .map(|it| it.insert(key.clone(), terraform.clone()));
+                self.read_plan(key, &terraform);
+                (key.clone(), Arc::new(terraform))
+            })
+            .collect(),
             sources: of_kind(Kind::Source)
                 .map(|(key, object)| (key.clone(), Arc::new(Source::read(parse(object)))))
                 .collect(),
@@ -326,12 +332,7 @@ impl World {
             plan_details: BTreeMap::new(),
             published: Vec::new(),
             engines: Arc::new(
-                Engines::new(
-                    &[Engine::TofuController],
-                    self.wrapper_image.as_deref(),
-                    None,
-                )
-                .unwrap(),
+                Engines::new(self.engines, self.wrapper_image.as_deref(), Some("task:1")).unwrap(),
             ),
             unlists_states: true,
             packages: self.packages.clone(),
