@@ -72,6 +72,11 @@ class Layout:
         return self.state / "runner-bin"
 
     @property
+    def module_files(self) -> Path:
+        """Holds the files that tests' modules write. Runners and tasks see it at the same path."""
+        return self.state / "module-files"
+
+    @property
     def etcd_url(self) -> Path:
         """Holds etcd's URL, for a test that stores objects with their old UIDs."""
         return self.state / "etcd-url"
@@ -91,6 +96,8 @@ class Layout:
                 shutil.rmtree(directory)
             directory.mkdir(mode=0o700)
         self.home.mkdir()
+        self.module_files.mkdir()
+        self.module_files.chmod(0o777)
         self.pod_logs.mkdir()
 
 

@@ -40,7 +40,10 @@ enum Auth {
 /// Builds the HTTP client. It uses no proxy for a registry on this machine, because a proxy could
 /// not reach it and would see the credentials.
 pub fn client(is_loopback: bool, read_timeout: Option<Duration>) -> reqwest::Result<Client> {
+    // A task's image may have no certificates, without which not even plain HTTP could be set up.
+    let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
     let mut builder = Client::builder()
+        .tls_certs_merge(roots.filter_map(|it| reqwest::Certificate::from_der(it).ok()))
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(USER_AGENT);
     if is_loopback {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Object, SANDBOX, TestEnv, stdout_of};
+use super::test_env::module_file;
+use super::{Object, TestEnv, stdout_of};
 
 impl TestEnv {
     /// Returns a Ready claim whose stage `database` has been checked since its apply, and so is not
@@ -48,7 +49,7 @@ impl TestEnv {
 
     /// Returns the path of the file that the `probe` stage manages.
     pub fn probe_file(&self) -> PathBuf {
-        SANDBOX.directory.join(format!("{}.probe", self.name))
+        module_file(&format!("{}.probe", self.name))
     }
 
     /// Returns the manifest of a `PlanApproval` for a plan of the claim `orders`.

@@ -1,7 +1,8 @@
 //! Gives each test its own package, claim kind and namespaces, so that tests can share one cluster.
 
 use std::any::Any;
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -44,8 +45,9 @@ impl TestEnv {
         SANDBOX.start_controller();
         chart::grant("claimGroups", &format!("{name}.example.com"));
         let runners = format!("{name}-runners");
-        let journal = SANDBOX.directory.join(format!("{name}.journal"));
+        let journal = module_file(&format!("{name}.journal"));
         fs::write(&journal, "").unwrap();
+        fs::set_permissions(&journal, Permissions::from_mode(0o666)).unwrap();
         let mut spec = json!({
             "claim": {
                 "apiVersion": format!("{name}.example.com/v1"),
@@ -356,6 +358,11 @@ impl Drop for TestEnv {
             }
         }
     }
+}
+
+/// Returns the path of a file that both the test and a module can reach, even if that runs in a pod.
+pub(super) fn module_file(name: &str) -> PathBuf {
+    SANDBOX.directory.join("state/module-files").join(name)
 }
 
 /// Creates a namespace, unless it exists.

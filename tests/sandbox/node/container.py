@@ -210,6 +210,7 @@ class Container:
     def _mounts(self, pod: kube.Json, image: Image) -> list[tuple[str, str, bool]]:
         """Returns the source and target of each mount, and whether it is read-only."""
         mounts = [(path, path, True) for path in ("/etc/resolv.conf", *image.shared_directories)]
+        mounts += [(path, path, False) for path in image.writable_directories]
         message = str(self._directory / "message")
         mounts.append((message, self._spec["terminationMessagePath"], False))
         writable = {it["name"] for it in pod["spec"].get("volumes", []) if is_writable(it)}

@@ -23,6 +23,8 @@ class Image:
     cmd: list[str] = field(default_factory=list)
     # Directories of the machine that are too large to copy. They are mounted at the same paths.
     shared_directories: list[str] = field(default_factory=list)
+    # The same, for directories that its containers may write.
+    writable_directories: list[str] = field(default_factory=list)
 
 
 class Images:

@@ -74,12 +74,13 @@ class Node:
             images.append(base.runner_image(directory / "runner-image", self.tf_runner))
         if self.task_program:
             images.append(base.task_image(directory / "task-image", self.task_program))
+        writable = {"writable_directories": [str(layout.module_files)]}
         settings = {
             "directory": str(directory),
             "logs": str(layout.pod_logs),
             "crane": str(tools.bin / "crane"),
             "registry": registry,
-            "images": [dataclasses.asdict(image) for image in images],
+            "images": [dataclasses.asdict(image) | writable for image in images],
         }
         (directory / "settings.json").write_text(json.dumps(settings))
         supervisor.start(
