@@ -30,25 +30,12 @@ const NAMESPACES_AT_ONCE: usize = 4;
 pub async fn facts(
     cluster: &Cluster,
     given: &[String],
-    mut engines: Vec<Engine>,
+    engines: Vec<Engine>,
     image: Option<String>,
 ) -> Facts {
     let sources = list(cluster, &source_resource(), None, labels::SOURCE).await;
     let claimform = claimform(cluster).await;
-    if engines.is_empty() {
-        let names = claimform
-            .iter()
-            .flatten()
-            .filter_map(|it| it.flag("engines"));
-        engines.extend(
-            names
-                .flat_map(|it| it.split(','))
-                .filter_map(|it| it.parse::<Engine>().ok()),
-        );
-    }
-    if engines.is_empty() {
-        engines.push(Engine::default());
-    }
+    let engines = engines_in_use(engines, &claimform);
     // The pod and the image of this engine stand for the runners in the checks that all engines share.
     let probed = engines.iter().copied().min().unwrap_or_default();
     let mut namespaces: BTreeSet<String> = given.iter().cloned().collect();
@@ -120,6 +107,8 @@ pub async fn facts(
     .await;
     let discovery = cluster.client.list_api_groups_aggregated();
     let api_service = get::<Service>(cluster, Some("default"), "kubernetes").await;
+    let operator = Engine::TerraformOperator;
+    let operator = (&*operator.to_string(), operator.resource());
     Facts {
         version: version.map(|info| info.git_version),
         discovery: ask(cluster, "list the cluster's kinds", discovery).await,
@@ -132,16 +121,7 @@ pub async fn facts(
         .await,
         is_ipv6: api_service.map(|it| it.is_some_and(|it| it["spec"]["ipFamilies"][0] == "IPv6")),
         missing_policies: missing_policies(cluster).await,
-        operator: controller(
-            cluster,
-            (
-                &Engine::TerraformOperator.to_string(),
-                Engine::TerraformOperator.resource(),
-            ),
-            &deployments,
-            &namespaces,
-        )
-        .await,
+        operator: controller(cluster, operator, &deployments, &namespaces).await,
         has_default_storage: has_default_storage(cluster).await,
         engines,
         claimform,
@@ -151,6 +131,21 @@ pub async fn facts(
         incomplete,
         runners,
     }
+}
+
+/// Returns the engines that were given, or else those of the installed controller, or else the
+/// default one.
+fn engines_in_use(mut engines: Vec<Engine>, claimform: &Fact<Option<Deployment>>) -> Vec<Engine> {
+    if engines.is_empty() {
+        let installed = claimform.iter().flatten();
+        let flags = installed.filter_map(|it| it.flag("engines"));
+        let names = flags.flat_map(|it| it.split(','));
+        engines.extend(names.filter_map(|it| it.parse::<Engine>().ok()));
+    }
+    if engines.is_empty() {
+        engines.push(Engine::default());
+    }
+    engines
 }
 
 /// Finds claimform's Deployment in the namespace that its cluster role is bound to. Only an admin

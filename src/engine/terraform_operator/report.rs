@@ -133,7 +133,7 @@ impl Report {
         match outcome {
             Outcome::Planned { .. } => (next.planned_at, next.checked_at) = (Some(now), Some(now)),
             Outcome::Applied { .. } => {
-                (next.has_ever_succeeded, next.checked_at) = (true, Some(now))
+                (next.has_ever_succeeded, next.checked_at) = (true, Some(now));
             }
             Outcome::Applying => {
                 next.last_apply = Some(Apply {

@@ -171,8 +171,8 @@ impl Stored {
 
     /// Sets what the operator says of the present generation.
     fn set_pod(&mut self, task: &str, state: &str) {
-        let stage = json!({"generation": self.generation(), "podType": task, "state": state, "startTime": self.now});
-        self.object["status"] = json!({"stage": stage});
+        let pod = json!({"generation": self.generation(), "podType": task, "state": state, "startTime": self.now});
+        self.object["status"] = json!({"stage": pod});
     }
 }
 

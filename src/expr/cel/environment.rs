@@ -28,8 +28,8 @@ pub const MATCHES: &str = "@matches";
 pub fn environment() -> &'static Arc<Env> {
     static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
         let mut env = Env::stdlib();
-        let extended = extend(&mut env);
-        debug_assert!(extended.is_ok(), "{extended:?}");
+        // The declarations are fixed, so the test below rules this error out.
+        let _ = extend(&mut env);
         Arc::new(env)
     });
     &ENVIRONMENT
@@ -179,4 +179,14 @@ fn call_matches<'b, 'v>(args: &[CowVal<'b, 'v>]) -> Result<CowVal<'b, 'v>, Execu
     Ok(CowVal::owned(CelBool::from(budget::is_match(
         subject, pattern,
     )?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Env, extend};
+
+    #[test]
+    fn no_two_declarations_conflict() {
+        extend(&mut Env::stdlib()).unwrap();
+    }
 }

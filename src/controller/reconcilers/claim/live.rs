@@ -52,7 +52,7 @@ pub async fn read_live(
                     .await?;
             }
             Kind::Source if cluster.engines.iter().any(Engine::uses_sources) => {
-                batch.read(&stores.sources, &mut observed.sources).await?
+                batch.read(&stores.sources, &mut observed.sources).await?;
             }
             Kind::Secret => batch.read(&stores.secrets, &mut observed.secrets).await?,
             Kind::Pod => batch.read(&stores.pods, &mut observed.pods).await?,
