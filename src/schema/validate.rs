@@ -293,7 +293,9 @@ fn check_choice(schema: &Schema, value: &Value) -> Option<Problem> {
             .as_str()
             .map_or_else(|| value.to_string(), str::to_owned)
     };
-    let choices: Vec<String> = choices.iter().map(|choice| text(&choice.0)).collect();
+    // An optional field lists null too, which is nothing to suggest.
+    let choices = choices.iter().filter(|choice| !choice.0.is_null());
+    let choices: Vec<String> = choices.map(|choice| text(&choice.0)).collect();
     let cause = format!("{} is not one of the choices", shown(value));
     Some(match value.as_str() {
         Some(name) => Problem::unknown_name(cause, name, choices),

@@ -236,10 +236,29 @@ fn values_that_would_do_harm_are_refused() {
         ("runner.namespace=claimform-system", "the release's own"),
         ("extraRunners[0].namespace=claimform-runners", "given twice"),
         ("tofuController.namespace=", "/tofuController/namespace"),
+        ("engines={infrakube}", "/engines/0"),
+        (
+            "engines={terraform-operator},taskImage=task:1",
+            "set pod-security.kubernetes.io/enforce to baseline",
+        ),
     ] {
         let refusal = stderr_of(chart::helm("template").args(["--set", setting]));
         assert_mentions(&refusal, &[said]);
     }
+}
+
+#[test]
+fn the_chart_grants_rights_only_to_the_engines_that_are_on() {
+    let groups = |flags: &[&str]| {
+        let objects = json!(rendered(flags)).to_string();
+        [".fluxcd.io\"", "tf.galleybytes.com\""].map(|group| objects.contains(group))
+    };
+    assert_eq!(groups(&[]), [true, false]);
+    let operator = [
+        "--set=engines={terraform-operator},taskImage=task:1",
+        r"--set=runner.namespaceLabels.pod-security\.kubernetes\.io/enforce=baseline",
+    ];
+    assert_eq!(groups(&operator), [false, true]);
 }
 
 #[test]
