@@ -536,6 +536,16 @@ spec:
                   - when
                   type: object
                 type: array
+              engine:
+                description: |-
+                  The engine that runs the stages. It defaults to the first of the controller's `--engines`.
+                  Changing it stalls each claim until the platform team accepts the move.
+                enum:
+                - tofu-controller
+                - terraform-operator
+                - null
+                nullable: true
+                type: string
               locals:
                 description: |-
                   Values that several templates share, and read as `locals.NAME`. They may contain templates
@@ -1312,6 +1322,14 @@ spec:
                       enum:
                       - Destroying
                       - Retained
+                      - null
+                      nullable: true
+                      type: string
+                    engine:
+                      description: The engine that runs the stage. If it is absent, that is tofu-controller.
+                      enum:
+                      - tofu-controller
+                      - terraform-operator
                       - null
                       nullable: true
                       type: string
