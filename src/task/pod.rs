@@ -3,6 +3,7 @@
 use std::env;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::object::{Object, pauses};
 use super::process::Stop;
@@ -52,7 +53,11 @@ pub async fn run() -> Result<(), String> {
 /// Returns the outcome of the pod's generation and whether the object is deleted, or `None` if a later
 /// generation has taken over.
 async fn do_work(object: &Object, volume: &Path) -> Result<Option<(Outcome, bool)>, Error> {
-    let Some(_lock) = lock(object, volume).await? else {
+    let wait = async |pause| {
+        object.stop.or(tokio::time::sleep(pause)).await?;
+        Ok(object.current().await?.is_some())
+    };
+    let Some(_lock) = lock(volume, wait).await? else {
         return Ok(None);
     };
     let Some(current) = object.current().await? else {
@@ -73,17 +78,41 @@ async fn do_work(object: &Object, volume: &Path) -> Result<Option<(Outcome, bool
     )))
 }
 
-/// Waits until no other pod of the object is at work, unless a later generation takes over first. The
-/// lock ends with the file, or with the process.
-async fn lock(object: &Object, volume: &Path) -> Result<Option<File>, Error> {
+/// Waits until no other pod of the object is at work. `wait` pauses between two tries, and returns
+/// whether this pod is still wanted. The lock ends with the file, or with the process.
+async fn lock(
+    volume: &Path,
+    mut wait: impl AsyncFnMut(Duration) -> Result<bool, Error>,
+) -> Result<Option<File>, Error> {
     let file = File::create(volume.join(LOCK_FILE))?;
     for pause in pauses() {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) if object.current().await?.is_none() => break,
-            Err(TryLockError::WouldBlock) => object.stop.or(tokio::time::sleep(pause)).await?,
+            Err(TryLockError::WouldBlock) if wait(pause).await? => {}
+            Err(TryLockError::WouldBlock) => break,
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::lock;
+
+    #[tokio::test]
+    async fn a_pod_works_only_after_the_one_before_it_and_gives_up_if_it_is_overtaken() {
+        let volume = tempfile::tempdir().unwrap();
+        let overtaken = async |_| Ok(false);
+        let mut first = lock(volume.path(), overtaken).await.ok().unwrap();
+        assert!(first.is_some());
+        assert!(matches!(lock(volume.path(), overtaken).await, Ok(None)));
+
+        let end_the_first = async |_| {
+            first = None;
+            Ok(true)
+        };
+        let second = lock(volume.path(), end_the_first).await;
+        assert!(matches!(second, Ok(Some(_))) && first.is_none());
+    }
 }
