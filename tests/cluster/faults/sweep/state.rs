@@ -148,7 +148,8 @@ fn comparable(mut object: Value) -> Value {
         object["status"].take();
     }
     // A record is written before the write that it describes, and is reverted if that is refused.
-    if object["kind"] == "ClaimRecord" {
+    // A history gets an entry in one write if the apply is quick, and in two if a fault delays it.
+    if object["kind"] == "ClaimRecord" || object["kind"] == "ClaimHistory" {
         object["metadata"]["generation"].take();
     }
     if let Some(data) = object["data"].as_object() {

@@ -85,12 +85,14 @@ pub fn deletes_a_plan(write: &str) -> bool {
 /// Returns whether a write may not come again even if every recording has made it. A log is written
 /// twice if the cache still has the Secret that it came from. A Composition's counts are written at a
 /// bounded rate, so the same ones may be shown twice, and those in mid-rollout not at all. A task
-/// skips a destroy only if it looks at its object before that is resumed.
+/// skips a destroy only if it looks at its object before that is resumed. A history's entry takes a
+/// second write only if its apply is slow.
 pub fn depends_on_timing(write: &str) -> bool {
     let is_repeated = !write.ends_with(" #1");
     let is_count = write.starts_with("update compositions/status");
     deletes_a_plan(write)
         || write.contains(" skipped #")
+        || write.starts_with("update claimhistories")
         || (write.starts_with("patch runlogs") && is_repeated)
         || (is_count && (is_repeated || write.contains("Progressing")))
 }
