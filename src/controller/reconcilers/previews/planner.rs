@@ -111,14 +111,11 @@ impl Planner {
 
     /// Returns whether the object's run has ended, or its pod shows that it will not.
     fn has_ended(&self, change: &mut ClaimChange, terraform: &Terraform) -> bool {
-        let found = |pod: Key| {
-            Some((
-                self.cluster.stores.pods.get(&pod.namespace, &pod.name)?,
-                pod,
-            ))
-        };
-        let pod = terraform.pod_key().and_then(found);
-        change.proposed.pods = pod.map(|(pod, key)| (key, pod)).into_iter().collect();
+        let pod = terraform.pod_key().and_then(|key| {
+            let pod = self.cluster.stores.pods.get(&key.namespace, &key.name)?;
+            Some((key, pod))
+        });
+        change.proposed.pods = pod.into_iter().collect();
         has_ended(change, terraform, Timestamp::now())
     }
 
